@@ -2,6 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraints constraints.txt --compile-bytecode
+LOCK := $(BIN)/uv pip compile --quiet pyproject.toml --universal --no-annotate --no-header
+EXTRAS := embedded langchain mcp proxy ray swebench train
+# Harbor needs Python 3.12 and older libraries, so it has an environment of its own.
+HARBOR_PYTHON ?= >=3.12
 PINS := pyproject.toml constraints.txt
 CONFIG_FLAG := $(if $(CONFIG),--config $(CONFIG))
 
@@ -11,7 +15,7 @@ demo: .venv/.base
 	@if $(BIN)/python -m editact.cli.needs_embedded $(CONFIG); then $(MAKE) -s .venv/.embedded; fi
 	@$(BIN)/editact demo $(CONFIG_FLAG)
 
-test: lint .venv/.train
+test: lint .venv/.train .venv/.harbor
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev
@@ -24,8 +28,8 @@ bench: .venv/.dev
 	@for name in benchmarks/bench_*.py; do $(BIN)/python $$name || exit 1; done
 
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \
-		--python-version 3.11 --no-annotate --no-header --output-file constraints.txt
+	$(LOCK) $(addprefix --extra ,$(EXTRAS)) --group dev --python-version 3.11 -o constraints.txt
+	$(LOCK) --extra harbor --python-version 3.12 -o constraints-harbor.txt
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
@@ -47,4 +51,9 @@ $(BIN)/uv:
 
 .venv/.train: .venv/.embedded
 	$(INSTALL) --editable '.[train]'
+	@touch $@
+
+.venv/.harbor: pyproject.toml constraints-harbor.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python '$(HARBOR_PYTHON)' .venv/harbor
+	$(BIN)/uv pip install --python .venv/harbor --constraints constraints-harbor.txt --editable '.[harbor]'
 	@touch $@

@@ -8,9 +8,9 @@ from typing import IO
 
 
 def pack(folder: Path, archive: IO[bytes]) -> None:
-    """Write a folder's contents, without the host's owners. Links stay links."""
+    """Write a folder's contents or one file, without the host's owners. Links stay links."""
     with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
-        for entry in sorted(folder.iterdir()):
+        for entry in [folder.resolve()] if folder.is_file() else sorted(folder.iterdir()):
             tar.add(entry, entry.name, filter=_ownerless)
 
 

@@ -141,6 +141,7 @@ class Budget(Section):
 
     steps: PositiveInt = 100
     seconds: PositiveFloat | None = None
+    task_seconds: PositiveFloat | None = None
     tokens: PositiveInt | None = None
     cost_usd: PositiveFloat | None = None
 

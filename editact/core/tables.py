@@ -3,6 +3,7 @@
 import ast
 import csv
 import itertools
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,8 +16,12 @@ from editact.core.files import open_text
 MAX_CELL_CHARACTERS = 16 * 2**20
 
 
-def read_table(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield each row by its columns' names, with the line on which it starts."""
+def read_table(path: Path, header_with: str = "") -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield each row by its columns' names, with the line on which it starts.
+
+    With the pattern `header_with`, the header may lie under a title, and a table that lacks such
+    a header has no rows.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     line, names = 1, None
     try:
@@ -24,7 +29,10 @@ def read_table(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             opening = list(itertools.islice(file, 100))
             if opening and opening[0].lower().startswith("sep="):  # Excel's hint.
                 opening[0] = "\n"
-            header = next((each for each in opening if each.strip()), "")
+            fits = re.compile(header_with or r"\S", re.IGNORECASE).search
+            if (start := next((n for n, each in enumerate(opening) if fits(each)), None)) is None:
+                return
+            header, opening = opening[start], ["\n"] * start + opening[start:]
             delimiter = max(",;\t", key=header.count)
             rows = csv.reader(
                 itertools.chain(opening, file), delimiter=delimiter, strict=delimiter != "\t"

@@ -1,5 +1,6 @@
 """The things that are compared: a strategy, with the settings and the agent that it runs on."""
 
+import functools
 import io
 import shutil
 import tempfile
@@ -18,6 +19,7 @@ from editact.evaluation.files import Files
 from editact.evaluation.own_agent import OwnAgent
 from editact.loop.strategies import Strategy
 from editact.loop.team import Team
+from editact.tools.search.corpus import Corpus, read_corpus
 
 _OF_THE_LOOP = {"strategy", "tools", "budget", "sandbox", "finish_tools", "call_ids"}
 _OF_EDITING = {
@@ -36,6 +38,8 @@ class Arm:
     name: str
     settings: Settings
     agent: OwnAgent | None = None
+    corpus: Corpus | None = None
+    searches: bool = False
     _key: str = field(default_factory=lambda: uuid.uuid4().hex)
     _travelling: Files | None = None
 
@@ -43,10 +47,12 @@ class Arm:
     def team(self) -> Team:
         """The arm's models, made once in each process."""
         if self._key not in _teams:
-            _teams[self._key] = Team(self._settings_here())
+            _teams[self._key] = Team(
+                self._settings_here(), corpus=self.corpus, searches=self.searches
+            )
         return _teams[self._key]
 
-    @property
+    @functools.cached_property
     def fingerprint(self) -> Json:
         """All that its results depend on."""
         team, settings = self.team, self.settings
@@ -61,7 +67,7 @@ class Arm:
             values[f"mcp.{name}"] = server.model_dump(
                 mode="json", include={"command", "url", "tools"}
             )
-        if "reader" in team.models:
+        if team.reader:
             chosen = settings.search.model_dump(mode="json", include=_OF_SEARCH)
             values["search"] = chosen | {"corpus": settings.search.corpus and repr(team.source)}
         if team.review and settings.judge.path:
@@ -102,9 +108,12 @@ _teams: dict[str, Team] = {}
 _folders: list[tempfile.TemporaryDirectory[str]] = []
 
 
-def read_arms(names: Sequence[str], settings: Settings, agent: OwnAgent | None) -> list[Arm]:
+def read_arms(
+    names: Sequence[str], settings: Settings, agent: OwnAgent | None, searches: bool
+) -> list[Arm]:
     """Read names such as `editact`, or `editact@FILE` with that config laid over the settings."""
     arms: dict[str, Arm] = {}
+    corpus_at = functools.cache(read_corpus)
     for given in filter(None, map(str.strip, names)):
         strategy, _, config = given.partition("@")
         kind = Strategy.named(strategy).kind
@@ -115,7 +124,8 @@ def read_arms(names: Sequence[str], settings: Settings, agent: OwnAgent | None) 
             raise InputError(f"--strategies names {name} twice")
         own = overlaid(settings, config) if config else settings
         update = {"strategy": strategy.strip().lower(), "mode": "edit", "log": None}
-        arms[name] = Arm(name, own.model_copy(update=update), agent)
+        corpus = corpus_at(own.search.corpus) if own.search.corpus else None
+        arms[name] = Arm(name, own.model_copy(update=update), agent, corpus, searches)
     if not arms:
         raise InputError("--strategies names no strategy")
     if agent:

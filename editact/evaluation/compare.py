@@ -46,6 +46,7 @@ class Episodes:
         self._tasks, broken = planned_tasks(suite, patterns, settings.sandbox, separate_verifier)
         refuse_or_skip(broken, len(self._tasks), skip_broken)
         self._settings, self._agent = settings, OwnAgent(agent) if agent else None
+        self._web = settings.search.cache
 
     def run(
         self,
@@ -58,11 +59,10 @@ class Episodes:
         until: int | None = None,
     ) -> None:
         """Run each episode that `out` lacks, or only `until` so many of a task have passed."""
-        cache = self._settings.search.cache or out / WEB_FOLDER
-        arms = read_arms(
-            strategies, load_settings(self._settings, search={"cache": cache}), self._agent
-        )
+        self._web = self._web or out / WEB_FOLDER  # A control sees the web of the first batch.
+        settings = load_settings(self._settings, search={"cache": self._web})
         questions = [task for task in self._tasks if isinstance(task, Question)]
+        arms = read_arms(strategies, settings, self._agent, bool(questions))
         for arm in arms:
             _check_tools(arm, questions, on_ray=ray is not None)
         marking = Marking(self._settings, questions) if questions else None
@@ -81,8 +81,7 @@ def _check_tools(arm: Arm, questions: Sequence[Question], on_ray: bool) -> None:
     """Name what the arm's tools lack, before any model is called."""
     for question in questions:
         source_for(question, arm.team)
-        arm.team.with_reader()
-    searches = "reader" in arm.team.models
+    searches = arm.team.reader is not None
     if arm.agent and (searches or arm.settings.mcp):
         raise InputError("--agent is handed no search or MCP tools, so it cannot use them")
     if on_ray and searches:
@@ -114,6 +113,7 @@ def _run(
         jobs = _jobs(tasks, arms, plan.trials)
         waiting = {j.task.id for j in jobs if j.key not in journal.done and not quota.is_met(j)}
         if not (open_tasks := [task for task in tasks if task.id in waiting]):
+            write_predictions(tasks, plan.among(journal), out)
             return None
         limits = _prepared(open_tasks, arms, place, limits)
         if marking and marking.grader:

@@ -21,7 +21,7 @@ from editact.loop.agent import Agent
 from editact.loop.attempts import attempt_folders, keep_best
 from editact.loop.equipment import Equipment, equipped
 from editact.loop.run import as_resolved, play, recording_the_end, sandboxed_agent
-from editact.records.format import PATCH_FILE, RUN_FILE, Run
+from editact.records.format import RUN_FILE, Run
 from editact.records.reader import read_run
 from editact.records.writer import RunWriter, save_run
 from editact.tools.finish import Finish
@@ -157,7 +157,8 @@ class Job(NamedTuple):
 
     async def _done(self, task: Task, equipment: Equipment, folder: Path) -> Run:
         team, settings = self.arm.team, self.arm.team.settings
-        seconds = min(settings.budget.seconds or task.timeout_sec, task.timeout_sec)
+        allowed = settings.budget.task_seconds or task.timeout_sec
+        seconds = min(settings.budget.seconds or allowed, allowed)
         budget = settings.budget.model_copy(update={"seconds": seconds})
         async with staged(task.environment, settings.sandbox) as stage:
             record = self._record(folder, stage.sandbox)
@@ -168,7 +169,7 @@ class Job(NamedTuple):
                 await _recorded(record, play(agent, record))
             try:
                 answer = record.run.answer or ""
-                grade = await graded(task, stage, answer, settings.sandbox, folder / PATCH_FILE)
+                grade = await graded(task, stage, answer, settings.sandbox, folder)
             except NoGradeError as error:
                 if not self.is_proven:
                     raise

@@ -1,10 +1,10 @@
-"""A folder that a task needs, which can travel to a machine that does not have it."""
+"""A folder or a file that a task needs, which can travel to a machine that does not have it."""
 
 import hashlib
 import io
 import tarfile
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import docker.utils
@@ -23,7 +23,7 @@ class Files:
         self.folder: Path | None = folder
         self._archive = b""
         digest, size = hashlib.sha256(), 0
-        for path in sorted(folder.rglob("*")):
+        for path in [folder] if folder.is_file() else sorted(folder.rglob("*")):
             digest.update(bytes(path.relative_to(folder)) + b"\0")
             if path.is_symlink():
                 digest.update(bytes(path.readlink()))
@@ -78,3 +78,21 @@ def with_scripts_mended(archive: bytes, replacing: Mapping[bytes, bytes]) -> byt
             member.size = len(data)
             new.addfile(member, io.BytesIO(data))
     return mended.getvalue()
+
+
+def without(archive: bytes, patterns: Sequence[str]) -> bytes:
+    """Drop from an archive of `/` each entry whose name or path fits a pattern, with all in it."""
+    kept = io.BytesIO()
+    with (
+        tarfile.open(fileobj=io.BytesIO(archive)) as old,
+        tarfile.open(fileobj=kept, mode="w", format=tarfile.GNU_FORMAT) as new,
+    ):
+        for member in old:
+            path = PurePosixPath("/", member.name)
+            if not any(each.match(p) for each in (path, *path.parents[:-1]) for p in patterns):
+                content = old.extractfile(member) if member.isfile() or member.islnk() else None
+                if content and member.islnk():  # Its first name may have been dropped.
+                    member.type, member.size = tarfile.REGTYPE, content.seek(0, io.SEEK_END)
+                    content.seek(0)
+                new.addfile(member, content)
+    return kept.getvalue()

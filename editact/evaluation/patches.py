@@ -4,7 +4,7 @@ import secrets
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from editact.evaluation.task import NoGradeError, Script
+from editact.evaluation.task import NoGradeError, Script, Solution
 
 if TYPE_CHECKING:
     from editact.evaluation.stage import Stage
@@ -21,6 +21,11 @@ def applying(patch: str) -> str:
         end += "_"
     body = patch.removesuffix("\n")
     return f"git apply --whitespace=nowarn - <<'{end}'\n{body}\n{end}\n"
+
+
+def solution_from(patch: str) -> Solution | None:
+    """Take a known patch, if there is one, as a task's solution."""
+    return Solution(Script(applying(patch))) if patch.strip() else None
 
 
 def changes_in(stage: "Stage") -> bytes:

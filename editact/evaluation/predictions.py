@@ -11,22 +11,20 @@ from editact.evaluation.episode import RUNS_FOLDER, Episode, episode_name
 from editact.evaluation.task import AnyTask, Task
 from editact.records.format import PATCH_FILE
 
+_KEYS = {"swe-bench": ("model_patch", "model_name_or_path"), "swe-bench-pro": ("patch", "prefix")}
+
 
 def write_predictions(tasks: Sequence[AnyTask], episodes: Iterable[Episode], out: Path) -> None:
     """Write a file for each strategy and trial. An episode that was an error has no entry."""
-    harnesses = {task.id: task.harness for task in tasks if isinstance(task, Task) and task.harness}
+    harnesses = {task.id: task.harness or "" for task in tasks if isinstance(task, Task)}
     files: dict[str, list[Json]] = defaultdict(list)
     for episode in episodes:
-        if episode.error is None and (harness := harnesses.get(episode.task)):
+        if episode.error is None and (harness := harnesses.get(episode.task, "")) in _KEYS:
             file = out / RUNS_FOLDER / episode.key / PATCH_FILE
             patch = file.read_bytes().decode(errors="replace") if file.exists() else ""
             name = episode_name(harness, episode.strategy, episode.trial)
-            keys = (
-                ("model_patch", "model_name_or_path")
-                if harness == "swe-bench"
-                else ("patch", "prefix")
-            )
-            files[name].append({"instance_id": episode.task, keys[0]: patch, keys[1]: name})
+            diff, author = _KEYS[harness]
+            files[name].append({"instance_id": episode.task, diff: patch, author: name})
     for name, predictions in files.items():
         (out / "predictions").mkdir(exist_ok=True)
         write_whole(out / "predictions" / f"{name}.json", jsonio.encode(predictions))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 AGENT_TIMEOUT_SEC, SCRIPT_TIMEOUT_SEC = 1800.0, 600.0
 
-Harness = Literal["swe-bench", "swe-bench-pro"]
+Harness = Literal["swe-bench", "swe-bench-pro", "doc2repo"]
 
 
 class TaskError(EditActError):
@@ -90,7 +90,8 @@ class _Problem:
 class Task(_Problem):
     """With `graded_in`, the verifier gets a new sandbox, and a copy of the `artifacts`.
 
-    A task with a `harness` hands over only a patch, which is also kept in that harness's form.
+    Files whose name or path fits a pattern in `withheld` are left out of that copy. A task with a
+    `harness` hands over only a patch.
     """
 
     environment: Environment
@@ -99,6 +100,7 @@ class Task(_Problem):
     timeout_sec: float = AGENT_TIMEOUT_SEC
     graded_in: Environment | None = None
     artifacts: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
     harness: Harness | None = None
 
 

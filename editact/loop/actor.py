@@ -1,6 +1,7 @@
 """Asking the actor for its next turn."""
 
 import asyncio
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,9 +30,7 @@ class Actor:
         """Return the system prompt that suits these tools."""
         name = "actor" + "_search" * (guess_domain(tools) == "search")
         name += "_compact" * self.model.writes_text
-        return Message.of(
-            "system", self._system_prompt or read_text(_PROMPTS / f"{name}.md").strip()
-        )
+        return Message.of("system", self._system_prompt or _our_prompt(name))
 
     async def sample(
         self, history: list[Message], tools: tuple[ToolSpec, ...], count: int
@@ -66,3 +65,8 @@ class Actor:
                 )
         fault = "cut at the token cap; raise actor.max_tokens" if reply.cut else "empty"
         raise UnusableReplyError(f"{ATTEMPTS} of the actor's replies in a row were {fault}")
+
+
+@functools.cache
+def _our_prompt(name: str) -> str:
+    return read_text(_PROMPTS / f"{name}.md").strip()

@@ -21,9 +21,9 @@ class Equipment:
     def __init__(self, team: Team, source: Source | None = None) -> None:
         self._connections: list[Connection] = []
         self.tools: list[Tool] = []
-        if source := source or team.source:
-            count, reader = team.settings.search.results, team.with_reader()
-            self.tools += [Search(source, count), ReadPage(source, reader.answer)]
+        if (source := source or team.source) and team.reader:
+            count = team.settings.search.results
+            self.tools += [Search(source, count), ReadPage(source, team.reader.answer)]
         try:
             for name, server in team.settings.mcp.items():
                 self._connections.append(Connection(name, server))

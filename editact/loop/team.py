@@ -11,16 +11,25 @@ from editact.loop.actor import Actor
 from editact.loop.budget import check_prices
 from editact.loop.reader import Reader
 from editact.loop.strategies import Strategy
-from editact.tools.search.corpus import read_corpus
+from editact.tools.search.corpus import Corpus, read_corpus
 from editact.tools.search.source import Source
 from editact.tools.search.web import Web
 
 
 class Team:
-    """An actor and, as the strategy needs, an editor or a selector."""
+    """An actor and, as the strategy needs, an editor or a selector.
+
+    `corpus` is that of the settings, already read. `searches` asks for a page reader even where
+    the settings name nowhere to search.
+    """
 
     def __init__(
-        self, settings: Settings, actor: Model | None = None, editor: Editor | None = None
+        self,
+        settings: Settings,
+        actor: Model | None = None,
+        editor: Editor | None = None,
+        corpus: Corpus | None = None,
+        searches: bool = False,
     ) -> None:
         self.settings, self.strategy = settings, Strategy.named(settings.strategy)
         self.actor = Actor(settings, actor)
@@ -36,27 +45,18 @@ class Team:
         self.models = {"actor": self.actor.model}
         self.models |= self.review.parts.models if self.review else {}
         self.models |= {"selector": self.selector.model} if self.selector else {}
-        check_prices(settings.budget, self.models.values())
         search = settings.search
         self.source: Source | None = Web(search) if search.engine else None
-        self.source = read_corpus(search.corpus) if search.corpus else self.source
-        self._reader: Reader | None = None
-        if self.source:
-            self.with_reader()
+        self.source = corpus or read_corpus(search.corpus) if search.corpus else self.source
+        self.reader = Reader(settings) if self.source or searches else None
+        self.models |= {"reader": self.reader.model} if self.reader else {}
+        check_prices(settings.budget, self.models.values())
         endpoint = self.actor.model.endpoint
         greedy = endpoint.temperature == 0 or (
             endpoint.temperature is None and runs_in_process(endpoint)
         )
         if greedy and (self.selector or kind == "resample"):
             warn_once(f"{settings.strategy} draws the same sample each time; set actor.temperature")
-
-    def with_reader(self) -> Reader:
-        """Return the page reader, which joins the team when it is first needed."""
-        if self._reader is None:
-            self._reader, self._prepared = Reader(self.settings), False
-            self.models["reader"] = self._reader.model
-            check_prices(self.settings.budget, [self._reader.model])
-        return self._reader
 
     async def prepare(self) -> None:
         """Check each server at no cost, and load any weights, once."""

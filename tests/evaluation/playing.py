@@ -1,10 +1,14 @@
 """Scripted models and small suites for comparisons."""
 
+import io
 import json
 import re
+import tarfile
 
+import docker
 import yaml
 
+from editact.sandbox.images import ensure_built
 from editact.testing import call, say, verdict
 from tests.helpers import bash, prompt_of
 
@@ -72,3 +76,12 @@ def episodes_in(folder):
     file = folder / "episodes.jsonl"
     lines = file.read_text().splitlines(keepends=True) if file.exists() else []
     return [json.loads(line) for line in lines if line.endswith("\n")]
+
+
+def built(name, files):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        for path, data in files.items():
+            (entry := tarfile.TarInfo(path)).size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    ensure_built(docker.from_env(), name, packed.getvalue, 600)
+    return name

@@ -1,11 +1,9 @@
 """SWE-bench's and SWE-bench Pro's formats, on a small repository in a real image."""
 
-import io
 import json
 import shlex
 import subprocess
 import sys
-import tarfile
 
 import docker
 import pytest
@@ -13,8 +11,8 @@ import pytest
 from editact import InputError
 from editact.evaluation.suites.find import read_suite
 from editact.evaluation.task import Task
-from editact.sandbox.images import REPOSITORY, ensure_built
-from tests.evaluation.playing import episodes_in
+from editact.sandbox.images import REPOSITORY
+from tests.evaluation.playing import built, episodes_in
 from tests.helpers import editact, prompt_of
 
 IMAGE = "editact.local/test-repository:1"
@@ -66,15 +64,6 @@ PARSER = """import json, sys
 tests = [dict(zip(("status", "name"), line.split())) for line in open(sys.argv[1])]
 json.dump({"tests": tests}, open(sys.argv[3], "w"))
 """
-
-
-def built(name, files):
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
-        for path, data in files.items():
-            (entry := tarfile.TarInfo(path)).size = len(data)
-            archive.addfile(entry, io.BytesIO(data))
-    ensure_built(docker.from_env(), name, packed.getvalue, 600)
-    return name
 
 
 @pytest.fixture
@@ -133,6 +122,20 @@ def test_e5_editing_the_tests_or_wrecking_the_repository_fails(compare, suite, r
 def test_a_bad_row_is_named(compare, suite, row, cause):
     with pytest.raises(InputError, match=cause):
         compare(suite(row), "true")
+
+
+def test_a_row_may_hold_its_own_scripts_and_image(suite):
+    own = {"instance_id": "c", "image": None, "source_image": "i"}
+    (task,) = read_suite(str(suite(PRO | own | {"run_script_sh": "a", "parser_py": "b"})))
+    assert task.verifier.files == {"run_script.sh": "a", "parser.py": "b"}
+    assert task.environment.sandbox["image"] == "i"
+
+
+def test_resuming_a_finished_batch_writes_its_predictions(compare, models, suite, tmp_path):
+    compare(suite(PRO), actor := models("true"))
+    next((tmp_path / "out/predictions").iterdir()).unlink()
+    compare(suite(PRO), actor)
+    assert len(list((tmp_path / "out/predictions").iterdir())) == 1
 
 
 def test_a_missing_image_is_named_and_no_model_is_called(compare, suite, tmp_path):

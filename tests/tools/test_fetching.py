@@ -111,3 +111,12 @@ async def test_being_offline_is_an_outage_and_an_unknown_host_is_not(code, kind)
 
     with pytest.raises(kind):
         await Fetcher(60, resolver, httpx2.MockTransport(lambda _: reply())).page("outer.test")
+
+
+async def test_a_busy_site_gets_one_more_try():
+    statuses = iter([503, 200, 503, 503])
+    reader, sent = fetcher(lambda _: reply(status=next(statuses)))
+    assert await reader.page("a.test") == "ok"
+    with pytest.raises(PageError, match="503"):
+        await reader.page("a.test")
+    assert len(sent) == 4

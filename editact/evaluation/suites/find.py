@@ -2,23 +2,40 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from editact.core.config import suggest
 from editact.core.errors import InputError, describe
 from editact.core.files import shipped
+from editact.core.jsonio import Json
 from editact.core.stored import located, read_records
 from editact.core.tables import read_table
 from editact.core.yamlio import read_yaml
 from editact.editing.policy import matches
-from editact.evaluation.suites import agentbench, harbor, questions, quick, swe_bench, swe_bench_pro
-from editact.evaluation.task import AnyTask, Broken
+from editact.evaluation.suites import (
+    agentbench,
+    doc2repo,
+    harbor,
+    nl2repo,
+    questions,
+    quick,
+    swe_bench,
+    swe_bench_pro,
+)
+from editact.evaluation.task import AnyTask, Broken, Task
 
 SHIPPED = ("starter", "starter-search", "starter-swe")
 MAX_DEPTH = 4
 _YAML, _JSON, _TABLE = (".yaml", ".yml"), (".json", ".jsonl"), (".csv", ".tsv")
+# Each benchmark's rows are known by any of these columns. The first that fits is taken.
+_REPOSITORIES = (
+    ({"repo_document_content", "test_suite", "image_url"}, doc2repo.read_task),
+    ({"start_instruction", "verify_cmd", "evaluation_image"}, nl2repo.read_task),
+    ({"before_repo_set_cmd", "dockerhub_tag"}, swe_bench_pro.read_task),
+    ({"problem_statement", "fail_to_pass"}, swe_bench.read_task),
+)
 
 
 def read_suite(name: str, patterns: Sequence[str] = ()) -> list[AnyTask | Broken]:
@@ -70,22 +87,19 @@ def _in_file(file: Path, stem: str) -> Iterator[AnyTask | Broken]:
                         "a task must be a group of keys, such as instruction and check"
                     )
                 task: AnyTask
-                fields = {str(k).strip().lower(): v for k, v in record.items() if v is not None}
-                if _is_instance(fields):
+                fields = {str(key).strip().lower(): value for key, value in record.items()}
+                if read_row := _reader_of_rows(fields):
                     name = str(fields.get("instance_id") or name)
-                    is_pro = "before_repo_set_cmd" in fields
-                    task = (
-                        swe_bench_pro.read_task(fields, file)
-                        if is_pro
-                        else swe_bench.read_task(fields)
-                    )
-                elif questions.is_question(record):
-                    task = asked.read(record, name)
-                elif "evaluation" in record:
-                    task = agentbench.read_task(record, name, file)
+                    if read_row is doc2repo.read_task and doc2repo.is_another_kind(fields):
+                        continue
+                    task = read_row({k: v for k, v in fields.items() if v not in (None, "")}, file)
+                elif questions.is_question(fields):
+                    task = asked.read(fields, name)
+                elif "evaluation" in fields:
+                    task = agentbench.read_task(fields, name, file)
                 else:
-                    name = str(record.get("id") or name)
-                    task = quick.read_task(record, name)
+                    name = str(fields.get("id") or name)
+                    task = quick.read_task(fields, name)
         except InputError as error:
             yield Broken(name, str(error))
         else:
@@ -101,9 +115,9 @@ def _entries(file: Path) -> Iterator[tuple[int, Any]]:
         return
     if _suffix(file) in _TABLE:
         for line, row in read_table(file):
-            if not _is_instance(name.strip().lower() for name in row):
+            if not _reader_of_rows(names := [name.strip().lower() for name in row]):
                 with located(file, 1):
-                    questions.check_columns(row)
+                    questions.check_columns(names)
             yield line, row
         return
     for line, record in read_records(file):
@@ -111,8 +125,8 @@ def _entries(file: Path) -> Iterator[tuple[int, Any]]:
         yield from ((line, task) for task in listed)
 
 
-def _is_instance(names: Iterable[str]) -> bool:
-    return not {"problem_statement", "fail_to_pass"}.isdisjoint(names)
+def _reader_of_rows(names: Collection[str]) -> Callable[[Json, Path], Task] | None:
+    return next((read for marks, read in _REPOSITORIES if not marks.isdisjoint(names)), None)
 
 
 def _is_harbor_task(path: Path) -> bool:

@@ -16,7 +16,7 @@ LOGS = "/logs/verifier"
 WRITER_WAIT_SEC = 1.5
 _KINDS = ("json", "txt")
 
-_OFFLINE = re.compile(r"resolv(?:e host|ing)|name resolution|Failed to (?:connect|fetch|download)")
+OFFLINE = re.compile(r"resolv(?:e host|ing)|name resolution|Failed to (?:connect|fetch|download)")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class HarborTests:
             if reward and _is_written_again(stage):
                 return Grade(0, "Something that the agent left running writes the reward file.")
         if not reward and (found := NO_RUNNER.search(ran.log)):
-            kind = TaskError if _OFFLINE.search(ran.log) else NoGradeError
+            kind = TaskError if OFFLINE.search(ran.log) else NoGradeError
             raise kind(f"its tests could not start ({found[0]}); they may need --network")
         if reward is None:
             raise NoGradeError(f"its tests gave no reward, and {ran.ending}")

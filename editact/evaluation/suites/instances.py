@@ -1,4 +1,4 @@
-"""What the rows of SWE-bench and of SWE-bench Pro have in common."""
+"""What the rows of the repository benchmarks have in common."""
 
 import dataclasses
 from typing import Annotated
@@ -7,14 +7,13 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from editact.core.jsonio import Json
 from editact.core.tables import listed
-from editact.evaluation.patches import HIDE_THE_FUTURE, applying
+from editact.evaluation.patches import HIDE_THE_FUTURE, solution_from
 from editact.evaluation.stage import Stage
 from editact.evaluation.task import (
     Environment,
     Harness,
     NoGradeError,
     Script,
-    Solution,
     Task,
     Verifier,
 )
@@ -31,16 +30,21 @@ _INSTRUCTION = (
 Names = Annotated[list[str], BeforeValidator(listed)]
 
 
-class Instance(BaseModel):
-    """A row. `image` replaces the benchmark's own, and `patch` is the known fix."""
+class Row(BaseModel):
+    """`image` replaces the benchmark's own, and `patch` is a known solution."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     instance_id: str = Field(pattern=r"^\w[\w.-]*$")
-    problem_statement: str = Field(min_length=1)
-    pass_to_pass: Names
     patch: str = ""
     image: str = ""
+
+
+class Instance(Row):
+    """A row of SWE-bench or SWE-bench Pro."""
+
+    problem_statement: str
+    pass_to_pass: Names
 
 
 def as_task(
@@ -59,7 +63,7 @@ def as_task(
         instruction=_INSTRUCTION.format(folder=place["workdir"], statement=statement.strip()),
         environment=dataclasses.replace(fresh, setup=(*setup, HIDE_THE_FUTURE), start=start),
         verifier=tests,
-        solution=Solution(Script(applying(row.patch))) if row.patch.strip() else None,
+        solution=solution_from(row.patch),
         timeout_sec=AGENT_TIMEOUT_SEC,
         graded_in=fresh,
         harness=harness,

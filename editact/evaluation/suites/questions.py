@@ -18,15 +18,13 @@ _ANSWER = ("answer", "answers", "golden_answers")
 _OF_OTHER_TASKS = {"instruction", "evaluation"}
 
 
-def is_question(record: Json) -> bool:
+def is_question(fields: Json) -> bool:
     """Whether a record is meant as one."""
-    names = {str(name).strip().lower() for name in record}
-    return not names & _OF_OTHER_TASKS and bool(names.intersection(_QUESTION))
+    return _OF_OTHER_TASKS.isdisjoint(fields) and not fields.keys().isdisjoint(_QUESTION)
 
 
-def check_columns(names: Iterable[str]) -> None:
+def check_columns(found: list[str]) -> None:
     """Raise `ValueError` unless a table has questions and answers."""
-    found = [name.strip().lower() for name in names]
     for needed in (_QUESTION, _ANSWER):
         if not set(needed).intersection(found):
             raise ValueError(f"no column is named {' or '.join(needed)}; found {found!s:.200}")
@@ -39,10 +37,9 @@ class QuestionFile:
         self._folder, self._paragraphs = file.parent, Corpus()
         self._corpora: dict[str, Corpus] = {}
 
-    def read(self, record: Json, name: str) -> Question:
+    def read(self, fields: Json, name: str) -> Question:
         """Read one record, or raise `ValueError`."""
-        fields = {str(key).strip().lower(): value for key, value in record.items()}
-        check_columns(fields)
+        check_columns(list(fields))
         (question, *_), answers = _texts(fields, _QUESTION), _texts(fields, _ANSWER)
         if canary := str(fields.get("canary") or ""):
             question, answers = _decrypted(question, canary), [_decrypted(answers[0], canary)]

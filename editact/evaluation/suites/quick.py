@@ -64,9 +64,8 @@ class Checks:
         return Grade(float(ran.code == 0), ran.log)
 
 
-def read_task(record: Json, name: str) -> Task:
+def read_task(values: Json, name: str) -> Task:
     """Read one entry, or raise `ValueError`."""
-    values = {str(key).lower(): value for key, value in record.items()}
     if unknown := values.keys() - _Entry.model_fields.keys():
         key = min(unknown)
         raise ValueError(f"unknown key {key!r}; {suggest(key, _Entry.model_fields)}")

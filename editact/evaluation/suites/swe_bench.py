@@ -62,7 +62,7 @@ class SweBenchTests:
         return Grade(float(report["resolved"]), output)
 
 
-def read_task(fields: Json) -> Task:
+def read_task(fields: Json, file: Path) -> Task:
     """Read one row, or raise `ValueError`."""
     plugins.require("swebench", "SWE-bench", "swebench")
     row = _Row.model_validate(fields)

@@ -20,6 +20,9 @@ _FOLDER = "/workspace"
 class _Row(Instance):
     base_commit: str
     dockerhub_tag: str = ""
+    source_image: str = ""
+    run_script_sh: str = ""
+    parser_py: str = ""
     requirements: str = ""
     interface: str = ""
     before_repo_set_cmd: str
@@ -50,12 +53,13 @@ class ProTests:
 
 
 def read_task(fields: Json, file: Path) -> Task:
-    """Read one row, or raise `ValueError`. `run_scripts/` lies beside the file."""
+    """Read one row, or raise `ValueError`. Scripts that it lacks lie in `run_scripts/`."""
     row = _Row.model_validate(fields)
-    if not (row.image or row.dockerhub_tag):
+    if not ((image := row.image or row.source_image) or row.dockerhub_tag):
         raise ValueError("it has no dockerhub_tag, and no image")
     scripts = file.parent / "run_scripts" / row.instance_id
-    files = {name: read_text(scripts / name) for name in ("run_script.sh", "parser.py")}
+    given = {"run_script.sh": row.run_script_sh, "parser.py": row.parser_py}
+    files = {name: text or read_text(scripts / name) for name, text in given.items()}
     logs = f"{_FOLDER}/stdout.log", f"{_FOLDER}/stderr.log"
     chosen = shlex.quote(",".join(row.selected_test_files_to_run))
     lines = [
@@ -72,6 +76,6 @@ def read_task(fields: Json, file: Path) -> Task:
         "Interface:\n": row.interface,
     }
     statement = "\n\n".join(title + text.strip() for title, text in parts.items() if text.strip())
-    place = {"image": row.image or f"{IMAGES}:{row.dockerhub_tag}", "workdir": "/app"}
+    place = {"image": image or f"{IMAGES}:{row.dockerhub_tag}", "workdir": "/app"}
     reset = Script(f"git reset --quiet --hard {shlex.quote(row.base_commit)}")
     return as_task(row, statement, place, tests, "swe-bench-pro", setup=(reset,))

@@ -1,11 +1,9 @@
 """The results that lie beside a log. Where there is none, the reward is unknown."""
 
-import csv
 import functools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +12,7 @@ from editact.core.errors import InputError
 from editact.core.files import open_text
 from editact.core.jsonio import Json
 from editact.core.progress import warn_once
+from editact.core.tables import read_table
 from editact.records.importers.log import Log
 
 SIDE_FILES = {"result.json", "results.json", "report.json", "reward.json", "config.json"}
@@ -22,7 +21,6 @@ NO_RUNNER = re.compile(
     r"\b(?:uvx?|pytest): (?:command )?not found|No module named '?pytest\b"
     r"|Failed to (?:fetch|download).{0,40}https?://(?:pypi|files\.pythonhosted|github)"
 )
-HEADER_LINES = 10
 
 _KEYS = ("reward", "resolved", "is_resolved")
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -87,20 +85,11 @@ def _tables(folder: Path) -> dict[str, dict[float, str]]:
             for task in report.get(key) or ():
                 rewards[str(task)][reward] = name
     for file in sorted(each for each in folder.glob("*.[cC][sS][vV]*") if each.is_file()):
-        for row in _rows(file):
-            if (given := reward_in(row)) is not None:
-                rewards[str(row.get("instance_id")).strip()][given] = file.name
+        for _, row in read_table(file, header_with="instance[ _]id"):
+            cells = {"_".join(name.lower().split()): cell for name, cell in row.items()}
+            if (given := reward_in(cells)) is not None:
+                rewards[str(cells.get("instance_id")).strip()][given] = file.name
     return rewards
-
-
-def _rows(file: Path) -> Iterator[Json]:
-    """Read a CSV that has `instance_id`, perhaps under a title."""
-    with open_text(file) as lines:
-        opening = (lines.readline(10_000).lower() for _ in range(HEADER_LINES))
-        if header := next((line for line in opening if re.search("instance[ _]id", line)), None):
-            mark = max(",;\t", key=header.count)
-            names = ["_".join(name.split()) for name in next(csv.reader([header], delimiter=mark))]
-            yield from csv.DictReader(lines, names, delimiter=mark)
 
 
 def _number(value: Any) -> float | None:

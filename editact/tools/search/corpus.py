@@ -14,6 +14,7 @@ from editact.core.concurrency import in_thread
 from editact.core.errors import InputError
 from editact.core.files import read_text
 from editact.core.jsonio import Json
+from editact.core.progress import warn_once
 from editact.core.stored import located, read_records
 from editact.tools.search.source import Hit, PageError
 
@@ -60,7 +61,9 @@ class Corpus:
         )
         if taken := self._pages.get(_key(first)):
             url = f"{first}#{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
-        if text.strip() and not (taken and taken.text == text) and _key(url) not in self._pages:
+        if not text.strip():
+            warn_once("pages with no text are left out of the corpus")
+        elif not (taken and taken.text == text) and _key(url) not in self._pages:
             self._pages[_key(url)] = page = Page(title, url, text)
             self._hash.update(ascii(page).encode())
 

@@ -1,6 +1,7 @@
 """Fetching a page that a model chose, from public addresses only."""
 
 import asyncio
+import contextlib
 import errno
 import ipaddress
 import socket
@@ -21,6 +22,10 @@ Resolver = Callable[[str], Awaitable[list[str]]]
 _HEADERS = {"User-Agent": "EditAct", "Accept-Encoding": "gzip"}
 # These IPv6 ranges carry an IPv4 address in their last 32 bits.
 _CARRIERS = tuple(map(ipaddress.ip_network, ("::ffff:0:0/96", "64:ff9b::/96", "::/96")))
+
+
+class _BusyError(PageError):
+    """The site may well answer the next time."""
 
 
 async def resolve(host: str) -> list[str]:
@@ -67,6 +72,9 @@ class Fetcher:
         """Return a page's text, or raise `PageError`."""
         try:
             async with asyncio.timeout(self._timeout_sec):
+                # The cache keeps a failure for all strategies, so a hiccup gets a second try.
+                with contextlib.suppress(_BusyError, httpx2.TransportError):
+                    return await self._follow(web_address(url))
                 return await self._follow(web_address(url))
         except TimeoutError:
             raise PageError(f"the page took over {self._timeout_sec:g} s") from None
@@ -121,7 +129,8 @@ async def opening_of(reply: httpx2.Response) -> bytes:
 async def _text_of(reply: httpx2.Response) -> str:
     kind = reply.headers.get("content-type", "text/html").partition(";")[0].strip().lower()
     if not reply.is_success:
-        raise PageError(f"the page answered with status {reply.status_code}")
+        fault = _BusyError if reply.is_server_error else PageError
+        raise fault(f"the page answered with status {reply.status_code}")
     if not (kind.startswith("text/") or kind.endswith(("json", "xml"))):
         raise PageError(f"the page is {kind:.80}, which is not text")
     body = await opening_of(reply)

@@ -1,0 +1,2 @@
+# DeepSearchQA. The AEWM authors published no settings for it, so these are BrowseComp's.
+extends: browsecomp

@@ -1,0 +1,31 @@
+"""What Doc2Repo and NL2Repo have in common: a document, and a share of hidden tests passed."""
+
+import re
+from collections.abc import Iterable
+
+from editact.evaluation.stage import Ran
+from editact.evaluation.suites.harbor_tests import OFFLINE
+from editact.evaluation.task import Grade, TaskError
+from editact.records.importers.rewards import NO_RUNNER
+
+AGENT_TIMEOUT_SEC = 23 * 3600.0
+INSTRUCTION = (
+    "Build, in {folder}, the whole Python project that {folder}/{document} specifies. It must be "
+    "installable with `pip install -e .`, and tests that you cannot see will check it against "
+    "that document, so keep its names and signatures exactly. Write it yourself: do not fetch or "
+    "copy the original."
+)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_SUMMARY = re.compile(r"^=* ?((?:\d+ \w+(?:, )?)+|no tests ran) in [\d.]+ ?s", re.MULTILINE)
+_PASSED = re.compile(r"(\d+) passed")
+
+
+def share_passed(runs: Iterable[Ran], total: int) -> Grade:
+    """Count only each command's last summary, as tests of a pytest plugin print their own."""
+    logs = [_COLOUR.sub("", ran.log) + "\n[timed out]" * (ran.code is None) for ran in runs]
+    summaries = [found[-1] for log in logs if (found := _SUMMARY.findall(log))]
+    passed = sum(int(count) for each in summaries for count in _PASSED.findall(each))
+    log = "\n".join(logs)
+    if not passed and (fault := OFFLINE.search(log) or (not summaries and NO_RUNNER.search(log))):
+        raise TaskError(f"its tests could not be installed or started ({fault[0]})")
+    return Grade(min(passed / total, 1), f"{log}\n{passed} of {total} tests passed.")

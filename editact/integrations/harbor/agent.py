@@ -1,0 +1,131 @@
+"""Our loop, in an environment that Harbor starts and verifies."""
+
+import asyncio
+import json
+import re
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from harbor.agents.base import BaseAgent
+from harbor.agents.capabilities import AgentCapabilities
+from harbor.agents.options import AgentOptions
+from harbor.models.agent.context import ModelUsage
+from pydantic import Field
+
+from editact.core.concurrency import in_thread
+from editact.core.config import load_settings
+from editact.core.errors import ContextOverflowError, InputError, UnusableReplyError
+from editact.core.files import write_whole
+from editact.core.settings import Settings
+from editact.core.usage import Usage, add_usage
+from editact.integrations.harbor.sandbox import HarborSandbox
+from editact.loop.equipment import equipped
+from editact.loop.run import as_resolved, play, recording_the_end, sandboxed_agent
+from editact.loop.strategies import Strategy
+from editact.loop.team import Team
+from editact.records.format import Run
+from editact.records.importers import atif
+from editact.records.writer import RunWriter
+
+# Harbor names models as LiteLLM does, and these two stand for any OpenAI-compatible server.
+_PROVIDER = re.compile(r"\A(?:openai|hosted_vllm)/")
+
+
+class Options(AgentOptions):  # type: ignore[misc]
+    """What `--ak` takes."""
+
+    config: str | None = Field(None, description="An EditAct config file, or a preset's name.")
+    strategy: str | None = Field(None, description="editact, react, best3-step, and others.")
+    max_steps: int | None = Field(None, description="The step budget of a run.")
+
+
+class EditAct(BaseAgent):  # type: ignore[misc]
+    """The models are called from Harbor's own process, so no key enters the container."""
+
+    capabilities = AgentCapabilities(atif=True)
+    options_model = Options
+
+    @staticmethod
+    def name() -> str:
+        """Name the agent in Harbor's results."""
+        return "editact"
+
+    def version(self) -> str:
+        """Return EditAct's version."""
+        return version("editact")
+
+    @classmethod
+    def preflight(cls, kwargs: Any = None, env: Mapping[str, str] | None = None) -> None:
+        """Refuse bad settings once, before any container starts."""
+        if misplaced := [name for name in env or () if name.startswith(("ACTOR_", "WM_"))]:
+            raise InputError(f"--ae puts {misplaced[0]} into the container; export it instead")
+        _settings(cls.parse_options(kwargs, env), None)
+
+    async def setup(self, environment: Any) -> None:
+        """Check the models, outside the task's time."""
+        model = self.model_name and _PROVIDER.sub("", self.model_name)
+        self._team = await in_thread(Team, _settings(self.options, model))
+        await self._team.prepare()
+
+    async def run(self, instruction: str, environment: Any, context: Any) -> None:
+        """Do the task. Whatever ends it, Harbor's timeout too, the trajectory is written.
+
+        The task can read `logs_dir`, so rejected turns stay out of it until the end.
+        """
+        team = self._team
+        sandbox = HarborSandbox(environment, asyncio.get_running_loop(), team.settings.sandbox)
+        with tempfile.TemporaryDirectory(prefix="editact-") as scratch:
+            run = Run(task=instruction, settings=as_resolved(team, sandbox))
+            record = RunWriter(Path(scratch, self.session_id or "run"), run)
+            try:
+                # A model that overflows or writes nothing has failed, and is verified as it is.
+                with (
+                    suppress(ContextOverflowError, UnusableReplyError),
+                    recording_the_end(record) as ending,
+                ):
+                    await in_thread(sandbox.start)
+                    async with equipped(team) as equipment:
+                        ending |= await play(
+                            sandboxed_agent(team, sandbox, equipment.tools), record
+                        )
+            finally:
+                self._report(record, context)
+                await in_thread(sandbox.close)
+
+    def _report(self, record: RunWriter, context: Any) -> None:
+        if record.last_id:
+            text = json.dumps(atif.written(record.folder), indent=1)
+            write_whole(self.logs_dir / "trajectory.json", text.encode())
+        run, models = record.run, self._team.models
+        by_model = add_usage(
+            *({models[r].endpoint.model or r: used} for r, used in run.usage.items() if r in models)
+        )
+        context.model_usage = {name: ModelUsage(**_counts(used)) for name, used in by_model.items()}
+        for name, count in _counts(sum(run.usage.values(), Usage())).items():
+            setattr(context, name, count)
+        context.metadata = run.model_dump(
+            include={"status", "error", "steps", "rewrites", "fallbacks", "usage"}
+        )
+
+
+def _settings(options: Any, model: str | None) -> Settings:
+    actor = {"model": model}
+    settings = load_settings(
+        options.config, actor=actor, strategy=options.strategy, budget={"steps": options.max_steps}
+    )
+    if Strategy.named(settings.strategy).attempts > 1:
+        raise InputError(f"{settings.strategy} needs several containers, and a trial has one")
+    return settings
+
+
+def _counts(usage: Usage) -> dict[str, Any]:
+    return {
+        "n_input_tokens": usage.prompt_tokens,
+        "n_cache_tokens": usage.cached_tokens,
+        "n_output_tokens": usage.completion_tokens,
+        "cost_usd": usage.cost_usd,
+    }

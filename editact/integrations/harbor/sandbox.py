@@ -1,0 +1,128 @@
+"""A Harbor environment as a sandbox. It offers single commands and uploads, but no stream."""
+
+import asyncio
+import base64
+import contextlib
+import secrets
+import shlex
+import tempfile
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+from editact.core.errors import SandboxError, describe
+from editact.core.protocols import CommandResult
+from editact.core.settings import SandboxSettings
+from editact.sandbox.link import quoted
+from editact.sandbox.shell import ENVIRONMENT, MAX_FILE_BYTES
+
+# In base64, this much stays under the 128 KiB that Linux allows one argument.
+INLINE_BYTES = 48_000
+MAX_OUTPUT_MIB = 256
+GRACE_SEC = 120
+_STEP = Path(__file__).with_name("step.sh")
+_FLOODED = f"The command was killed, as it printed over {MAX_OUTPUT_MIB} MiB."
+
+
+class HarborSandbox:
+    """Each command has a new shell, which gets the last one's directory, exports and functions."""
+
+    kind = "harbor"
+
+    def __init__(
+        self, environment: Any, loop: asyncio.AbstractEventLoop, settings: SandboxSettings
+    ) -> None:
+        self._environment, self._loop, self._settings = environment, loop, settings
+        self._state = f"/tmp/.editact-{secrets.token_hex(6)}"
+        self._mark = secrets.token_hex(12)
+
+    def start(self) -> None:
+        """Get ready, or raise `SandboxError`."""
+        exports = "export " + shlex.join(f"{name}={text}" for name, text in ENVIRONMENT.items())
+        worked, said = self._ask(
+            f"mkdir {self._state} && pwd >{self._state}/cwd && "
+            f"echo {shlex.quote(exports)} >{self._state}/exports"
+        )
+        if not worked:
+            raise SandboxError(f"Harbor's environment is not usable: {said!r:.200}")
+
+    def run(self, command: str, timeout_sec: float | None = None) -> CommandResult:
+        """Run a command. Past the timeout, its process group is killed."""
+        seconds = timeout_sec or self._settings.timeout_sec
+        limits = f"{seconds:f} {self._settings.max_output_bytes // 2} {MAX_OUTPUT_MIB * 2**20}"
+        step = f"bash -c {shlex.quote(_STEP.read_text())} editact {self._state} {limits}"
+        script = f"{self._printing(command.encode(errors='replace'))} | {step}"
+        worked, said = self._ask(script, seconds)
+        ending, _, printed = said.decode(errors="replace").partition("\n")
+        if not worked:
+            return CommandResult(output="", exit_code=None, notice=f"Nothing ran: {ending:.200}")
+        return CommandResult(
+            output=printed.replace("\0", "\ufffd"),
+            exit_code=int(ending) if ending.isdigit() else None,
+            timed_out=ending == "late",
+            notice=_FLOODED * (ending == "flooded"),
+        )
+
+    def read_file(self, path: str) -> bytes:
+        """Return a file's bytes, or raise `OSError`."""
+        name = quoted(f"./{path}" if path.startswith("-") else path)
+        worked, said = self._ask(
+            f"{self._in_cwd}; if [ -f {name} ]; then head -c {MAX_FILE_BYTES + 1} {name}; "
+            f"else [ -d {name} ] && printf folder; false; fi"
+        )
+        if not worked:
+            kind = IsADirectoryError if said == b"folder" else OSError
+            raise kind(f"{path} does not exist, or is not a readable file")
+        if len(said) > MAX_FILE_BYTES:
+            raise OSError(f"{path} is over {MAX_FILE_BYTES // 2**20} MiB")
+        return said
+
+    def write_file(self, path: str, data: bytes) -> None:
+        """Write a file as the agent's user, making its folder, or raise `OSError`."""
+        name = quoted(f"./{path}" if path.startswith("-") else path)
+        worked, said = self._ask(
+            f'{self._in_cwd}; [ ! -p {name} ] && mkdir -p "$(dirname {name})" && '
+            f"{self._printing(data)} >{name}"
+        )
+        if not worked:
+            raise OSError(f"cannot write {path}: {said.decode(errors='replace').strip():.500}")
+
+    def close(self) -> None:
+        """Kill a command that is still running. Services stay up for the verifier."""
+        with contextlib.suppress(SandboxError):
+            self._ask(f'kill -KILL -- "-$(cat {self._state}/job)"; rm -rf {self._state}')
+
+    @property
+    def _in_cwd(self) -> str:
+        return f'[ ! -s {self._state}/cwd ] || cd "$(cat {self._state}/cwd)" 2>/dev/null'
+
+    def _printing(self, data: bytes) -> str:
+        """Return a command that prints the data, however large."""
+        if len(data) <= INLINE_BYTES:
+            return f"printf %s '{base64.b64encode(data).decode()}' | base64 -d"
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, "upload")).write_bytes(data)
+            file.chmod(0o644)
+            self._ask(f"mkdir -p {self._state}")
+            self._wait(self._environment.upload_file(file, f"{self._state}/upload"))
+        return f"cat {self._state}/upload"
+
+    def _ask(self, script: str, seconds: float = 0) -> tuple[bool, bytes]:
+        """Return whether a script succeeded, and what it printed.
+
+        That travels as base64 between marks, since Harbor decodes it and mixes in its own warnings.
+        """
+        marked = f"echo {self._mark}; ({script}) 2>&1 | base64; echo {self._mark}$PIPESTATUS"
+        done = self._wait(self._environment.exec(marked, timeout_sec=int(seconds) + GRACE_SEC))
+        try:
+            _, printed, status = (done.stdout or "").split(self._mark)
+            return status.startswith("0"), base64.b64decode(printed)
+        except ValueError:
+            said = " ".join(f"{done.stdout or ''} {done.stderr or ''}".split())[-300:]
+            raise SandboxError(f"Harbor's environment gave no answer: {said}") from None
+
+    def _wait(self, work: Coroutine[Any, Any, Any]) -> Any:
+        try:
+            return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        except Exception as error:  # Each of Harbor's providers has errors of its own.
+            raise SandboxError(f"Harbor's environment failed: {describe(error):.300}") from None

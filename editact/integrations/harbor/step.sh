@@ -1,0 +1,35 @@
+# Runs the command on stdin. Prints its status, or "late" or "flooded", and then its output.
+# $1 is our folder, $2 the timeout, $3 the bytes kept of each end, and $4 the most to be printed.
+_state=$1
+mkdir -p "$1" && rm -f "$1/out" "$1/end" && cat >"$1/command" && : >"$1/out" || exit 1
+exec 2>/dev/null </dev/null
+set -m
+(
+    set +m --
+    [ ! -f "$_state/exports" ] || . "$_state/exports" 2>/dev/null
+    [ ! -s "$_state/cwd" ] || cd "$(<"$_state/cwd")"
+    trap '{ { export -p; declare -f; } >|"$_state/exports"; pwd >|"$_state/cwd"; } 2>/dev/null' EXIT
+    . "$_state/command"
+) >>"$1/out" 2>&1 &
+job=$!
+echo $job >"$1/job"
+(
+    (sleep "$2" && echo late >"$1/end" && kill -KILL -- -$job) &
+    while sleep 0.2; do
+        [ "$(wc -c <"$1/out")" -le "$4" ] || { echo flooded >"$1/end"; kill -KILL -- -$job; }
+    done
+) >/dev/null &
+wait $job
+status=$?
+kill -KILL -- -$!
+rm -f "$1/job"
+cat "$1/end" || echo $status
+size=$(wc -c <"$1/out")
+if [ "${size:=0}" -le $((2 * $3)) ]; then
+    head -c "$size" "$1/out"
+else
+    head -c "$3" "$1/out"
+    printf '\n[... %d bytes left out ...]\n' $((size - 2 * $3))
+    tail -c "$3" "$1/out"
+fi
+exit 0
