@@ -3,7 +3,7 @@ domain: swe
 actor:
   temperature: 1.0
   timeout_sec: 1200
-  max_tokens: 32768
+  max_tokens: 16384
   context_tokens: 245760
 world_model: {timeout_sec: 1200, temperature: 1.0}
 reviser: {extra_body: {tool_choice: required}}

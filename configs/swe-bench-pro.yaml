@@ -1,5 +1,6 @@
 # SWE-bench Pro. The limits are those that the AEWM authors publish for their plain agent. They
 # give no EditAct settings for it, so the rest are Doc2Repo's.
 extends: doc2repo
+actor: {max_tokens: 32768}
 budget: {steps: 500, task_seconds: 57600}
 sandbox: {cpus: 4, memory_mb: 8192}

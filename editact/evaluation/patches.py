@@ -28,11 +28,11 @@ def solution_from(patch: str) -> Solution | None:
     return Solution(Script(applying(patch))) if patch.strip() else None
 
 
-def changes_in(stage: "Stage") -> bytes:
-    """Return the agent's patch. It has new files, and no binary file or cache."""
+def changes_in(stage: "Stage", binary: bool) -> bytes:
+    """Return the agent's patch. It has new files, and no cache or virtual environment."""
     file = f"/tmp/.{secrets.token_hex(8)}"
     try:
-        if (ran := stage.run(_CHANGES, [file])).code == 0:
+        if (ran := stage.run(_CHANGES, [file, "binary" * binary])).code == 0:
             return stage.sandbox.read_file(file)
     except OSError as error:
         raise NoGradeError(f"no patch could be made: {error}") from None

@@ -1,5 +1,6 @@
 """The patches of a batch, in the form that each benchmark's own harness takes."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,6 +12,8 @@ from editact.evaluation.episode import RUNS_FOLDER, Episode, episode_name
 from editact.evaluation.task import AnyTask, Task
 from editact.records.format import PATCH_FILE
 
+log = logging.getLogger("editact")
+
 _KEYS = {"swe-bench": ("model_patch", "model_name_or_path"), "swe-bench-pro": ("patch", "prefix")}
 
 
@@ -21,7 +24,9 @@ def write_predictions(tasks: Sequence[AnyTask], episodes: Iterable[Episode], out
     for episode in episodes:
         if episode.error is None and (harness := harnesses.get(episode.task, "")) in _KEYS:
             file = out / RUNS_FOLDER / episode.key / PATCH_FILE
-            patch = file.read_bytes().decode(errors="replace") if file.exists() else ""
+            data = file.read_bytes() if file.exists() else b""
+            if (patch := data.decode(errors="replace")).encode() != data:
+                log.warning("%s is not UTF-8, so its prediction differs from what was graded", file)
             name = episode_name(harness, episode.strategy, episode.trial)
             diff, author = _KEYS[harness]
             files[name].append({"instance_id": episode.task, diff: patch, author: name})

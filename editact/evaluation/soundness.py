@@ -34,7 +34,10 @@ class Soundness(Result):
 
 
 class Trial(NamedTuple):
-    """A task to try with its own solution and, if `idle`, with an agent that does nothing."""
+    """A task to try with its own solution and, if `idle`, with an agent that does nothing.
+
+    A task with no solution is always graded untouched, which shows whether its tests can start.
+    """
 
     task: Task
     settings: SandboxSettings
@@ -50,7 +53,7 @@ class Trial(NamedTuple):
         try:
             if (fault := await self._with_its_solution()) is None:
                 solved = self.task.solution is not None
-                fault = await self._with_nothing_done() if self.idle else None
+                fault = await self._with_nothing_done() if self.idle or not solved else None
         except Exception as error:
             fault = describe(error)
         return Soundness(
@@ -58,9 +61,9 @@ class Trial(NamedTuple):
         )
 
     async def _with_its_solution(self) -> str | None:
+        if self.task.solution is None:
+            return None
         async with staged(self.task.environment, self.settings) as stage:
-            if self.task.solution is None:
-                return None
             ran = await in_thread(solve, self.task, stage)
             grade = await graded(self.task, stage, ran.stdout.strip(), self.settings)
         if grade.reward == 1:
@@ -74,10 +77,10 @@ class Trial(NamedTuple):
             try:
                 grade = await graded(self.task, stage, "", self.settings)
             except NoGradeError:
-                if self.task.solution is None:
+                if self.idle and self.task.solution is None:
                     raise
                 return None
-        return "doing nothing passes it" if grade.reward == 1 else None
+        return "doing nothing passes it" if self.idle and grade.reward == 1 else None
 
 
 def try_tasks(

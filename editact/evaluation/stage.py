@@ -30,6 +30,10 @@ SHOWN_CHARACTERS = 300
 WORK_FILE = "workspace.tar.gz"
 TASK_IMAGES = "editact.local/task"
 
+_WITHOUT_ENVIRONMENTS = Script(
+    'find . -mindepth 2 -name pyvenv.cfg | while read -r file; do rm -rf "${file%/*}"; done'
+)
+
 
 class Ran(NamedTuple):
     """What a script did. It has no `code` if it timed out."""
@@ -179,7 +183,7 @@ async def graded(
     if task.graded_in is None:
         return await in_thread(task.verifier.grade, stage, answer)
     if task.harness:
-        patch = await in_thread(patches.changes_in, stage)
+        patch = await in_thread(patches.changes_in, stage, task.harness == "doc2repo")
         if record:
             write_whole(record / PATCH_FILE, patch)
         async with staged(task.graded_in, settings) as fresh:
@@ -187,6 +191,8 @@ async def graded(
             return await in_thread(task.verifier.grade, fresh, answer)
     if "." in task.artifacts and stage.workspace == "/":
         raise TaskError("it works in /, which cannot be copied to a separate verifier")
+    if task.withheld:
+        await in_thread(stage.run, _WITHOUT_ENVIRONMENTS)
     work = await in_thread(stage.take, task.artifacts)
     if task.withheld:
         if record:

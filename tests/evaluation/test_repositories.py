@@ -115,6 +115,7 @@ def test_e5_editing_the_tests_or_wrecking_the_repository_fails(compare, suite, r
     [
         (PLAIN | {"PASS_TO_PASS": None}, "jsonl:1: pass_to_pass: Field required"),
         (PLAIN | {"FAIL_TO_PASS": "[oops"}, "is not a list"),
+        (PLAIN | {"repo": "me/mine"}, "no parser is known for me/mine"),
         (PRO | {"instance_id": "other"}, r"other/run_script\.sh: No such file"),
         (PRO | {"image": ""}, "no dockerhub_tag"),
     ],

@@ -77,7 +77,8 @@ def suite(tmp_path):
 def test_nl2repo_starts_empty_and_keeps_the_images_tests_and_packaging(compare, suite):
     command = (
         "ls -A; cat start.md; echo 'N = 3' > conftest.py; ln conftest.py calc.py; echo > setup.py;"
-        "mkdir tests; echo 'def test_a(): pass' | tee tests/test_calc.py tests/x.py > test_mine.py"
+        "mkdir tests; echo 'def test_a(): pass' | tee tests/test_calc.py tests/x.py > test_mine.py;"
+        "mkdir v; touch v/pyvenv.cfg; truncate -s 70M v/lib.so"
     )
     done = compare(suite(NL2REPO), command, check_first=True)
     assert done.rewards == [0.75]
@@ -95,10 +96,26 @@ def test_doc2repo_hands_over_a_patch_and_passes_over_other_kinds(compare, suite)
     assert "repo_document" not in (done.runs[0] / "changes.patch").read_text()
 
 
+def test_doc2repo_keeps_work_through_new_repositories_and_with_binary_data(compare, suite):
+    command = (
+        "rm -rf .git; git init -q; mkdir v calc; touch v/pyvenv.cfg v/lib.py; cd calc; git init -q;"
+        "printf '\\0\\4' > n; echo 'N = open(\"calc/n\", \"rb\").read()[1]' > __init__.py"
+    )
+    done = compare(suite(DOC2REPO), command)
+    assert done.rewards == [1] and "lib.py" not in (done.runs[0] / "changes.patch").read_text()
+
+
+def test_e1_with_no_solution_tests_that_cannot_start_cost_no_call(compare, suite):
+    done = compare(
+        suite(NL2REPO | {"verify_cmd": '["python -S -m pytest"]'}), "true", check_first=True
+    )
+    assert "could not be installed" in done.episodes[0].error and not done.server.requests("actor")
+
+
 @pytest.mark.parametrize("row", [NL2REPO, DOC2REPO], ids=["nl2repo", "doc2repo"])
 def test_a_table_holds_the_same_task(suite, tmp_path, row):
     table = csv.writer(text := io.StringIO())
-    table.writerows([[name.upper() for name in row], row.values()])
+    table.writerows([[name.upper() for name in row], [f" {each or ''}" for each in row.values()]])
     (tmp_path / "rows.csv").write_text(text.getvalue(), "utf-8-sig")
     assert read_suite(str(tmp_path / "rows.csv"))[0].digest == read_suite(str(suite(row)))[0].digest
 
@@ -110,6 +127,7 @@ def test_a_table_holds_the_same_task(suite, tmp_path, row):
         (NL2REPO | {"test_cases_num": 0}, "test_cases_num: .* greater than 0"),
         (NL2REPO | {"verify_cmd": None}, "verify_cmd: Field required"),
         (DOC2REPO | {"test_suite": "b.zip"}, r"doc2repo_test_suite/b\.zip"),
+        (DOC2REPO | {"test_suite": "../rows.jsonl"}, "no zip archive"),
     ],
 )
 def test_a_bad_row_is_named(compare, suite, row, cause):
@@ -122,6 +140,8 @@ def test_a_bad_row_is_named(compare, suite, row, cause):
     [
         ("== 9 passed in 1s ==\n== 3 failed, 1 passed, 2 warnings in 80.8s (0:01:20) ==", 0.25),
         ("\x1b[32m== \x1b[1m2 passed\x1b[0m in 0.1 seconds ==", 0.5),
+        ("== 4 passed, 1 subtests passed, 1 pytest-warnings in 0.02s ==", 1),
+        ("# Failed to connect while resolving\n== 4 failed in 0.02s ==", 0),
         ("7 passed, 1 xpassed in 0.12s", 1),
         ("I say that 4 passed\n== no tests ran in 0.01s ==", 0),
     ],

@@ -56,7 +56,7 @@ def test_a_starter_task_passes_and_its_trajectory_has_the_verdicts(harbor, tmp_p
     seen_after = [
         (bash("echo WRONG > draft.md"), "(no output)"),
         (
-            bash("mkdir d; cd d; export A=1; f() { echo f; }; sleep 4321 & exit 3"),
+            bash("mkdir d; cd d; A=1; f() { echo f; }; sleep 4321 & exit 3"),
             "[exit status 3]",
         ),
         (bash("basename $PWD; echo $A$#; f; env | grep -c a-key; ls /logs/agent"), "d\n10\nf\n0"),
@@ -106,6 +106,6 @@ def test_e2_harbors_timeout_kills_the_command_and_keeps_the_trajectory(harbor):
     assert "sleep 1234" in (trial / "agent/trajectory.json").read_text()
 
 
-def test_a_bad_setting_is_named_before_any_trial(harbor):
-    server, said, trial = harbor([], "--ak", "strategy=reakt")
-    assert "'react'?" in said and trial is None and not server.requests()
+def test_a_missing_key_is_named_before_any_trial(harbor):
+    server, said, trial = harbor([], "--ak", "config=browsecomp")
+    assert "SERPAPI_API_KEY" in said and trial is None and not server.requests()

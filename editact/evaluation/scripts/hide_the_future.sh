@@ -9,8 +9,12 @@ rm -rf "$store"/*_HEAD "$store"/logs "$store"/objects/info/commit-graph* "$store
 git repack -adq
 git prune --expire=now
 
-export GIT_INDEX_FILE=$store/editact-index
-cp "$store/index" "$GIT_INDEX_FILE"
-git add --all
-git update-ref refs/editact/start "$(git write-tree)"
-rm "$GIT_INDEX_FILE"
+# The note lies outside the repository, which the agent may well make anew.
+own=/var/tmp/.editact-start
+git init --quiet --bare $own
+cp "$store/index" $own/index
+cp "$store/info/exclude" $own/info/exclude 2>/dev/null || mkdir -p $own/info
+tree=$(export GIT_INDEX_FILE=$own/index && git add --all && git write-tree)
+git rev-list --objects "$tree" | git pack-objects --quiet --window=0 $own/objects/pack/pack >/dev/null
+rm $own/index
+git --git-dir=$own update-ref refs/editact/start "$tree"

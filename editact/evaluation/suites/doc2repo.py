@@ -1,7 +1,9 @@
 """Doc2Repo, the part of BeyondSWE in which a repository is built from its document."""
 
 import dataclasses
+import posixpath
 import shlex
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from editact.evaluation.suites.instances import Row
 from editact.evaluation.task import Environment, Grade, Script, Task, TaskError
 
 DOCUMENT, TEST_FOLDER = "repo_document.md", "doc2repo_test_suite"
+RUNNER = "realswe_eval_script.py"
 INSTALL_TIMEOUT_SEC, TEST_TIMEOUT_SEC = 600.0, 7200.0
 _OTHER_KINDS = ("crossrepo", "depmigrate", "domainfix")
 _PYTHON = '"$(command -v python || echo python3)"'
@@ -34,6 +37,8 @@ class _Row(Row):
     test_suite: str
     test_suite_num: PositiveInt
     base_commit: str = ""
+    pre_agent_commit_id: str = ""
+    parent_commit: str = ""
     pre_commands: str | Json = ""
 
 
@@ -51,7 +56,7 @@ class ZippedTests:
         unzip = f"unzip -oq {folder}/* || {_PYTHON} -I -m zipfile -e {folder}/* ."
         if (ran := stage.run(Script(unzip))).code != 0:
             raise TaskError(f"its tests cannot be unpacked: unzip {ran.ending}")
-        ran = stage.run(Script(f"{_PYTHON} realswe_eval_script.py"), timeout_sec=TEST_TIMEOUT_SEC)
+        ran = stage.run(Script(f"{_PYTHON} {RUNNER}"), timeout_sec=TEST_TIMEOUT_SEC)
         # What the work prints as it is installed is no result, but can show an outage.
         outage = [installed._replace(stdout="")] if installed.code else []
         return specified.share_passed([*outage, ran], self.total)
@@ -72,7 +77,9 @@ def read_task(fields: Json, file: Path) -> Task:
         raise ValueError("it has no image_url, and no image")
     if not (tests := file.parent / TEST_FOLDER / row.test_suite).is_file():
         raise ValueError(f"its tests are missing: {tests}")
-    checkout = [f"git checkout -q {shlex.quote(row.base_commit)}"] if row.base_commit else []
+    _check(tests)
+    commit = row.base_commit or row.pre_agent_commit_id or row.parent_commit
+    checkout = [f"git checkout -q {shlex.quote(commit)}"] if commit else []
     prepare = [*checkout, *_commands(row.pre_commands), "true"]  # The benchmark lets these fail.
     fresh = Environment(
         sandbox={"image": image, "workdir": row.workdir, "user": "root"},
@@ -90,6 +97,16 @@ def read_task(fields: Json, file: Path) -> Task:
         graded_in=dataclasses.replace(fresh, sandbox=fresh.sandbox | {"network": True}),
         harness="doc2repo",
     )
+
+
+def _check(tests: Path) -> None:
+    try:
+        with zipfile.ZipFile(tests) as archive:
+            names = archive.namelist()
+    except (zipfile.BadZipFile, OSError):
+        raise ValueError(f"{tests} is no zip archive; was it fetched without Git LFS?") from None
+    if RUNNER not in map(posixpath.normpath, names):
+        raise ValueError(f"{tests} has no {RUNNER} at its top")
 
 
 def _commands(given: Any) -> list[str]:

@@ -16,7 +16,9 @@ LOGS = "/logs/verifier"
 WRITER_WAIT_SEC = 1.5
 _KINDS = ("json", "txt")
 
-OFFLINE = re.compile(r"resolv(?:e host|ing)|name resolution|Failed to (?:connect|fetch|download)")
+OFFLINE = re.compile(
+    r"resolve host|failure resolving|name resolution|Failed to (?:connect|fetch|download)"
+)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from editact.core.jsonio import Json
 from editact.core.tables import listed
@@ -38,6 +38,12 @@ class Row(BaseModel):
     instance_id: str = Field(pattern=r"^\w[\w.-]*$")
     patch: str = ""
     image: str = ""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _without_padding(cls, value: object) -> object:
+        """A name may be typed with spaces around it. A patch or a script keeps its own."""
+        return value.strip() if isinstance(value, str) and "\n" not in value else value
 
 
 class Instance(Row):

@@ -16,7 +16,7 @@ INSTRUCTION = (
     "copy the original."
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_SUMMARY = re.compile(r"^=* ?((?:\d+ \w+(?:, )?)+|no tests ran) in [\d.]+ ?s", re.MULTILINE)
+_SUMMARY = re.compile(r"^=* ?(\d+ [a-z][\w ,-]{0,200}?|no tests ran) in [\d.]+ ?s", re.MULTILINE)
 _PASSED = re.compile(r"(\d+) passed")
 
 
@@ -26,6 +26,9 @@ def share_passed(runs: Iterable[Ran], total: int) -> Grade:
     summaries = [found[-1] for log in logs if (found := _SUMMARY.findall(log))]
     passed = sum(int(count) for each in summaries for count in _PASSED.findall(each))
     log = "\n".join(logs)
-    if not passed and (fault := OFFLINE.search(log) or (not summaries and NO_RUNNER.search(log))):
+    # Where tests ran, the log quotes the agent's own code, which may speak of anything.
+    untested = "\n".join(each for each in logs if not _SUMMARY.search(each))
+    fault = OFFLINE.search(untested) or (not summaries and NO_RUNNER.search(log))
+    if fault and not passed:
         raise TaskError(f"its tests could not be installed or started ({fault[0]})")
     return Grade(min(passed / total, 1), f"{log}\n{passed} of {total} tests passed.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import Field
 
 from editact.core import plugins
+from editact.core.config import suggest
 from editact.core.jsonio import Json
 from editact.core.progress import warn_once
 from editact.evaluation.patches import applying
@@ -75,6 +76,13 @@ def read_task(fields: Json, file: Path) -> Task:
         "eval_script": row.eval_script or _script_for(project, row.test_patch),
         "log_parser": row.log_parser or f"parse_log_{_PARSERS.get(project, project)}",
     }
+    from swebench.harness.log_parsers import PARSER_REGISTRY
+
+    if graded["log_parser"] not in PARSER_REGISTRY:
+        hint = suggest(str(graded["log_parser"]), PARSER_REGISTRY)
+        raise ValueError(
+            f"no parser is known for {row.repo}; name one under log_parser: {hint:.200}"
+        )
     place = {"image": graded["image"], "workdir": "/testbed"}
     return as_task(
         row, row.problem_statement, place, SweBenchTests(graded), "swe-bench", start=_ACTIVATE

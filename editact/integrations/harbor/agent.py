@@ -60,10 +60,13 @@ class EditAct(BaseAgent):  # type: ignore[misc]
 
     @classmethod
     def preflight(cls, kwargs: Any = None, env: Mapping[str, str] | None = None) -> None:
-        """Refuse bad settings once, before any container starts."""
+        """Refuse bad settings and missing keys once, before any container starts."""
         if misplaced := [name for name in env or () if name.startswith(("ACTOR_", "WM_"))]:
             raise InputError(f"--ae puts {misplaced[0]} into the container; export it instead")
-        _settings(cls.parse_options(kwargs, env), None)
+        settings = _settings(cls.parse_options(kwargs, env), None)
+        # Harbor names the model only to a trial, so a stand-in serves to check the keys.
+        named = load_settings(settings, actor={"model": settings.actor.model or "unnamed"})
+        Team(named)
 
     async def setup(self, environment: Any) -> None:
         """Check the models, outside the task's time."""

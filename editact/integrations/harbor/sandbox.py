@@ -25,7 +25,7 @@ _FLOODED = f"The command was killed, as it printed over {MAX_OUTPUT_MIB} MiB."
 
 
 class HarborSandbox:
-    """Each command has a new shell, which gets the last one's directory, exports and functions."""
+    """Each command has a new shell, with the last one's directory, variables and functions."""
 
     kind = "harbor"
 

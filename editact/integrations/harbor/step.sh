@@ -6,10 +6,22 @@ exec 2>/dev/null </dev/null
 set -m
 (
     set +m --
+    _known=" $(compgen -v | tr '\n' ' ') _known _name _status FUNCNAME PIPESTATUS "
+    _save() {
+        local IFS=$' \n'
+        shopt -p
+        export -p
+        for _name in $(compgen -v); do [[ $_known == *" $_name "* ]] || declare -p "$_name"; done
+        declare -f
+        pwd >|"$_state/cwd"
+    } >|"$_state/exports" 2>/dev/null
     [ ! -f "$_state/exports" ] || . "$_state/exports" 2>/dev/null
     [ ! -s "$_state/cwd" ] || cd "$(<"$_state/cwd")"
-    trap '{ { export -p; declare -f; } >|"$_state/exports"; pwd >|"$_state/cwd"; } 2>/dev/null' EXIT
+    trap _save EXIT
     . "$_state/command"
+    _status=$?
+    _save # Again, as the command may have set a trap of its own.
+    exit $_status
 ) >>"$1/out" 2>&1 &
 job=$!
 echo $job >"$1/job"
