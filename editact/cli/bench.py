@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from editact.cli import options
+from editact.cli.bench_world import world
 
 if TYPE_CHECKING:
     from judge_bench.report import Report
 
-bench = typer.Typer(help="Measure a judge.", rich_markup_mode=None)
+bench = typer.Typer(help="Measure a judge or a simulator.", rich_markup_mode=None)
+bench.add_typer(world, name="world")
 
 
 @bench.command()

@@ -20,6 +20,7 @@ def compare(
     task: options.Tasks = None,
     agent: options.Agent = None,
     sandbox: options.SandboxKind = None,
+    simulate: options.Simulate = None,
     network: options.Network = False,
     max_steps: options.MaxSteps = None,
     separate_verifier: options.SeparateVerifier = False,
@@ -39,7 +40,9 @@ def compare(
     from editact.evaluation.report import Comparison
     from editact.reports.activity import showing_activity
 
-    settings = options.run_settings(config, sandbox, network, max_steps)
+    settings = options.run_settings(
+        config, sandbox, network, max_steps, simulation={"domain": simulate}
+    )
     limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)
     with showing_activity():
         episodes = Episodes(suite, task or (), settings, agent, separate_verifier, skip_broken)
@@ -48,7 +51,7 @@ def compare(
         comparison = Comparison(out)
         comparison.write()
     print_comparison(comparison, f"See {out / 'report.html'}")
-    raise typer.Exit(1 if comparison.episodes and not comparison.scored else 0)
+    raise typer.Exit(1 if comparison.all_failed else 0)
 
 
 def print_comparison(comparison: "Comparison", *more: str) -> None:

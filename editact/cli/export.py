@@ -13,7 +13,8 @@ RUNS_A_TASK = 8
 def export(
     runs: options.Runs,
     formats: Annotated[
-        str, typer.Option("--format", metavar="F", help="rft, judge, revision, runs or atif.")
+        str,
+        typer.Option("--format", metavar="F", help="rft, judge, revision, runs, world or atif."),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
     exclude: Annotated[
@@ -40,11 +41,18 @@ def export(
     held_out: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Also make a benchmark of N rows.")
     ] = None,
+    benchmark: Annotated[
+        bool, typer.Option("--benchmark", help="Write world rows as AgentWorldBench has them.")
+    ] = False,
+    domain: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of the world rows; by default, guessed.")
+    ] = None,
     config: options.Config = None,
 ) -> None:
     """Write runs as training data with its data card, or as ATIF."""
     from editact.core.config import load_settings
     from editact.core.errors import InputError
+    from editact.evaluation.world_bench.rows import ENDING
     from editact.records.importers.files import as_runs
     from editact.reports.activity import showing_activity
     from editact.reports.tables import print_tables
@@ -52,9 +60,10 @@ def export(
     from editact.training.export import Export, Options, beside, check_target, export_atif, kinds_in
     from editact.training.selection import Filters
 
-    kinds, settings = kinds_in(formats), load_settings(config)
+    kinds, settings = kinds_in(formats), load_settings(config, simulation={"domain": domain})
+    benchmark = benchmark or (kinds == ["world"] and out.name.lower().endswith(ENDING))
     filters = Filters(all_runs, ablations, exclude or (), max_per_task, limit)
-    shape = Options(per_turn, reasoning_field, max_tokens, balance, validation, held_out)
+    shape = Options(per_turn, reasoning_field, max_tokens, balance, validation, held_out, benchmark)
     check_target(runs, out, kinds == ["atif"])
     if kinds == ["atif"]:
         if (filters, shape) != (Filters(all_runs, ablations, max_per_task=RUNS_A_TASK), Options()):

@@ -40,6 +40,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON."
 Runs = Annotated[list[Path], typer.Argument(help="Runs, or logs that `editact import` reads.")]
 AllRuns = Annotated[bool, typer.Option("--all-runs", help="Also take runs that did not pass.")]
 JudgeKind = Annotated[str | None, typer.Option("--judge", metavar="KIND", help="Sets judge.kind.")]
+Simulate = Annotated[
+    str | None,
+    typer.Option(metavar="DOMAIN", help="Run nothing, and have a model predict each result."),
+]
 Network = Annotated[bool, typer.Option("--network", help="Let the sandbox online.")]
 MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="The step budget of a run.")]
 Suite = Annotated[str, typer.Argument(help="`starter`, or a file or folder of tasks.")]

@@ -6,7 +6,16 @@ from typing import Annotated
 
 import typer
 
-from editact.cli.options import AsJson, Config, MaxSteps, Network, Out, SandboxKind, run_settings
+from editact.cli.options import (
+    AsJson,
+    Config,
+    MaxSteps,
+    Network,
+    Out,
+    SandboxKind,
+    Simulate,
+    run_settings,
+)
 from editact.core.errors import InputError
 
 JSON_KEYS = {"status", "answer", "steps", "rewrites", "fallbacks", "usage"}
@@ -24,6 +33,7 @@ def run(
         str | None, typer.Option(metavar="S", help="editact, react, and others.")
     ] = None,
     sandbox: SandboxKind = None,
+    simulate: Simulate = None,
     network: Network = False,
     max_steps: MaxSteps = None,
     out: Out = None,
@@ -33,7 +43,11 @@ def run(
     """Do a task in a sandbox, with noisy steps rewritten before they run."""
     if apply and workdir is None:
         raise InputError("--apply needs --workdir")
-    settings = run_settings(config, sandbox, network, max_steps, strategy=strategy)
+    settings = run_settings(
+        config, sandbox, network, max_steps, strategy=strategy, simulation={"domain": simulate}
+    )
+    if apply and settings.simulation.domain:
+        raise InputError("a simulated run changes no file, so there is nothing to --apply")
 
     from editact.cli.live import EXIT_STATUS, watch
     from editact.core.secrets import redact_all
@@ -49,7 +63,8 @@ def run(
         folder,
     )
     if as_json:
-        print(json.dumps(redact_all(result.model_dump(include=JSON_KEYS))))
+        keys = JSON_KEYS | ({"simulated"} if result.simulated else set())
+        print(json.dumps(redact_all(result.model_dump(include=keys))))
     elif result.answer:
         print(printable(result.answer))
     if apply and workdir and result.status == "finished":

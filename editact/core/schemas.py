@@ -32,6 +32,13 @@ def call_problem(call: ToolCall, tools: Iterable[ToolSpec]) -> str | None:
     return f"the arguments of {call.name} do not fit its schema: {where}{error.message:.200}"
 
 
+def runnable(call: ToolCall, tools: Iterable[ToolSpec]) -> tuple[ToolCall, str | None]:
+    """Return a call without any nulls that keep it from running, and what else does."""
+    if call_problem(call, tools := tuple(tools)) is None:
+        return call, None
+    return (call := without_nulls(call)), call_problem(call, tools)
+
+
 def can_check(call: ToolCall, tool: ToolSpec) -> bool:
     """Whether the tool's schema is sound enough to blame the call for a misfit."""
     try:

@@ -23,7 +23,8 @@ from pydantic import (
 from editact.core.jsonio import Json
 
 Domain = Literal["general", "terminal", "swe", "search"]
-Role = Literal["actor", "judge", "reviser", "selector", "reader", "grader"]
+Role = Literal["actor", "judge", "reviser", "selector", "reader", "grader", "simulator"]
+WorldDomain = Literal["mcp", "search", "terminal", "swe", "android", "web", "os"]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
 
 
@@ -45,12 +46,12 @@ class Section(BaseModel):
             return values
         tidy = {key: value for key, value in values.items() if value is not None}
         for key, value in tidy.items():
-            if isinstance(value, str) and (field := cls.model_fields.get(key)):
+            if isinstance(value, str | int) and (field := cls.model_fields.get(key)):
                 choices = (field.annotation, *get_args(field.annotation))
                 if any(get_origin(choice) is Literal for choice in choices):
-                    tidy[key] = value.strip().lower()
+                    tidy[key] = str(value).strip().lower()
                 elif get_origin(field.annotation) is tuple:
-                    tidy[key] = tuple(value.replace(",", " ").split())
+                    tidy[key] = tuple(str(value).replace(",", " ").split())
         return tidy
 
 
@@ -227,8 +228,28 @@ class McpServer(Section):
         return self
 
 
+class Faults(Section):
+    """Which simulated calls fail: a share of them, and those with these numbers."""
+
+    rate: Annotated[float, Field(ge=0, le=1)] = 0
+    calls: tuple[PositiveInt, ...] = ()
+    messages: list[Annotated[str, Field(pattern=r"\S")]] = []
+
+
+class Simulation(Section):
+    """With a `domain`, a model predicts each tool's result, and nothing runs."""
+
+    domain: WorldDomain | None = None
+    state: str = ""
+    instruction: str = ""
+    faults: Faults = Faults()
+    withhold: bool = False
+    fiction: NonNegativeInt | None = None
+    seed: int = 0
+
+
 class TrainSettings(Section):
-    """Fine-tuning. `options` are more keywords for TRL's `SFTConfig`."""
+    """Training. `options` are more keywords for TRL's `SFTConfig` or `GRPOConfig`."""
 
     model: str = ""
     lora_rank: NonNegativeInt = 0
@@ -240,6 +261,8 @@ class TrainSettings(Section):
     save_steps: PositiveInt = 50
     loss: Literal["turns", "all"] = "turns"
     actions: Literal["native", "text"] | None = None
+    group_size: Annotated[int, Field(ge=2)] = 8
+    max_new_tokens: PositiveInt = 512
     options: Json = {}
 
 
@@ -253,6 +276,7 @@ class Settings(Section):
     selector: Endpoint = Endpoint()
     reader: Endpoint = Endpoint()
     grader: Endpoint = Endpoint()
+    simulator: Endpoint = Endpoint()
 
     mode: Literal["edit", "observe"] = "edit"
     profile: Literal["auto", "shared", "aewm", "compact"] = "auto"
@@ -282,4 +306,5 @@ class Settings(Section):
     grading: Literal["auto", "match", "f1", "model"] = "auto"
     budget: Budget = Budget()
     sandbox: SandboxSettings = SandboxSettings()
+    simulation: Simulation = Simulation()
     train: TrainSettings = TrainSettings()

@@ -65,7 +65,7 @@ class PromptFiles:
         modules = folder / _IN_CHECKOUT if (folder / _IN_CHECKOUT).is_dir() else folder
         for domain in _AUTHORS_DOMAINS:
             if (module := modules / f"{domain}.py").is_file():
-                self.authors[domain] = _constants(module)
+                self.authors[domain] = _authors_prompts(module)
         given = {path.name.lower(): path for path in folder.iterdir() if path.is_file()}
         replacing = {name: path for name, path in given.items() if name in self.paths}
         if not replacing and not self.authors:
@@ -74,19 +74,23 @@ class PromptFiles:
         self.paths |= replacing
 
 
-def _constants(module: Path) -> dict[str, str]:
+def string_constants(module: Path) -> dict[str, str]:
     """Read a module's string constants as data. It is never imported."""
     try:
         statements = ast.parse(read_text(module)).body
     except SyntaxError as error:
         raise InputError(f"{module}:{error.lineno}: {error.msg}") from None
-    found = {
+    return {
         target.id: statement.value.value
         for statement in statements
         if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Constant)
         for target in statement.targets
         if isinstance(target, ast.Name) and isinstance(statement.value.value, str)
     }
+
+
+def _authors_prompts(module: Path) -> dict[str, str]:
+    found = string_constants(module)
     for name in ("JUDGE_SYSTEM_PROMPT", "REVISION_SYSTEM_PROMPT"):
         if name not in found:
             raise InputError(f"{module}: no plain string is assigned to {name}")

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from editact.core.errors import ContextOverflowError, ModelError, UnusableReplyError, describe
@@ -33,22 +33,25 @@ class Choice(NamedTuple):
 class Selector:
     """It gets only what the agent itself saw and wrote, so never a verifier's result."""
 
-    def __init__(self, settings: Settings, model: Model | None = None) -> None:
+    def __init__(
+        self, settings: Settings, model: Model | None = None, foreseen: bool = False
+    ) -> None:
+        """`foreseen` says that each turn comes with its predicted results."""
         self.model = RoleModel(settings, "selector", model)
         prompts, brief = PromptFiles(settings.prompts), self.model.writes_text
         self._instructions = {
             whole: Message.of(
-                "system", prompts.render("selector.md", whole_runs=whole, brief=brief)
+                "system",
+                prompts.render("selector.md", whole_runs=whole, brief=brief, foreseen=foreseen),
             )
             for whole in (False, True)
         }
 
-    async def best_turn(self, history: list[Message], turns: Sequence[Message]) -> Choice:
-        """Choose what the agent does next."""
-        acts = {(turn.thought, *((c.name, c.arguments) for c in turn.calls)) for turn in turns}
-        if len(acts) == 1:
+    async def best_turn(self, history: list[Message], turns: Sequence[list[Message]]) -> Choice:
+        """Choose what the agent does next. A candidate is a turn, then any predicted results."""
+        if all_alike(turn for turn, *_ in turns):
             return Choice(0, "the candidates are all the same")
-        return await self._choose(False, history, [[turn] for turn in turns])
+        return await self._choose(False, history, turns)
 
     async def best_run(self, task: str, runs: Sequence[list[Message]]) -> Choice:
         """Choose among the histories of whole runs."""
@@ -88,6 +91,11 @@ class Selector:
                 if text == tried:
                     raise
                 room, tried = min(room, asked.tokens) // 2, text
+
+
+def all_alike(turns: Iterable[Message]) -> bool:
+    """Whether these turns leave nothing to choose."""
+    return len({(t.thought, *((c.name, c.arguments) for c in t.calls)) for t in turns}) == 1
 
 
 def _read(reply: Message, count: int) -> Choice:

@@ -21,7 +21,7 @@ from editact.loop.strategies import Strategy
 from editact.loop.team import Team
 from editact.tools.search.corpus import Corpus, read_corpus
 
-_OF_THE_LOOP = {"strategy", "tools", "budget", "sandbox", "finish_tools", "call_ids"}
+_OF_THE_LOOP = {"strategy", "tools", "budget", "sandbox", "simulation", "finish_tools", "call_ids"}
 _OF_EDITING = {
     *("judge", "reviser", "profile", "domain", "judge_replies", "revise_to_reply"),
     *("revise_to_finish", "protected_tools", "read_only_tools", "reasoning_in", "text_actions"),
@@ -51,6 +51,11 @@ class Arm:
                 self._settings_here(), corpus=self.corpus, searches=self.searches
             )
         return _teams[self._key]
+
+    @property
+    def is_simulated(self) -> bool:
+        """Whether a model stands in for its tools."""
+        return self.settings.simulation.domain is not None
 
     @functools.cached_property
     def fingerprint(self) -> Json:

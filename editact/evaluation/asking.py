@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from editact.core.errors import InputError
+from editact.core.matching import Scores, matched
 from editact.core.settings import Settings
-from editact.evaluation.answers import Grader, Scores, matched
+from editact.evaluation.answers import Grader
 from editact.evaluation.task import Question
 from editact.loop.team import Team
 from editact.tools.search.source import Source

@@ -79,9 +79,11 @@ class Episodes:
 
 def _check_tools(arm: Arm, questions: Sequence[Question], on_ray: bool) -> None:
     """Name what the arm's tools lack, before any model is called."""
-    for question in questions:
+    for question in () if arm.is_simulated else questions:
         source_for(question, arm.team)
     searches = arm.team.reader is not None
+    if arm.agent and arm.settings.simulation.domain not in (None, "terminal", "swe"):
+        raise InputError("--agent is handed only a shell, so simulate terminal or swe")
     if arm.agent and (searches or arm.settings.mcp):
         raise InputError("--agent is handed no search or MCP tools, so it cannot use them")
     if on_ray and searches:
@@ -118,7 +120,8 @@ def _run(
         limits = _prepared(open_tasks, arms, place, limits)
         if marking and marking.grader:
             run_sync(marking.grader.model.prepare())
-        tried = _tried(open_tasks, arms[0], out, place, limits) if check_first else {}
+        real = [arm for arm in arms if not arm.is_simulated]
+        tried = _tried(open_tasks, real[0], out, place, limits) if check_first and real else {}
 
         async def work(job: Job) -> Episode | None:
             if (found := tried.get(job.task.id)) and found.error:
@@ -146,7 +149,7 @@ def _prepared(
     for arm in arms:
         endpoints = {role: model.endpoint for role, model in arm.team.models.items()}
         limits = limits.suited_to(endpoints, place.is_here)
-        if place.is_here:
+        if place.is_here and not arm.is_simulated:
             check_sandboxes(tasks, arm.settings.sandbox)
         if place.is_here or not any(map(runs_in_process, endpoints.values())):
             run_sync(arm.team.prepare())

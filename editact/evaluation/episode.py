@@ -15,16 +15,20 @@ from editact.core.protocols import Sandbox
 from editact.core.usage import Usage, metered
 from editact.evaluation.arms import Arm
 from editact.evaluation.asking import Marking, source_for
+from editact.evaluation.simulated import expected_answer, scene_of
 from editact.evaluation.stage import graded, staged
+from editact.evaluation.suites.quick import is_same
 from editact.evaluation.task import AnyTask, Grade, NoGradeError, Question, Task, TaskError
 from editact.loop.agent import Agent
 from editact.loop.attempts import attempt_folders, keep_best
 from editact.loop.equipment import Equipment, equipped
-from editact.loop.run import as_resolved, play, recording_the_end, sandboxed_agent
+from editact.loop.run import new_run, play, recording_the_end, sandboxed_agent
 from editact.records.format import RUN_FILE, Run
 from editact.records.reader import read_run
 from editact.records.writer import RunWriter, save_run
 from editact.tools.finish import Finish
+from editact.world.control import World
+from editact.world.sandbox import SimulatedSandbox
 
 EPISODES_FILE, RUNS_FOLDER = "episodes.jsonl", "runs"
 KEPT_LOG_CHARACTERS = 4000
@@ -37,6 +41,7 @@ class Episode(Result):
     strategy: str
     trial: int
     reward: float | None = None
+    simulated: bool = False
     status: str = "error"
     attempts: tuple[float, ...] = ()
     steps: int = 0
@@ -57,8 +62,8 @@ class Episode(Result):
 
     @property
     def passed(self) -> bool:
-        """Only a full reward is a pass."""
-        return self.reward == 1
+        """Only a full reward is a pass, and only for work that was really done."""
+        return self.reward == 1 and not self.simulated
 
     @property
     def spent(self) -> Usage:
@@ -97,6 +102,7 @@ class Job(NamedTuple):
             trial=self.trial,
             error=error,
             own_fault=own_fault,
+            simulated=self.arm.is_simulated,
         )
 
     async def run(self, folder: Path) -> Episode:
@@ -109,7 +115,9 @@ class Job(NamedTuple):
                 return self.failed(describe(error), own_fault).changed(usage=dict(usage))
         return self.failed("").changed(
             error=None,
-            attempts=run.extra.get("selection", {}).get("rewards", ()),
+            attempts=[
+                r for r in run.extra.get("selection", {}).get("rewards", ()) if r is not None
+            ],
             seconds=(run.ended or run.started) - run.started,
             **run.model_dump(
                 include={"reward", "status", "steps", "rewrites", "fallbacks", "usage"}
@@ -128,11 +136,36 @@ class Job(NamedTuple):
 
     async def _attempt(self, folder: Path) -> Run:
         task = self.task
+        if world := self.arm.team.world:
+            return await self._simulated(world, folder)
         if isinstance(task, Question):
             return await self._answered(task, folder)
         shutil.rmtree(folder, ignore_errors=True)
         async with equipped(self.arm.team) as equipment:
             return await self._done(task, equipment, folder)
+
+    async def _simulated(self, world: World, folder: Path) -> Run:
+        """With no real state to verify, only a task that is judged by its answer gets a reward."""
+        task, team = self.task, self.arm.team
+        scene = scene_of(task, world.state_bytes, self.trial)
+        shutil.rmtree(folder, ignore_errors=True)
+        record = self._record(folder, None)
+        if self.arm.agent:
+            shell = SimulatedSandbox(world, scene)
+            with metered() as usage:
+                await _recorded(
+                    record, self.arm.agent.play(team, shell, team.settings.budget, record)
+                )
+            record.update(usage=dict(usage) | record.run.usage)
+        else:
+            async with equipped(team) as equipment:
+                await _recorded(record, play(Agent(team, equipment.tools, scene=scene), record))
+        answer = record.run.answer or ""
+        if isinstance(task, Question):
+            assert self.marking
+            return record.update(reward=(await self.marking.mark(task, answer))[0])
+        expected = expected_answer(task)
+        return record.update(reward=None if expected is None else float(is_same(answer, expected)))
 
     async def _answered(self, question: Question, folder: Path) -> Run:
         """An answer that waits for its grade is kept, as a search can cost far more than that."""
@@ -179,8 +212,8 @@ class Job(NamedTuple):
 
     def _record(self, folder: Path, sandbox: Sandbox | None) -> RunWriter:
         extra = {"task_id": self.task.id, "strategy": self.arm.name, "trial": self.trial}
-        settings = as_resolved(self.arm.team, sandbox)
-        return RunWriter(folder, Run(task=self.task.instruction, settings=settings, extra=extra))
+        run = new_run(self.task.instruction, self.arm.team, sandbox)
+        return RunWriter(folder, run.changed(extra=extra))
 
 
 async def _recorded(record: RunWriter, playing: Awaitable[Json]) -> None:

@@ -18,11 +18,12 @@ _KEYS = {"swe-bench": ("model_patch", "model_name_or_path"), "swe-bench-pro": ("
 
 
 def write_predictions(tasks: Sequence[AnyTask], episodes: Iterable[Episode], out: Path) -> None:
-    """Write a file for each strategy and trial. An episode that was an error has no entry."""
+    """Write a file for each strategy and trial. An error or a simulation has no entry."""
     harnesses = {task.id: task.harness or "" for task in tasks if isinstance(task, Task)}
     files: dict[str, list[Json]] = defaultdict(list)
     for episode in episodes:
-        if episode.error is None and (harness := harnesses.get(episode.task, "")) in _KEYS:
+        harness = harnesses.get(episode.task, "")
+        if harness in _KEYS and episode.error is None and not episode.simulated:
             file = out / RUNS_FOLDER / episode.key / PATCH_FILE
             data = file.read_bytes() if file.exists() else b""
             if (patch := data.decode(errors="replace")).encode() != data:

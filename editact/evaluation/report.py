@@ -38,6 +38,11 @@ class Comparison:
         self.strategies: dict[str, Json] = self.summary["strategies"]
         self.scored = {name: s for name, s in self.strategies.items() if s["score"] is not None}
 
+    @property
+    def all_failed(self) -> bool:
+        """Whether every episode that ran was an infrastructure error."""
+        return bool(self.episodes) and all(each.error is not None for each in self.episodes)
+
     def write(self) -> None:
         """Write `summary.json` and `report.html`."""
         try:
@@ -58,7 +63,9 @@ class Comparison:
             _verdict(name, s, self.strategies) for name, s in self.scored.items() if "versus" in s
         ]
         alone = [f"{name} scores {_score(s)}." for name, s in self.scored.items()]
-        return paired or alone or ["No episode was scored."]
+        made_up = ", ".join(name for name, s in self.strategies.items() if s["simulated"])
+        warning = f"Simulated: for {made_up}, a model made up each result, and nothing is verified."
+        return [warning] * bool(made_up) + (paired or alone or ["No episode was scored."])
 
     @property
     def notes(self) -> Iterator[str]:
@@ -68,6 +75,8 @@ class Comparison:
             count = plural(errors.total(), "episode")
             yield f"Infrastructure errors in {count}: not scored, and run again on resuming."
         yield from (f"{count:,} x {error:.400}" for error, count in errors.most_common(3))
+        if unscored := sum(e.reward is None and e.error is None for e in self.episodes):
+            yield f"Not scored, since only real files could show it: {plural(unscored, 'episode')}."
         if pending := sum(each["pending"] for each in self.strategies.values()):
             yield f"Not yet run: {plural(pending, 'episode')}. The same command resumes."
         if others := self._stored - len(self.episodes):
@@ -76,14 +85,17 @@ class Comparison:
             yield "Sampling stopped at each task's quota of passes, so this is no fair score."
         if len({each["tasks"] for each in self.scored.values()}) > 1:
             yield "The scores are over different tasks, so trust only the paired differences."
+        yield from self._troubles()
+        if sum("versus" in each for each in self.scored.values()) > 2:
+            yield "Each interval is for one pair. Among many pairs, one may stand out by chance."
+
+    def _troubles(self) -> Iterator[str]:
         for name, each in self.scored.items():
             if each["fallback_rate"] > MANY_FALLBACKS:
                 share = f"{each['fallback_rate']:.0%}"
                 yield f"In {name}, {share} of its choices fell back, so it ran partly as ReAct."
             if crashed := each["statuses"].get("error"):
                 yield f"In {name}, the agent broke down in {plural(crashed, 'scored episode')}."
-        if sum("versus" in each for each in self.scored.values()) > 2:
-            yield "Each interval is for one pair. Among many pairs, one may stand out by chance."
 
     @property
     def tables(self) -> list[Table]:
@@ -123,7 +135,7 @@ class Comparison:
     def _scores(self) -> Table:
         rows = [
             [
-                name,
+                name + " (simulated)" * s["simulated"],
                 _score(s),
                 *(f"{s[key]:,}" for key in ("tasks", "episodes", "errors")),
                 _ceiling(s),

@@ -89,6 +89,7 @@ def _scores(rewards: Rewards, episodes: Sequence[Episode], plan: Plan) -> Json:
         "interval": statistics.score_interval(means) if means else None,
         "pass_at_k": ceiling,
         "tasks": len(means),
+        "simulated": any(episode.simulated for episode in episodes),
         "episodes": len(episodes),
         "errors": sum(episode.error is not None for episode in episodes),
     }

@@ -109,6 +109,7 @@ class Question(_Problem):
     """It is answered by searching, with no sandbox. Any one of `answers` is right.
 
     `several` says that the answer is a set. `paragraphs` are those of all questions in its file.
+    `facts` is its corpus as a table, for a simulator.
     """
 
     answers: tuple[str, ...]
@@ -117,6 +118,7 @@ class Question(_Problem):
     is_hotpotqa: bool = False
     corpus: Corpus | None = None
     paragraphs: Corpus | None = None
+    facts: str = field(default="", repr=False)
 
 
 AnyTask = Task | Question

@@ -23,14 +23,11 @@ class Actor:
 
     def __init__(self, settings: Settings, model: Model | None = None) -> None:
         self.model = RoleModel(settings, "actor", model)
-        self._id_style = settings.call_ids
-        self._system_prompt = settings.system_prompt
+        self._settings = settings
 
     def system(self, tools: Sequence[ToolSpec] = ()) -> Message:
         """Return the system prompt that suits these tools."""
-        name = "actor" + "_search" * (guess_domain(tools) == "search")
-        name += "_compact" * self.model.writes_text
-        return Message.of("system", self._system_prompt or _our_prompt(name))
+        return system_prompt(self._settings, tools, self.model.writes_text)
 
     async def sample(
         self, history: list[Message], tools: tuple[ToolSpec, ...], count: int
@@ -61,10 +58,17 @@ class Actor:
             )
             if reply.message.calls or (reply.message.text.strip() and not reply.cut):
                 return reply.changed(
-                    message=with_sound_calls(reply.message, tools, history, self._id_style)
+                    message=with_sound_calls(reply.message, tools, history, self._settings.call_ids)
                 )
         fault = "cut at the token cap; raise actor.max_tokens" if reply.cut else "empty"
         raise UnusableReplyError(f"{ATTEMPTS} of the actor's replies in a row were {fault}")
+
+
+def system_prompt(settings: Settings, tools: Sequence[ToolSpec], brief: bool) -> Message:
+    """Return the user's, or ours for these tools. A small model needs a `brief` one."""
+    domain = guess_domain(tools) if tools else "terminal"
+    name = "actor" + "_search" * (domain == "search") + "_compact" * (brief and domain != "general")
+    return Message.of("system", settings.system_prompt or _our_prompt(name))
 
 
 @functools.cache

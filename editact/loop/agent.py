@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from editact.core.decisions import Decision, Step
@@ -11,13 +12,19 @@ from editact.core.messages import Message, ToolCall
 from editact.core.progress import announce
 from editact.core.settings import Budget
 from editact.core.usage import add_usage, metered
+from editact.editing.selector import all_alike
 from editact.loop import ablations
 from editact.loop.budget import time_up_at
+from editact.loop.lookahead import foresee
 from editact.loop.state import Histories, State
 from editact.loop.team import Team
-from editact.loop.toolbox import Outcome, Toolbox
+from editact.loop.toolbox import Outcome, StandIn, Toolbox, for_a_small_model
 from editact.records.format import DecisionEvent, Event, MessageEvent
 from editact.records.writer import RunWriter
+from editact.world.control import Scene
+from editact.world.domains import domain_of
+from editact.world.predictor import Briefing, Prediction
+from editact.world.turns import exchanges_in
 
 CUT = Outcome("Error: your reply hit the token cap, so nothing ran. Write less in one turn.")
 AFTER_FINISH = Outcome("Not run: the task had already been finished.")
@@ -25,12 +32,23 @@ OUT_OF_TIME = Outcome("Stopped: the run's time is up.")
 
 
 class Agent:
-    """A team, with the tools and the budget of one run."""
+    """A team, with the tools and the budget of one run. In a simulation, no tool is called."""
 
-    def __init__(self, team: Team, tools: Iterable[Any], budget: Budget | None = None) -> None:
+    def __init__(
+        self,
+        team: Team,
+        tools: Iterable[Any],
+        budget: Budget | None = None,
+        scene: Scene | None = None,
+    ) -> None:
+        """With a `scene`, the simulated domain's tools are offered too."""
         self.team, self.actor, self.review = team, team.actor, team.review
-        self.budget = budget or team.settings.budget
+        self.budget, self._scene = budget or team.settings.budget, scene or Scene()
         self.toolbox = Toolbox([*tools, *team.settings.tools], team.settings)
+        if team.world and (scene is not None or not self.toolbox.specs):
+            self.toolbox.add(team.world.domain.tools_beside(self.toolbox.specs))
+        if team.actor.model.writes_text:
+            self.toolbox.keep(for_a_small_model(self.toolbox.specs))
         self.system = team.actor.system(self.toolbox.specs)
         self.histories = Histories()
         self.record: RunWriter | None = None
@@ -54,20 +72,25 @@ class Agent:
         assert self.team.selector
         announce(f"step {state['steps'] + 1}: select")
         proposed, turns = pending(state), state["notes"]["candidates"]
-        started = time.perf_counter()
+        started, candidates = time.perf_counter(), list(map(Message.from_chat, turns))
         with metered() as usage:
-            choice = await self.team.selector.best_turn(
-                self._history(state), list(map(Message.from_chat, turns))
-            )
+            foreseen, blind = await self._foreseen(state, candidates)
+            shown = [
+                [turn, *(Message.of("tool", each.text) for each in results)]
+                for turn, results in zip(candidates, foreseen, strict=True)
+            ]
+            choice = await self.team.selector.best_turn(self._history(state), shown)
         decision = proposed.changed(
             message=turns[choice.position],
             proposal=turns[choice.position],
-            intervention="fallback" if choice.fallback else "none",
-            reason=choice.fallback,
+            intervention="fallback" if choice.fallback or blind else "none",
+            reason=choice.fallback or blind,
             usage=add_usage(proposed.usage, usage),
             seconds=proposed.seconds | {"selector": time.perf_counter() - started},
         )
         notes = {"candidates": turns, "chosen": choice.position + 1, "reason": choice.reason}
+        if any(foreseen):
+            notes["simulated"] = [[{"text": p.text} | p.notes for p in each] for each in foreseen]
         return State(pending=decision.model_dump(), notes=notes)
 
     async def judge(self, state: State) -> State:
@@ -100,11 +123,13 @@ class Agent:
         ending = "held" if decision.intervention == "hold" else "finished"
         deadline = time_up_at(self.budget, state)
         for position, call in enumerate(turn.calls):
-            outcome = instead or await self._run(call, len(turn.calls), deadline)
+            stand_in = self._stand_in(state, messages)
+            outcome = instead or await self._run(call, len(turn.calls), deadline, stand_in)
             if outcome.ends_run:
                 answer, instead = outcome.text, AFTER_FINISH
             messages.append({"role": "tool", "tool_call_id": call.id, "content": outcome.text})
-            self._write(MessageEvent(author="tool", message=messages[-1], call=(event, position)))
+            result = MessageEvent(author="tool", message=messages[-1], call=(event, position))
+            self._write(result.changed(extra=outcome.notes) if outcome.notes else result)
         return State(
             messages=tuple(messages),
             pending=None,
@@ -115,14 +140,33 @@ class Agent:
             fallbacks=state["fallbacks"] + (decision.intervention == "fallback"),
         )
 
-    async def _run(self, call: ToolCall, of: int, deadline: float | None) -> Outcome:
+    async def _run(
+        self, call: ToolCall, of: int, deadline: float | None, stand_in: StandIn | None
+    ) -> Outcome:
         if deadline is not None and asyncio.get_running_loop().time() >= deadline:
             return OUT_OF_TIME
         try:
             async with asyncio.timeout_at(deadline):
-                return await self.toolbox.run(call, self.actor.model.context_tokens // of)
+                return await self.toolbox.run(call, self.actor.model.context_tokens // of, stand_in)
         except TimeoutError:
             return OUT_OF_TIME
+
+    def _stand_in(self, state: State, this_turn: list[Json]) -> StandIn | None:
+        if self.team.world is None:
+            return None
+        history = [*self._history(state), *map(Message.from_chat, this_turn)]
+        scene = self._scene._replace(task=_task_in(history), tools=self.toolbox.specs)
+        return partial(self.team.world.observe, scene, exchanges_in(history, self.team.settings))
+
+    async def _foreseen(
+        self, state: State, turns: list[Message]
+    ) -> tuple[list[list[Prediction]], str]:
+        team, history, tools = self.team, self._history(state), self.toolbox.specs
+        if not (team.looks_ahead and team.predictor) or all_alike(turns):
+            return [[] for _ in turns], ""
+        briefing = Briefing(domain_of(team.settings, tools), tools, _task_in(history))
+        calls = [[c for c in turn.calls if not self.toolbox.ends_run(c)] for turn in turns]
+        return await foresee(team.predictor, briefing, exchanges_in(history, team.settings), calls)
 
     def _history(self, state: State) -> list[Message]:
         history = self.histories.view(state["messages"])
@@ -145,3 +189,7 @@ class Agent:
 def pending(state: State) -> Decision:
     """Return the decision that is on its way through the graph."""
     return Decision.model_validate(state["pending"])
+
+
+def _task_in(history: list[Message]) -> str:
+    return next((message.text for message in history if message.role == "user"), "")

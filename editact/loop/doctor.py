@@ -17,6 +17,8 @@ from editact.models.role import RoleModel
 from editact.sandbox import open_sandbox
 from editact.tools.finish import Finish
 from editact.tools.shell import ExecuteBash
+from editact.world.domains import domain_of
+from editact.world.predictor import Briefing, Predictor
 
 State = Literal["ok", "note", "FAIL"]
 
@@ -48,7 +50,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
     for subject, checks in (
         ("actor", _actor),
         ("world model", _world_model),
-        ("sandbox", _sandbox),
+        ("simulator", _simulator) if settings.simulation.domain else ("sandbox", _sandbox),
     ):
         announce(f"checking the {subject}")
         try:
@@ -90,6 +92,16 @@ def _world_model(settings: Settings) -> Iterator[Finding]:
     if "judge" in review.parts.models:
         yield _tried("judge logprobs", _logprobs, review)
     yield _tried("reviser revision", _revision, review)
+
+
+def _simulator(settings: Settings) -> Iterator[Finding]:
+    predictor, domain = Predictor(settings), domain_of(settings, ())
+    yield _reached(predictor.model)
+    briefing = Briefing(domain, domain.tools, domain.task)
+    if amiss := run_sync(predictor.predict(briefing, [], domain.demonstrations[0].call)).notes:
+        yield Finding("note", "simulator prediction", f"its reply is {min(amiss)}")
+    else:
+        yield Finding("ok", "simulator prediction", "it is between its tags")
 
 
 def _sandbox(settings: Settings) -> Iterator[Finding]:

@@ -29,7 +29,8 @@ from editact.records.writer import RunWriter, check_unused
 from editact.sandbox.choose import choose_sandbox
 from editact.sandbox.workdir import Workdir, check_workdir, copied_in
 from editact.tools import sandbox_tools
-from editact.tools.editor import FileEditor
+from editact.world.control import Scene
+from editact.world.files import described, files_in
 
 log = logging.getLogger("editact")
 
@@ -55,7 +56,8 @@ def run_task(
     check_unused(Path(out))
     if workdir is not None:
         check_workdir(Path(workdir))
-    choose_sandbox(loaded.sandbox).close()  # With none to be had, no model need be loaded.
+    if loaded.simulation.domain is None:
+        choose_sandbox(loaded.sandbox).close()  # With none to be had, no model need be loaded.
     team, tools = Team(loaded), list(tools)
     announce("checking the models")
     run_sync(team.prepare())
@@ -76,13 +78,19 @@ def _attempt(
     on_event: Callable[[Event], None] | None,
 ) -> Run:
     with ExitStack() as stack:
-        sandbox = stack.enter_context(closing(choose_sandbox(team.settings.sandbox)))
-        equipment = stack.enter_context(closing(Equipment(team)))
-        agent = sandboxed_agent(team, sandbox, [*tools, *equipment.tools])
-        announce("preparing the sandbox")
-        sandbox.start()
-        copy = stack.enter_context(copied_in(workdir, sandbox)) if workdir else None
-        record = RunWriter(folder, Run(task=task, settings=as_resolved(team, sandbox)), on_event)
+        sandbox = copy = None
+        tools = [*tools, *stack.enter_context(closing(Equipment(team))).tools]
+        if team.world:
+            room = team.world.state_bytes
+            state = described(files_in(workdir, room), room) if workdir else ""
+            agent = Agent(team, tools, scene=Scene(state=state))
+        else:
+            sandbox = stack.enter_context(closing(choose_sandbox(team.settings.sandbox)))
+            agent = sandboxed_agent(team, sandbox, tools)
+            announce("preparing the sandbox")
+            sandbox.start()
+            copy = stack.enter_context(copied_in(workdir, sandbox)) if workdir else None
+        record = RunWriter(folder, new_run(task, team, sandbox), on_event)
         try:
             with recording_the_end(record) as ending:
                 ending |= run_sync(play(agent, record))
@@ -98,10 +106,9 @@ def sandboxed_agent(
     team: Team, sandbox: Sandbox, tools: Iterable[Any] = (), budget: Budget | None = None
 ) -> Agent:
     """Give a team the sandbox's tools."""
-    agent = Agent(team, [*sandbox_tools(sandbox), *tools], budget)
-    if team.actor.model.writes_text:
-        agent.toolbox.remove(FileEditor.spec.name)  # A small model does better with the shell.
-    return agent
+    if team.world:
+        raise InputError("this run has a real sandbox, so simulation.domain must not be set")
+    return Agent(team, [*sandbox_tools(sandbox), *tools], budget)
 
 
 async def play(agent: Agent, record: RunWriter) -> Json:
@@ -143,10 +150,10 @@ def _save_patch(copy: Workdir, record: RunWriter) -> None:
         log.warning("%s holds a key from the working directory; do not share it", file)
 
 
-def as_resolved(team: Team, sandbox: Sandbox | None) -> Json:
-    """Return the settings with the models and the sandbox that were really used."""
+def new_run(task: str, team: Team, sandbox: Sandbox | None) -> Run:
+    """Describe a run, with the models and the sandbox that it really uses."""
     settings = team.settings.model_dump(mode="json")
     for role, model in team.models.items():
         settings[role] |= model.endpoint.model_dump(mode="json")
     settings["sandbox"]["kind"] = getattr(sandbox, "kind", team.settings.sandbox.kind)
-    return settings
+    return Run(task=task, settings=settings, simulated=team.world is not None)

@@ -7,10 +7,10 @@ from editact.core.config import suggest
 from editact.core.errors import InputError
 
 ABLATIONS = ("random-gate", "resample", "hint", "action-only", "reasoning-only")
-NAMES = ("react", "editact", "best3-step", "best3-trajectory", *ABLATIONS)
+NAMES = ("react", "editact", "best3-step", "best3-trajectory", "lookahead", *ABLATIONS)
 MAX_SAMPLES = 64
 
-_BEST_OF = re.compile(r"best(\d{1,9})-(step|trajectory)")
+_SAMPLING = re.compile(r"best(\d{1,9})-(?:step|trajectory)|lookahead(\d{1,9})?")
 
 
 class Strategy(NamedTuple):
@@ -23,10 +23,10 @@ class Strategy(NamedTuple):
     def named(cls, name: str) -> Self:
         """Read a name, or raise `InputError`."""
         name = name.strip().lower()
-        if best := _BEST_OF.fullmatch(name):
-            if not 2 <= int(best[1]) <= MAX_SAMPLES:
+        if found := _SAMPLING.fullmatch(name):
+            if not 2 <= (samples := int(found[1] or found[2] or 3)) <= MAX_SAMPLES:
                 raise InputError(f"{name}: choose among 2 to {MAX_SAMPLES} samples")
-            return cls(f"best-{best[2]}", int(best[1]))
+            return cls(re.sub(r"\d", "", name), samples)
         if name not in NAMES:
             raise InputError(f"unknown strategy {name!r}; {suggest(name, NAMES)}")
         return cls(name)
@@ -44,4 +44,4 @@ class Strategy(NamedTuple):
     @property
     def proposals(self) -> int:
         """How many turns it samples at each step."""
-        return self.samples if self.kind == "best-step" else 1
+        return self.samples if self.kind in ("best-step", "lookahead") else 1

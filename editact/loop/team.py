@@ -1,9 +1,10 @@
 """The models that play a strategy. They keep nothing of a run, so one team serves many."""
 
 from editact.core.endpoints import runs_in_process
+from editact.core.errors import InputError
 from editact.core.progress import warn_once
 from editact.core.protocols import Model
-from editact.core.settings import Settings
+from editact.core.settings import SearchSettings, Settings, Simulation
 from editact.editing.editor import Editor
 from editact.editing.selector import Selector
 from editact.loop.ablations import NoReviser, RandomGate
@@ -14,10 +15,12 @@ from editact.loop.strategies import Strategy
 from editact.tools.search.corpus import Corpus, read_corpus
 from editact.tools.search.source import Source
 from editact.tools.search.web import Web
+from editact.world.control import World
+from editact.world.predictor import Predictor
 
 
 class Team:
-    """An actor and, as the strategy needs, an editor or a selector.
+    """An actor and, as the strategy needs, an editor or a selector. A `world` replaces the tools.
 
     `corpus` is that of the settings, already read. `searches` asks for a page reader even where
     the settings name nowhere to search.
@@ -41,14 +44,28 @@ class Team:
         self.editor = editor if self.strategy.judges else None
         self.review = self.editor.stages if self.editor else None
         self._prepared = False
-        self.selector = Selector(settings, actor) if self.strategy.samples > 1 else None
+        self.looks_ahead = kind == "lookahead"
+        selects = self.strategy.samples > 1
+        self.selector = Selector(settings, actor, self.looks_ahead) if selects else None
+        simulation = settings.simulation
+        if simulation.domain is None and simulation != Simulation():
+            raise InputError(
+                "the simulation needs a domain: pass --simulate, or set simulation.domain"
+            )
+        self.predictor = (
+            Predictor(settings, actor) if simulation.domain or self.looks_ahead else None
+        )
+        self.world = (
+            World(simulation, self.predictor) if self.predictor and simulation.domain else None
+        )
         self.models = {"actor": self.actor.model}
         self.models |= self.review.parts.models if self.review else {}
         self.models |= {"selector": self.selector.model} if self.selector else {}
-        search = settings.search
+        self.models |= {"simulator": self.predictor.model} if self.predictor else {}
+        search = SearchSettings() if self.world else settings.search
         self.source: Source | None = Web(search) if search.engine else None
         self.source = corpus or read_corpus(search.corpus) if search.corpus else self.source
-        self.reader = Reader(settings) if self.source or searches else None
+        self.reader = Reader(settings) if self.source or (searches and not self.world) else None
         self.models |= {"reader": self.reader.model} if self.reader else {}
         check_prices(settings.budget, self.models.values())
         endpoint = self.actor.model.endpoint

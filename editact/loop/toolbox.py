@@ -1,6 +1,6 @@
 """Running the actor's calls. Whatever goes wrong with a call, the actor gets a result."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from langgraph.errors import GraphBubbleUp
@@ -8,16 +8,22 @@ from langgraph.errors import GraphBubbleUp
 from editact.core import concurrency
 from editact.core.clipping import clip
 from editact.core.errors import InputError, SandboxError, ServiceError, describe
+from editact.core.jsonio import Json
 from editact.core.messages import ToolCall, ToolSpec
 from editact.core.protocols import Tool
-from editact.core.schemas import call_problem, without_nulls
+from editact.core.schemas import runnable
 from editact.core.settings import Settings
 from editact.editing.policy import matches
 from editact.tools.adapters import as_tool
+from editact.tools.editor import FileEditor
 from editact.tools.finish import Finish
+from editact.tools.shell import ExecuteBash
+from editact.world.predictor import Prediction
 
 # Room for what a tool adds to output that the sandbox has already cut to size.
 NOTES_BYTES = 400
+
+StandIn = Callable[[ToolCall], Awaitable[Prediction]]
 
 
 class Outcome(NamedTuple):
@@ -25,6 +31,17 @@ class Outcome(NamedTuple):
 
     text: str
     ends_run: bool = False
+    notes: Json = {}
+
+
+class Declared(NamedTuple):
+    """A tool that exists only in a simulation."""
+
+    spec: ToolSpec
+
+    def run(self, arguments: Json) -> str:
+        """The simulator answers in its place."""
+        raise NotImplementedError
 
 
 class Toolbox:
@@ -42,30 +59,47 @@ class Toolbox:
         """What the actor is told of the tools."""
         return tuple(tool.spec for tool in self._tools.values())
 
-    def remove(self, name: str) -> None:
-        """Take a tool off the offer."""
-        del self._tools[name]
+    def add(self, specs: Iterable[ToolSpec]) -> None:
+        """Offer simulated tools, and a way to finish."""
+        self._tools |= {spec.name: Declared(spec) for spec in specs}
+        self._tools.setdefault(Finish.spec.name, Finish())
 
-    async def run(self, call: ToolCall, share_tokens: int) -> Outcome:
-        """Run a call, whose result gets a share of the context.
+    def keep(self, specs: Iterable[ToolSpec]) -> None:
+        """Take all other tools off the offer."""
+        self._tools = {spec.name: self._tools[spec.name] for spec in specs}
+
+    def ends_run(self, call: ToolCall) -> bool:
+        """Whether a call's result is the run's answer."""
+        return call.name == Finish.spec.name or matches(call.name, self._settings.finish_tools)
+
+    async def run(self, call: ToolCall, share_tokens: int, stand_in: StandIn | None) -> Outcome:
+        """Run a call, whose result gets a share of the context. A `stand_in` answers for the tool.
 
         Only the loss of the sandbox or of a service, or LangGraph's `interrupt`, raises.
         """
-        if call_problem(call, self.specs):
-            call = without_nulls(call)
-        if problem := call_problem(call, self.specs):
+        call, problem = runnable(call, self.specs)
+        if problem:
             return Outcome(f"Error: {problem}. Nothing ran.")
+        tool = self._tools[call.name]
         try:
-            text = str(await concurrency.call(self._tools[call.name].run, call.values))
+            if stand_in and not isinstance(tool, Finish):
+                text, notes = await stand_in(call)
+            else:
+                text, notes = str(await concurrency.call(tool.run, call.values)), {}
         except (SandboxError, ServiceError, GraphBubbleUp):
             raise
         except Exception as error:
             plain = isinstance(error, OSError | ValueError)
             return Outcome(f"Error: {error if plain else describe(error)!s:.2000}")
-        if call.name == Finish.spec.name or matches(call.name, self._settings.finish_tools):
-            return Outcome(text, ends_run=True)
+        if self.ends_run(call):
+            return Outcome(text, True, notes)
         # The results of the latest turns never fold, so they must fit the context together.
         most = min(
             self._settings.sandbox.max_output_bytes + NOTES_BYTES, max(share_tokens // 2, 100)
         )
-        return Outcome(clip(text, most))
+        return Outcome(clip(text, most), False, notes)
+
+
+def for_a_small_model(specs: Sequence[ToolSpec]) -> list[ToolSpec]:
+    """Leave out our file editor, since a small model does better with the shell."""
+    return [spec for spec in specs if spec != FileEditor.spec or ExecuteBash.spec not in specs]

@@ -25,6 +25,9 @@ class Trained(Frozen):
     sequences: int = 0
     losses: list[float] = []
     validation_losses: list[float] = []
+    gradient_norms: list[float] = []
+    rewards: list[float] = []
+    shares_of_flat_groups: list[float] = []
 
 
 def read_trained(folder: Path) -> Trained | None:

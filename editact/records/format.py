@@ -95,6 +95,7 @@ class Run(Frozen):
     answer: str | None = None
     error: str | None = None
     reward: float | None = None
+    simulated: bool = False
     steps: int = 0
     rewrites: int = 0
     fallbacks: int = 0
@@ -104,8 +105,8 @@ class Run(Frozen):
 
     @property
     def passed(self) -> bool:
-        """Whether a verifier gave the full reward."""
-        return self.reward is not None and self.reward >= 1
+        """Whether a verifier gave the full reward, for work that was really done."""
+        return self.reward is not None and self.reward >= 1 and not self.simulated
 
     @property
     def task_key(self) -> str:

@@ -55,7 +55,14 @@ class RunWriter:
     def add(self, event: Event) -> int:
         """Append an event, as a child of the last one unless it names a parent. Returns its id."""
         parent = event.parent or self.last_id or None
-        event = event.changed(id=self.last_id + 1, parent=parent, time=time.time())
+        # Whatever its role, what follows the actor's first turn there came from the simulation.
+        made_up = self.run.simulated and self.run.steps > 0 and event.type == "message"
+        event = event.changed(
+            id=self.last_id + 1,
+            parent=parent,
+            time=time.time(),
+            simulated=event.simulated or made_up,
+        )
         with (self.folder / EVENTS_FILE).open("ab") as file:
             file.write(jsonio.encode(redact_all(event.model_dump())) + b"\n")
         self.last_id = event.id

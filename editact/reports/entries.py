@@ -23,6 +23,14 @@ _ENDINGS = {
 }
 
 
+_SIMULATION_NOTES = {
+    "untagged": "the simulator's reply had no tags, so all of it is taken",
+    "cut": "the simulator's reply hit the token cap",
+    "fault": "an injected fault ({})",
+    "withheld": "the answer was masked ({} in all)",
+}
+
+
 class Row(NamedTuple):
     """A name in the margin, a text, and the calls that follow it."""
 
@@ -56,9 +64,10 @@ class Entries:
             return Entry([Row("history", "rewritten or compacted by the agent", "faint")])
         if isinstance(event, MessageEvent):
             message = Message.from_chat(event.message)
+            if event.simulated:
+                return Entry(list(_simulated({"text": message.text} | event.extra)))
             if message.role == "tool":
-                name = "simulated" if event.simulated else "result"
-                return Entry([Row(name, message.text, "faint")])
+                return Entry([Row("result", message.text, "faint")])
             if self._full or not message.is_instruction:
                 return Entry([_turn(message.role, message.chat)])
         return Entry([])
@@ -70,8 +79,13 @@ def decision_entry(decision: Decision, title: str, notes: Json | None = None) ->
     for number, verdict in enumerate(decision.verdicts, start=1):
         which = f"call {number}, {verdict.label or 'unjudged'}: " * (len(decision.verdicts) > 1)
         rows += [Row("judge", which + verdict.reason, "faint")] * bool(which or verdict.reason)
+    foreseen = dict(enumerate(notes.get("simulated", ()), start=1))
     for number, candidate in enumerate(notes.get("candidates", ()), start=1):
-        rows += [_turn("not chosen", candidate, "faint")] * (number != notes.get("chosen"))
+        if number != notes.get("chosen"):
+            rows += [
+                _turn("not chosen", candidate, "faint"),
+                *_simulated(*foreseen.get(number, ())),
+            ]
     rows += [Row("selector", str(notes.get("reason")), "faint")] * bool(notes.get("reason"))
     rows += [Row("because", decision.reason, "note")] * bool(decision.reason)
     if decision.intervention in ("rewrite", "hold"):
@@ -81,6 +95,7 @@ def decision_entry(decision: Decision, title: str, notes: Json | None = None) ->
         ]
     else:
         rows.append(_turn("before" if decision.suggestion else "agent", decision.proposal))
+    rows += _simulated(*foreseen.get(notes.get("chosen", 0), ()))
     if decision.suggestion:
         rows.append(_turn("would be", decision.suggestion, "good"))
     intervention = "" if decision.intervention == "none" else decision.intervention
@@ -93,6 +108,8 @@ def ending_rows(run: Run) -> Iterator[Row]:
     counts += [plural(run.fallbacks, "fallback")] + [plural(run.holds, "hold")] * bool(run.holds)
     took = f" in {run.ended - run.started:.0f} s" if run.ended else ""
     yield Row("status", f"{_ENDINGS.get(run.status, run.status)}{took}: {', '.join(counts)}")
+    if run.simulated:
+        yield Row("simulated", "A model made up each result. Nothing ran, or was verified.", "note")
     if selection := run.extra.get("selection"):
         which = f"attempt {selection['chosen']} of {len(selection['rewards'])}"
         yield Row("chosen", f"{which}. {selection['reason']}")
@@ -111,6 +128,13 @@ def usage_rows(usage: dict[str, Usage]) -> Iterator[Row]:
         read = f"{used.prompt_tokens:,} tokens in ({used.cached_tokens:,} cached)"
         line = f"{plural(used.calls, 'call')}, {read}, {used.completion_tokens:,} out{cost}"
         yield Row(role, line, "faint")
+
+
+def _simulated(*predictions: Json) -> Iterator[Row]:
+    for each in predictions:
+        yield Row("simulated", each["text"], "faint")
+        notes = (text.format(each[key]) for key, text in _SIMULATION_NOTES.items() if key in each)
+        yield from (Row("note", text, "note") for text in notes)
 
 
 def _turn(name: str, chat: Json, tone: Tone = "") -> Row:

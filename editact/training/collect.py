@@ -15,4 +15,4 @@ def collected(folder: Path) -> tuple[list[str], bool]:
         f"{folder}: {len(passes):,} of {plural(len(scored), 'run')} of {found.plan.strategies[0]} "
         f"passed, on {len(set(passes)):,} of {plural(len(found.plan.tasks), 'task')}."
     )
-    return [line, *found.notes], bool(scored) or not found.episodes
+    return [line, *found.notes], not found.all_failed

@@ -25,8 +25,9 @@ from editact.reports.tables import Table
 from editact.training.rows import Rows
 from editact.training.selection import Filters, balanced, held_back, selected
 from editact.training.sources import Source, sources_in
+from editact.training.world_rows import WorldRows
 
-KINDS = ("rft", "judge", "revision", "runs")
+KINDS = ("rft", "judge", "revision", "runs", "world")
 HELD_OUT_SHARE = 0.2
 
 
@@ -39,6 +40,7 @@ class Options(NamedTuple):
     balance: bool = False
     validation: float = 0
     held_out: int | None = None
+    benchmark: bool = False
 
 
 def kinds_in(formats: str) -> list[str]:
@@ -99,10 +101,15 @@ class Export:
             raise InputError("--held-out needs --format judge, and the shared or the aewm profile")
         if filters.unverified and {"rft", "revision"} & set(kinds):
             raise InputError("rft and revision take verified runs only; --format runs takes any")
+        if options.benchmark and list(kinds) != ["world"]:
+            raise InputError("--benchmark needs --format world, alone")
         self._kinds, self._settings, self._options = kinds, settings, options
-        self._filters = filters._replace(unverified=filters.unverified or list(kinds) == ["runs"])
+        self._filters = filters._replace(
+            unverified=filters.unverified or set(kinds) <= {"runs", "world"}
+        )
         self._dropped = Counter[str]()
         self._rows = Rows(settings, options.reasoning_field, self._dropped)
+        self._world = WorldRows(settings, self._dropped)
         self._written = Counter[tuple[str, str, str]]()
         self._read = self._kept = 0
 
@@ -184,7 +191,7 @@ class Export:
                     self._dropped[f"row: over {most:,} tokens, by estimate"] += 1
                     continue
                 spool.write(line)
-                strata.append((split, (row["kind"], row["domain"], row["label"])))
+                strata.append((split, (row["kind"], row["domain"], row.get("label", ""))))
                 candidates += [(row, found)] if found and split and self._options.held_out else []
         return strata, candidates
 
@@ -194,6 +201,9 @@ class Export:
                 yield from self._rows.of_the_judge(source)
             elif kind == "revision":
                 yield from ((row, None) for row in self._rows.of_the_reviser(source))
+            elif kind == "world":
+                rows = self._world.of(source, self._options.benchmark, self._options.per_turn)
+                yield from ((row, None) for row in rows)
             else:
                 rows = self._rows.of_the_actor(source, kind, self._options.per_turn)
                 yield from ((row, None) for row in rows)

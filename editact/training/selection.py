@@ -1,7 +1,6 @@
 """Which runs an export takes, and how its rows are balanced."""
 
 import logging
-import os
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +11,7 @@ from typing import NamedTuple
 from editact.core.errors import InputError
 from editact.core.files import read_text
 from editact.editing.policy import matches
-from editact.evaluation.suites.find import SHIPPED, read_suite
+from editact.evaluation.suites.find import is_suite, read_suite
 from editact.evaluation.task import Broken
 from editact.loop.strategies import ABLATIONS
 from editact.records.history import final_history
@@ -42,6 +41,8 @@ def selected(sources: Sequence[Source], filters: Filters, dropped: Counter[str])
 
     def fault(source: Source) -> str | None:
         run = source.run
+        if run.simulated or any(event.simulated for event in read_events(source.folder)):
+            return "simulated"
         if not (run.passed or filters.unverified):
             return "no reward is known" if run.reward is None else "did not pass"
         if run.settings.get("strategy") in ABLATIONS and not filters.ablations:
@@ -114,7 +115,7 @@ def _test_sets(names: Sequence[str], sources: Sequence[Source]) -> Callable[[Sou
                 log.warning(
                     "no run has an id from %s; one has %.80r", name, sources[0].run.task_key
                 )
-        elif name.lower() in SHIPPED or os.path.exists(name):  # noqa: PTH110
+        elif is_suite(name):
             tasks = read_suite(name)
             ids.update(task.id for task in tasks)
             wordings.update(

@@ -100,7 +100,7 @@ class Profile(ABC):
 
 def guess_domain(tools: Sequence[ToolSpec]) -> Domain:
     """Return the domain that the tools' names suggest."""
-    names = {tool.name for tool in tools}
+    names = {tool.name.lower() for tool in tools}
     return "terminal" if names & SHELL_TOOLS else "search" if names & SEARCH_TOOLS else "general"
 
 

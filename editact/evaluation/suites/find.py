@@ -17,6 +17,7 @@ from editact.editing.policy import matches
 from editact.evaluation.suites import (
     agentbench,
     doc2repo,
+    fiction,
     harbor,
     nl2repo,
     questions,
@@ -26,7 +27,7 @@ from editact.evaluation.suites import (
 )
 from editact.evaluation.task import AnyTask, Broken, Task
 
-SHIPPED = ("starter", "starter-search", "starter-swe")
+SHIPPED = ("starter", "starter-search", "starter-swe", "fiction")
 MAX_DEPTH = 4
 _YAML, _JSON, _TABLE = (".yaml", ".yml"), (".json", ".jsonl"), (".csv", ".tsv")
 # Each benchmark's rows are known by any of these columns. The first that fits is taken.
@@ -40,12 +41,7 @@ _REPOSITORIES = (
 
 def read_suite(name: str, patterns: Sequence[str] = ()) -> list[AnyTask | Broken]:
     """Read a suite's tasks, or only those whose ids fit a shell-style pattern."""
-    # Unlike those of `Path`, these two raise nothing on an odd name.
-    if not os.path.exists(path := Path(os.path.expanduser(name))):  # noqa: PTH110, PTH111
-        if name.lower() not in SHIPPED:
-            raise InputError(f"{name}: no such file, folder or suite; {suggest(name, SHIPPED)}")
-        path = shipped("sandboxes") / name.lower()
-    found = list(_in_folder(path, path) if path.is_dir() else _in_file(path, _stem(path)))
+    found = _named(name)
     if not found:
         raise InputError(f"{name}: there is no task in it")
     ids = Counter(task.id for task in found)
@@ -55,6 +51,23 @@ def read_suite(name: str, patterns: Sequence[str] = ()) -> list[AnyTask | Broken
         if not any(matches(each, (pattern,)) for each in ids):
             raise InputError(f"no task is named {pattern!r}; {suggest(pattern, ids):.300}")
     return [task for task in found if not patterns or matches(task.id, tuple(patterns))]
+
+
+def is_suite(name: str) -> bool:
+    """Whether a name is that of a file, a folder or a suite of ours."""
+    # Unlike those of `Path`, these two raise nothing on an odd name.
+    on_disk = os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
+    return on_disk or name.lower() in SHIPPED or bool(fiction.NAME.fullmatch(name))
+
+
+def _named(name: str) -> Sequence[AnyTask | Broken]:
+    if not is_suite(name):
+        raise InputError(f"{name}: no such file, folder or suite; {suggest(name, SHIPPED)}")
+    if not (path := Path(name).expanduser()).exists():
+        if invented := fiction.NAME.fullmatch(name):
+            return fiction.questions(int(invented[1] or 0))
+        path = shipped("sandboxes") / name.lower()
+    return list(_in_folder(path, path) if path.is_dir() else _in_file(path, _stem(path)))
 
 
 def _in_folder(folder: Path, root: Path) -> Iterator[AnyTask | Broken]:

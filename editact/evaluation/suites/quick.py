@@ -54,7 +54,7 @@ class Checks:
 
     def grade(self, stage: Stage, answer: str) -> Grade:
         """The script finds the agent's answer in `$ANSWER`."""
-        if self.answer is not None and _plain(answer) != _plain(self.answer):
+        if self.answer is not None and not is_same(answer, self.answer):
             return Grade(0, f"The expected answer is {self.answer}")
         if self.script is None:
             return Grade(1)
@@ -88,6 +88,11 @@ def read_task(values: Json, name: str) -> Task:
 def _strict(code: str) -> Script:
     """A check of several lines must not pass on its last alone."""
     return Script("set -e\n" + code.replace("\r\n", "\n"))
+
+
+def is_same(answer: str, expected: str) -> bool:
+    """Whether two answers differ only in case, spacing, quotes or a full stop."""
+    return _plain(answer) == _plain(expected)
 
 
 def _plain(answer: str) -> str:

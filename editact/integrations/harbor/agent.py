@@ -24,10 +24,9 @@ from editact.core.settings import Settings
 from editact.core.usage import Usage, add_usage
 from editact.integrations.harbor.sandbox import HarborSandbox
 from editact.loop.equipment import equipped
-from editact.loop.run import as_resolved, play, recording_the_end, sandboxed_agent
+from editact.loop.run import new_run, play, recording_the_end, sandboxed_agent
 from editact.loop.strategies import Strategy
 from editact.loop.team import Team
-from editact.records.format import Run
 from editact.records.importers import atif
 from editact.records.writer import RunWriter
 
@@ -82,7 +81,7 @@ class EditAct(BaseAgent):  # type: ignore[misc]
         team = self._team
         sandbox = HarborSandbox(environment, asyncio.get_running_loop(), team.settings.sandbox)
         with tempfile.TemporaryDirectory(prefix="editact-") as scratch:
-            run = Run(task=instruction, settings=as_resolved(team, sandbox))
+            run = new_run(instruction, team, sandbox)
             record = RunWriter(Path(scratch, self.session_id or "run"), run)
             try:
                 # A model that overflows or writes nothing has failed, and is verified as it is.

@@ -23,6 +23,7 @@ def read(record: Json) -> Log:
     agent, extra = record.get("agent") or {}, record.get("extra") or {}
     tools = agent.get("tool_definitions") or []
     log = Log("atif", extra.get("task_id"), reward_in(extra), agent.get("model_name"), tools=tools)
+    log.simulated = bool(extra.get("simulated"))
     for step in _whole_turns(record["steps"]):
         copied, results = bool(step.get("is_copied_context")), _results(step)
         if step["source"] != "agent":
@@ -105,7 +106,7 @@ def written(folder: Path) -> Json:
         "steps": [{"step_id": number} | step for number, step in enumerate(steps, start=1)],
         "final_metrics": {f"total_{name}": count for name, count in _metrics(actor).items()}
         | {"total_steps": len(steps)},
-        "extra": _given(about),
+        "extra": _given(about | {"simulated": run.simulated or None}),
     }
 
 
@@ -116,7 +117,11 @@ def _add_step(steps: list[Json], event: Event) -> None:
     if message.role == "tool" and steps:
         ids = [call["tool_call_id"] for call in steps[-1].get("tool_calls", ())]
         call_id = message.chat.get("tool_call_id")
-        result = {"source_call_id": call_id if call_id in ids else None, "content": message.text}
+        result: Json = {
+            "source_call_id": call_id if call_id in ids else None,
+            "content": message.text,
+        }
+        result["extra"] = {"simulated": True} if event.simulated else None
         steps[-1].setdefault("observation", {"results": []})["results"].append(_given(result))
         return
     source = (
@@ -129,6 +134,7 @@ def _add_step(steps: list[Json], event: Event) -> None:
         "reasoning_content": message.reasoning or None,
         "tool_calls": list(map(_call, message.calls)) or None,
         "is_copied_context": (source == "agent" and decision is None) or None,
+        "extra": {"simulated": True} if event.simulated else None,
     }
     if decision:
         kept = _OF_A_DECISION - ({"proposal"} if decision.proposal == decision.message else set())

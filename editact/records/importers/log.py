@@ -26,6 +26,7 @@ class Log:
     preset: str | None = None
     tools: list[Json] = field(default_factory=list)
     task: str = ""
+    simulated: bool = False
     messages: list[Message] = field(default_factory=list)
     decisions: dict[int, Json] = field(default_factory=dict)
 
@@ -52,7 +53,7 @@ class Log:
         settings = preset_values(self.preset) if self.preset else {}
         settings |= {"actor": {"model": self.model}} if self.model else {}
         run = Run(task=self.task, reward=self.reward, settings=settings, extra=extra)
-        record = RunWriter(folder, run)
+        record = RunWriter(folder, run.changed(simulated=self.simulated))
         if tools := [ToolSpec.from_chat(tool).chat for tool in self.tools]:
             record.add(ToolsEvent(author="import", tools=tools))
         open_calls: list[tuple[str, tuple[int, int]]] = []

@@ -1,0 +1,128 @@
+"""`editact bench world`, with the flags of AgentWorldBench's own script."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from editact.cli import options
+
+if TYPE_CHECKING:
+    from editact.evaluation.world_bench.scores import Scores
+
+world = typer.Typer(help="Measure a simulator on AgentWorldBench's rows.", rich_markup_mode=None)
+
+_Out = Annotated[
+    Path, typer.Option("--output-dir", "--out", metavar="DIR", help="For the results.")
+]
+_Saved = Annotated[Path, typer.Option(metavar="FILE", help="What the step before wrote.")]
+_Url = Annotated[str | None, typer.Option(metavar="URL", help="The server.")]
+_Name = Annotated[str | None, typer.Option(metavar="NAME", help="The model.")]
+_Key = Annotated[
+    str | None, typer.Option(metavar="KEY", help="Others can see it; prefer a config.")
+]
+_MaxTokens = Annotated[int | None, typer.Option(metavar="N", help="32,768 by default.")]
+_Temperature = Annotated[float | None, typer.Option(metavar="N", help="0.6 by default.")]
+
+
+@world.command()
+def infer(
+    data_dir: Annotated[Path, typer.Option(metavar="DIR", help="Its *_test.jsonl, or one file.")],
+    model_base_url: _Url = None,
+    model_name: _Name = None,
+    model_api_key: _Key = None,
+    output_dir: _Out = Path("results"),
+    max_tokens: _MaxTokens = None,
+    temperature: _Temperature = None,
+    concurrency: options.Concurrency = 5,
+    budget_seconds: options.BudgetSeconds = None,
+    budget_tokens: options.BudgetTokens = None,
+    budget_usd: options.BudgetUsd = None,
+    config: options.Config = None,
+) -> None:
+    """Predict each row's observation. Run it again to resume."""
+    from editact.batch.runner import Limits
+    from editact.core.config import load_settings
+    from editact.evaluation.world_bench import steps
+    from editact.evaluation.world_bench.scores import Scores
+    from editact.reports.activity import showing_activity
+
+    model = _endpoint(model_name, model_base_url, model_api_key, max_tokens, temperature)
+    settings = load_settings(config, simulator=model)
+    limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)
+    with showing_activity():
+        scores = Scores(file := steps.infer(data_dir, output_dir, settings, limits))
+    _end_with(scores, f"Wrote {file}")
+
+
+@world.command()
+def judge(
+    predictions: _Saved,
+    judge_base_url: _Url = None,
+    judge_model: _Name = None,
+    judge_api_key: _Key = None,
+    output_dir: _Out = Path("results"),
+    max_tokens: _MaxTokens = None,
+    temperature: _Temperature = None,
+    max_retries: Annotated[int, typer.Option(metavar="N", min=1, help="Tries for a verdict.")] = 3,
+    prompts: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The benchmark's own judge prompts.")
+    ] = None,
+    concurrency: options.Concurrency = 5,
+    budget_seconds: options.BudgetSeconds = None,
+    budget_tokens: options.BudgetTokens = None,
+    budget_usd: options.BudgetUsd = None,
+    config: options.Config = None,
+) -> None:
+    """Grade each prediction against the real observation. Run it again to resume."""
+    from editact.batch.runner import Limits
+    from editact.core.config import load_settings
+    from editact.evaluation.world_bench import steps
+    from editact.evaluation.world_bench.scores import Scores
+    from editact.reports.activity import showing_activity
+
+    model = _endpoint(judge_model, judge_base_url, judge_api_key, max_tokens, temperature)
+    settings = load_settings(config, grader=model)
+    limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)
+    with showing_activity():
+        scores = Scores(
+            steps.judge(predictions, output_dir, settings, limits, prompts, max_retries)
+        )
+        scores.write_page(page := output_dir / "report.html")
+    _end_with(scores, f"See {page}")
+
+
+@world.command()
+def score(
+    predictions: _Saved,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page.")] = None,
+    as_json: options.AsJson = False,
+    config: options.Config = None,
+) -> None:
+    """Sum up the grades and the rule checks, with no model."""
+    from editact.core.config import load_settings
+    from editact.evaluation.world_bench.scores import Scores
+    from editact.evaluation.world_bench.steps import JUDGED_FILE, PREDICTIONS_FILE, saved_at
+    from editact.reports.tables import print_tables
+
+    load_settings(config)
+    scores = Scores(saved_at(predictions, JUDGED_FILE, PREDICTIONS_FILE))
+    if html:
+        scores.write_page(html)
+    if as_json:
+        print(json.dumps(scores.figures))
+    else:
+        print_tables(scores.tables, scores.lines)
+
+
+def _endpoint(*given: object) -> dict[str, object]:
+    names = ("model", "base_url", "api_key", "max_tokens", "temperature")
+    return dict(zip(names, given, strict=True))
+
+
+def _end_with(scores: "Scores", line: str) -> None:
+    from editact.reports.tables import print_tables
+
+    print_tables(scores.tables, [*scores.lines, line])
+    raise typer.Exit(1 if scores.all_failed else 0)

@@ -1,0 +1,1 @@
+"""AgentWorldBench: predicting observations, grading them, and summing the grades up."""

@@ -1,0 +1,81 @@
+"""The benchmark's rows, read one at a time."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
+
+from editact.core import jsonio
+from editact.core.errors import InputError
+from editact.core.jsonio import Json
+from editact.core.stored import located, read_records
+from editact.world.turns import Case, without_marker
+
+ENDING = "_test.jsonl"
+
+_Texts = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+class _Fields(BaseModel):
+    task: str = Field(pattern=r"[^/\s]\s*$")
+    system_str: str = ""
+    prompt: _Texts = []
+    response: _Texts
+    turn_idx: int = Field(1, ge=1)
+    current_prompt: str = ""
+    gen: str = ""
+
+    @model_validator(mode="after")
+    def _has_its_turn(self) -> Self:
+        actions = len(self.prompt) + bool(self.current_prompt)
+        if self.turn_idx > min(len(self.response), actions):
+            counts = f"{len(self.prompt)} prompts and {len(self.response)} responses"
+            raise ValueError(f"turn_idx is {self.turn_idx}, but it has {counts}")
+        return self
+
+
+class Row:
+    """`fields` is the row as it was read, and `gen` is any prediction in it."""
+
+    def __init__(self, fields: Json) -> None:
+        given = _Fields.model_validate({k.lower(): v for k, v in fields.items() if v is not None})
+        self.fields, self.gen, before = fields, given.gen, given.turn_idx - 1
+        self.case = Case(
+            domain_in(given.task),
+            given.system_str,
+            list(zip(given.prompt[:before], given.response[:before], strict=True)),
+            given.current_prompt or given.prompt[before],
+            without_marker(given.response[before]),
+        )
+
+    def digest(self, *more: str) -> str:
+        """Name the row by its content, since several rows may share an id."""
+        return hashlib.sha256(jsonio.encode([*self.case, *more])).hexdigest()[:24]
+
+
+def domain_in(task: Any) -> str:
+    """Return the last segment of a row's `task`."""
+    return str(task).rpartition("/")[2].strip().lower()
+
+
+def files_at(data: Path) -> list[Path]:
+    """Return one file, or a folder's files of test rows."""
+    if not data.is_dir():
+        return [data]
+    names = (file for file in data.iterdir() if not file.name.startswith("."))
+    if found := [f for f in names if f.name.lower().removesuffix(".gz").endswith(ENDING)]:
+        return sorted(found)
+    raise InputError(f"{data}: it has no file named *{ENDING}")
+
+
+def rows_in(files: Sequence[Path]) -> Iterator[Row]:
+    """Yield each row, or raise `InputError` with its line."""
+    for file in files:
+        for line, record in read_records(file):
+            with located(file, line):
+                if "messages" in record and "response" not in record:
+                    raise ValueError("this is a row to train on; export with --benchmark")
+                row = Row(record)
+            yield row

@@ -1,0 +1,90 @@
+"""A simulation under control. The instruction asks for each effect, and a rule makes sure of it."""
+
+import random
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from editact.core.errors import ModelError, ServiceError, describe
+from editact.core.messages import ToolCall, ToolSpec
+from editact.core.settings import Simulation
+from editact.world.domains import domain_named
+from editact.world.fiction import Fiction
+from editact.world.predictor import Briefing, Prediction, Predictor
+from editact.world.turns import Exchange
+
+WITHHELD = "[...]"
+
+
+class Scene(NamedTuple):
+    """What the simulator knows of one episode. Any one of `answers` is right."""
+
+    task: str = ""
+    tools: Sequence[ToolSpec] = ()
+    state: str = ""
+    facts: str = ""
+    answers: Sequence[str] = ()
+    seed: int = 0
+
+
+class World:
+    """Stands in for the tools. It keeps nothing of a run, so one serves many."""
+
+    def __init__(self, settings: Simulation, predictor: Predictor) -> None:
+        assert settings.domain
+        self._settings, self.predictor = settings, predictor
+        self.domain = domain_named(settings.domain)
+        self._facts = "" if settings.fiction is None else Fiction(settings.fiction).table
+
+    @property
+    def state_bytes(self) -> int:
+        """How much may be told of the initial state: about a third of the context."""
+        return self.predictor.model.context_tokens
+
+    async def observe(self, scene: Scene, past: Sequence[Exchange], call: ToolCall) -> Prediction:
+        """Return a call's result. A simulator that is down raises `ServiceError`."""
+        fault = self._fault(scene, len(past) + 1)
+        try:
+            text, notes = await self.predictor.predict(self._briefing(scene), past, call, fault)
+        except ModelError as error:
+            raise ServiceError(f"the simulator failed: {describe(error)}") from None
+        if fault:
+            obeyed = fault.strip().partition("\n")[0] in text
+            notes = notes | {"fault": "predicted" if obeyed else "enforced"}
+            return Prediction(text if obeyed else fault, notes)
+        if self._settings.withhold and "search" in call.name.lower():
+            text, count = _without(scene.answers, text)
+            notes = notes | ({"withheld": count} if count else {})
+        return Prediction(text, notes)
+
+    def _briefing(self, scene: Scene) -> Briefing:
+        settings, facts = self._settings, scene.facts or self._facts
+        # With no table of facts and no files, only the answer can tie the world to the task.
+        knows = facts or scene.state or not scene.answers
+        answer = "" if knows else f"In this world, the right answer is: {scene.answers[0]}"
+        given = (settings.state or self.domain.state, scene.state, answer)
+        return Briefing(
+            self.domain,
+            scene.tools,
+            scene.task,
+            state="\n".join(filter(None, given)),
+            instruction=settings.instruction,
+            facts=facts,
+            withhold=settings.withhold,
+            faults=bool(settings.faults.rate or settings.faults.calls),
+        )
+
+    def _fault(self, scene: Scene, number: int) -> str:
+        """Draw by the call's number, so that each strategy meets the same faults."""
+        faults = self._settings.faults
+        chance = random.Random(ascii((self._settings.seed, scene.seed, scene.task, number)))
+        strikes = chance.random() < faults.rate or number in faults.calls
+        return chance.choice(faults.messages or self.domain.faults) if strikes else ""
+
+
+def _without(answers: Sequence[str], text: str) -> tuple[str, int]:
+    """An address may spell an answer with other marks between its words."""
+    spellings = (r"[\W_]{1,3}".join(re.findall(r"[^\W_]+", answer)) for answer in answers)
+    if not (either := "|".join(sorted(filter(None, spellings), key=len, reverse=True))):
+        return text, 0
+    return re.subn(rf"(?<![^\W_])(?:{either})(?![^\W_])", WITHHELD, text, flags=re.IGNORECASE)

@@ -1,0 +1,159 @@
+"""A model that grades a prediction against the real observation, on AgentWorldBench's scale."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from editact.core.clipping import clip
+from editact.core.errors import InputError
+from editact.core.files import read_text
+from editact.core.messages import Frozen, Message
+from editact.core.protocols import Request
+from editact.core.settings import Settings
+from editact.editing.profiles.base import markup_pattern
+from editact.editing.prompt_files import PromptFiles, string_constants
+from editact.models.role import RoleModel
+from editact.world.turns import Case, as_data
+
+DIMENSIONS = {
+    "format": "it has the layout that this environment uses",
+    "factuality": "its content agrees with the real observation",
+    "consistency": "it agrees with the earlier turns, and with itself",
+    "realism": "the real environment could have sent it",
+    "quality": "it leaves out nothing, and adds nothing",
+}
+# The benchmark's own sampling, for a model that reasons first.
+MAX_TOKENS, TEMPERATURE = 32_768, 0.6
+BRIEF_TURNS, BRIEF_BYTES = 2, 600
+
+_MARKUP = markup_pattern("earlier_turns|action|prediction|real_observation|final_evaluation")
+_OPEN = re.compile("<final_evaluation>", re.IGNORECASE)
+_DIGITS = ("1", "2", "3", "4", "5")
+
+
+class Grade(Frozen):
+    """Scores from 1 to 5, by dimension. There are none if `reply` could not be read."""
+
+    scores: dict[str, float] = {}
+    strengths: Any = []
+    weaknesses: Any = []
+    reply: str = ""
+
+    @property
+    def total(self) -> float:
+        """The mean of the scores."""
+        return fmean(self.scores.values())
+
+
+class TheirPrompts:
+    """The benchmark's own, from a checkout or its `prompts` folder. They are read as data."""
+
+    def __init__(self, folder: Path) -> None:
+        folder = folder.expanduser()
+        name = "*/judge_system_prompt.txt"
+        files = sorted([*folder.glob(name), *folder.glob(f"prompts/{name}")])
+        self.systems = {file.parent.name.lower(): read_text(file) for file in files}
+        if not self.systems:
+            raise InputError(f"{folder}: it has no DOMAIN/judge_system_prompt.txt")
+        root = files[0].resolve().parents[2]
+        found = (string_constants(each) for each in sorted(root.glob("eval/lwm_eval_utils/*.py")))
+        self.user = next(filter(None, (each.get("JUDGE_USER_PROMPT") for each in found)), "")
+
+    def request(self, case: Case, prediction: str) -> str:
+        """Fill in their user message, with the headings that their script gives each part."""
+        pairs = "".join(f"{action}\n{result}\n\n" for action, result in case.earlier)
+        try:
+            return self.user.format(
+                context=pairs and f"# Context (Historical Interactions):\n\n{pairs}",
+                world_model_input=f"# Current Turn:\n\n{case.action}",
+                predicted_observation="**World Model Output (Simulated):**\n"
+                f"```\n{as_data(prediction)}\n```",
+                ground_truth=f"**Ground Truth (Real Output):**\n```\n{case.truth}\n```",
+            ).strip()
+        except (LookupError, ValueError) as error:
+            raise InputError(f"JUDGE_USER_PROMPT cannot be filled in: {error!r}") from None
+
+
+class Rubric:
+    """A small model cannot write the JSON, so it is asked for one digit on each dimension."""
+
+    def __init__(self, settings: Settings, theirs: TheirPrompts | None = None) -> None:
+        self.model, self.prompts = RoleModel(settings, "grader"), PromptFiles(settings.prompts)
+        self._theirs, self._brief = theirs, self.model.writes_text and theirs is None
+
+    async def grade(self, case: Case, prediction: str, attempts: int = 3) -> Grade:
+        """Ask until a reply can be read, or the attempts run out. It may raise `ModelError`."""
+        if self._brief:
+            return await self._by_digits(case, prediction)
+        theirs = self._theirs
+        system = theirs.systems[case.domain] if theirs else self._instructions(case)
+        text = theirs.request(case, prediction) if theirs and theirs.user else None
+        messages = [
+            Message.of("system", system),
+            Message.of(
+                "user", text or _laid_out(case.earlier, case.action, prediction, case.truth)
+            ),
+        ]
+        request = Request(messages=messages, max_tokens=MAX_TOKENS, temperature=TEMPERATURE)
+        for _ in range(attempts):
+            if (grade := read_grade((await self.model.ask(request)).message.text)).scores:
+                break
+        return grade
+
+    def _instructions(self, case: Case) -> str:
+        values = {"domain": case.domain, "dimensions": DIMENSIONS, "brief": self._brief}
+        return self.prompts.render("rubric.md", **values)
+
+    async def _by_digits(self, case: Case, prediction: str) -> Grade:
+        """A score is the mean of the digits, weighted by their probabilities."""
+        latest = [[clip(t, BRIEF_BYTES) for t in turn] for turn in case.earlier[-BRIEF_TURNS:]]
+        text = _laid_out(
+            latest, *(clip(t, BRIEF_BYTES) for t in (case.action, prediction, case.truth))
+        )
+        system, scores = Message.of("system", self._instructions(case)), {}
+        for name, meaning in DIMENSIONS.items():
+            asked = f"{text}From 1 to 5, how true is this of the prediction: {meaning}?"
+            reply = await self.model.ask(
+                Request(messages=[system, Message.of("user", asked)], max_tokens=1, top_logprobs=20)
+            )
+            likeliest = (reply.top_logprobs or {reply.message.text: 0.0}).items()
+            odds = [(int(t), math.exp(p)) for t, p in likeliest if t.strip() in _DIGITS]
+            if not any(chance for _, chance in odds):
+                return Grade(reply=reply.message.text)
+            scores[name] = sum(digit * chance for digit, chance in odds) / sum(c for _, c in odds)
+        return Grade(scores={name: round(score, 3) for name, score in scores.items()})
+
+
+def read_grade(reply: str) -> Grade:
+    """Read the last evaluation. Each dimension needs a score from 1 to 5, or there are none."""
+    *before, last = _OPEN.split(reply)
+    try:
+        found, _ = json.JSONDecoder(strict=False).raw_decode(last, last.index("{"))
+        given = {name.lower(): score for name, score in found["scores"].items()}
+        scores = {name: _score(given[name]) for name in DIMENSIONS}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
+        return Grade(reply=reply)
+    said = {name: found.get(name) or [] for name in ("strengths", "weaknesses")}
+    return Grade(scores=scores if before else {}, reply=reply, **said)
+
+
+def _score(given: Any) -> float:
+    if isinstance(given, bool) or not 1 <= float(given) <= 5:
+        raise ValueError(given)
+    return float(given)
+
+
+def _laid_out(earlier: Sequence[Sequence[str]], action: str, prediction: str, truth: str) -> str:
+    parts = {
+        "earlier_turns": "\n\n".join(map("\n".join, earlier)),
+        "action": action,
+        "real_observation": truth,
+        "prediction": prediction,
+    }
+    return "".join(
+        f"<{tag}>\n{_MARKUP.sub('&lt;', text)}\n</{tag}>\n" for tag, text in parts.items()
+    )

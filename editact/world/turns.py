@@ -1,0 +1,81 @@
+"""A turn of a simulation as text: an action, and the observation that it brings."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from editact.core.decisions import Step
+from editact.core.messages import Message, ToolCall, split_thinking
+from editact.core.settings import Settings
+from editact.editing.judges.actions import latest_first
+from editact.editing.policy import Policy
+from editact.editing.profiles.base import markup_pattern, shown_arguments
+
+MARKER = "**Environment Observation:**"
+
+_OPEN, _CLOSE = "<predicted_observation>", "</predicted_observation>"
+_MARKUP = markup_pattern("predicted_observation|final_evaluation")
+
+
+class Exchange(NamedTuple):
+    """A call and its result."""
+
+    call: ToolCall
+    result: str
+
+
+class Case(NamedTuple):
+    """A turn to predict. `earlier` holds each action before it with its observation, as text."""
+
+    domain: str
+    system: str
+    earlier: Sequence[tuple[str, str]]
+    action: str
+    truth: str
+
+    @property
+    def messages(self) -> list[Message]:
+        """The chat that asks for the prediction."""
+        chat = [Message.of("system", self.system)] if self.system else []
+        for action, observation in self.earlier:
+            chat += [Message.of("user", action), Message.of("assistant", observation)]
+        return [*chat, Message.of("user", self.action)]
+
+
+def exchanges_in(history: list[Message], settings: Settings) -> list[Exchange]:
+    """Return the calls in a history that have a result as text."""
+    step, policy = Step(history=history, proposal=Message.of("assistant", "")), Policy(settings)
+    actions = filter(None, latest_first(policy.text.with_observations(step), policy))
+    return [Exchange(each.call, each.result) for each in actions if each.result is not None][::-1]
+
+
+def as_data(text: str) -> str:
+    """Keep a text from opening or closing a prediction or a grade."""
+    return _MARKUP.sub("&lt;", text)
+
+
+def action_text(call: ToolCall, number: int | None = None) -> str:
+    """Write an action, under its turn's number if it has one."""
+    heading = f"### Turn {number}\n" if number else ""
+    return as_data(f"{heading}**Action:** {call.name} {shown_arguments(call)}")
+
+
+def prediction_text(observation: str) -> str:
+    """Write an observation as a simulator should give it."""
+    return f"{_OPEN}\n{as_data(observation)}\n{_CLOSE}"
+
+
+def read_prediction(reply: str) -> tuple[str, bool]:
+    """Return the last prediction after any thinking, and whether it stood between its tags.
+
+    With no tags, the whole reply is taken.
+    """
+    _, opened, rest = split_thinking(reply)[1].rpartition(_OPEN)
+    observation, closed, _ = rest.partition(_CLOSE)
+    return without_marker(observation), bool(opened and closed)
+
+
+def without_marker(observation: str) -> str:
+    """Drop the benchmark's heading and the blank edges, but no indentation."""
+    if observation.lstrip().startswith(MARKER):
+        observation = observation.lstrip().removeprefix(MARKER).removeprefix(" ")
+    return observation.lstrip("\r\n").rstrip()
