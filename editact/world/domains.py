@@ -17,6 +17,7 @@ from editact.world.turns import Exchange
 
 SCREENS = ("android", "web", "os")
 
+_ON_FILES = {"read", "write", "edit", "glob", "grep", "str_replace_editor", "shell"}
 _OURS = {tool.spec.name: tool.spec for tool in (ExecuteBash, FileEditor, Search, ReadPage)}
 
 
@@ -53,7 +54,9 @@ def domain_named(name: str) -> Domain:
 def domain_of(settings: Settings, tools: Sequence[ToolSpec]) -> Domain:
     """Return the configured domain, or the one that the tools suggest."""
     name = settings.simulation.domain or settings.domain or guess_domain(tools)
-    return domain_named("mcp" if name == "general" else name)
+    if name == "general":
+        name = "terminal" if {tool.name.lower() for tool in tools} & _ON_FILES else "mcp"
+    return domain_named(name)
 
 
 def _spec(name: str, does: str, takes: Json) -> ToolSpec:

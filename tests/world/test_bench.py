@@ -184,6 +184,6 @@ def test_real_runs_go_through_the_steps_and_agree_with_plain_arithmetic(serve, d
         name: [25 * sum(r[d] for d in DIMENSIONS) / 5 - 25 for r in judged if r["task"] == name]
         for name in sources
     }
-    assert [len(each) for each in by_domain.values()] == [30, 15]
+    assert [len(each) for each in by_domain.values()] == [25, 15]
     assert figures["overall"] == pytest.approx(fmean(map(fmean, by_domain.values())))
-    assert figures["pooled"] == pytest.approx(sum(map(sum, by_domain.values())) / 45)
+    assert figures["pooled"] == pytest.approx(sum(map(sum, by_domain.values())) / 40)
