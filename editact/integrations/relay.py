@@ -2,7 +2,8 @@
 
 import contextlib
 
-from editact.integrations.exchange import Exchange
+from editact.core.errors import describe
+from editact.integrations.exchange import MISSHAPEN, Exchange
 from editact.models.chat_stream import BrokenStreamError
 from editact.models.sse import Event, EventReader
 
@@ -46,8 +47,8 @@ class Relay:
             return self._failure.encoded() if self._exchange.holds else b""
         try:
             reply = self._assembler.reply()
-        except BrokenStreamError as error:
-            return b"" if self._exchange.observes else self.fail(str(error))
+        except (BrokenStreamError, *MISSHAPEN) as error:
+            return b"" if self._exchange.observes else self.fail(describe(error))
         if not self._exchange.holds:
             self._observe()
             return b""
@@ -69,13 +70,15 @@ class Relay:
             except BrokenStreamError as error:
                 # The upstream's own error goes on as it is, since clients act on its code.
                 self._failure = event if error.is_reported else self._wire.error_event(str(error))
+            except MISSHAPEN:
+                self._failure = self._wire.error_event("the stream held a broken event")
             else:
                 self._held += [event] if self._exchange.holds else []
 
     def _observe(self) -> None:
         if not (self._observed or self._failure):
             self._observed = True
-            with contextlib.suppress(BrokenStreamError):
+            with contextlib.suppress(BrokenStreamError, *MISSHAPEN):
                 self._exchange.observe(self._assembler.reply())
 
 

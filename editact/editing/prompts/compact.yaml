@@ -26,6 +26,13 @@ judge_examples:
     seen: [[cat job, "cat: job: No such file or directory"]]
     step: {thought: "That path was wrong, so I search.", run: "find . -name 'job*'"}
     label: exploratory
+  - task: Empty the file queue.
+    seen: [[truncate -s 0 queue, (no output)]]
+    step: {thought: "There was no error, so it is empty.", answer: done}
+    label: critical
+  - task: Which size is in the file quota?
+    step: {thought: I read the file., run: cat quota}
+    label: exploratory
   - task: What is the limit?
     seen: [[cat limits, "limit: 12"]]
     step: {thought: The file says 12., answer: "12"}
@@ -58,15 +65,18 @@ calibration:
     label: noisy
 
 # The reviser is not shown the proposal, which a small model would only copy.
-reviser: You work in a Linux shell. You get a task and what has happened so far. Write the best next step. Never repeat a command.
-
+reviser: You get a task and what has happened so far. Write the best next step. Say only what the steps so far have shown, and never repeat one.
+# It copies the commonest example whatever the history says, so no two are of one kind.
 reviser_examples:
   - task: Which user owns the job?
     seen: [[cat job.cfg, "cat: job.cfg: No such file or directory\n[exit status 1]"]]
     step: {thought: "job.cfg is not in this directory, so I search for it.", run: find . -name job.cfg}
+  - task: Move sums.csv into the folder done.
+    seen: [[mv sums.csv done/, (no output)]]
+    step: {thought: "There was no error, so I check the result.", run: ls done}
+  - task: What is the last word in tale.txt?
+    seen: [[cat tale.txt, "once upon\na time"]]
+    step: {thought: "The file has two lines, so I print only the last word.", run: "tail -1 tale.txt | awk '{print $NF}'"}
   - task: Where does the backup go?
-    seen: [[ps aux | grep backup, "[exit status 1]"]]
-    step: {thought: "That showed nothing, so I look for the word in the files.", run: grep -ri backup .}
-  - task: Sort the names in names.txt.
-    seen: [[sort names.txt, "sort: cannot read: names.txt: No such file or directory\n[exit status 2]"]]
-    step: {thought: "names.txt is not in this directory, so I search for it.", run: find . -name names.txt}
+    seen: [[find . -name 'backup*', ./conf/backup.ini]]
+    step: {thought: "I have its path but not its text, so I read it.", run: cat ./conf/backup.ini}
