@@ -9,7 +9,7 @@ HARBOR_PYTHON ?= >=3.12
 PINS := pyproject.toml constraints.txt
 CONFIG_FLAG := $(if $(CONFIG),--config $(CONFIG))
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint bench soak fuzz vllm lock
 
 demo: .venv/.base
 	@if $(BIN)/python -m editact.cli.needs_embedded $(CONFIG); then $(MAKE) -s .venv/.embedded; fi
@@ -24,8 +24,17 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev
+bench: .venv/.dev .venv/.embedded .venv/.litellm
 	@for name in benchmarks/bench_*.py; do $(BIN)/python $$name || exit 1; done
+
+soak: .venv/.dev
+	$(BIN)/pytest -m soak --capture=no tests/test_soak.py
+
+fuzz: .venv/.dev
+	FUZZ_ROUNDS=5000 $(BIN)/pytest --numprocesses 2 tests/test_fuzz.py
+
+vllm: .venv/.dev .venv/.vllm
+	$(BIN)/pytest -m vllm --capture=no tests/vllm
 
 lock: $(BIN)/uv
 	$(LOCK) $(addprefix --extra ,$(EXTRAS)) --group dev --python-version 3.11 -o constraints.txt
@@ -56,4 +65,12 @@ $(BIN)/uv:
 .venv/.harbor: pyproject.toml constraints-harbor.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python '$(HARBOR_PYTHON)' .venv/harbor
 	$(BIN)/uv pip install --python .venv/harbor --constraints constraints-harbor.txt --editable '.[harbor]'
+	@touch $@
+
+# Each has an environment of its own, since its libraries clash with ours.
+.venv/.litellm: PEER := litellm[proxy]==1.108.22
+.venv/.vllm: PEER := vllm==0.35.0
+.venv/.litellm .venv/.vllm: .venv/.%: Makefile | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing .venv/$*
+	$(BIN)/uv pip install --quiet --python .venv/$* --compile-bytecode '$(PEER)'
 	@touch $@

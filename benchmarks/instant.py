@@ -1,6 +1,7 @@
 """A server in a process of its own that answers at once, for measuring overhead.
 
-It looks only at the start of a request, so that its own work stays out of the figures.
+It looks only at the start of a request, so that its own work stays out of the figures. A path
+that begins with the name of a turn, as /bash/v1 does, gets that turn.
 """
 
 import contextlib
@@ -13,7 +14,12 @@ from editact.core.chunks import chunks_of
 from editact.testing import call, verdict
 
 THOUGHT = "I will read the next part of the file. " * 25
-TURNS = {"actor": call("read", {"part": 1}, THOUGHT), "judge": verdict("critical", "Needed.")}
+TURNS = {
+    "actor": call("read", {"part": 1}, THOUGHT),
+    "judge": verdict("critical", "Needed."),
+    "execute_bash": call("execute_bash", {"command": "ls /"}, "I look around."),
+    "bash": call("bash", {"command": "ls /"}, "I look around."),
+}
 
 
 def _completion(model):
@@ -37,17 +43,21 @@ class _Handler(socketserver.StreamRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        body, size = memoryview(bytearray(2**21)), 0
+        body, size, path = memoryview(bytearray(2**22)), 0, ""
         while line := self.rfile.readline():
-            if line.lower().startswith(b"content-length:"):
+            if line.startswith((b"POST", b"GET")):
+                size, path = 0, line.decode().split("/")[1]
+            elif line.lower().startswith(b"content-length:"):
                 size = int(line[15:])
             elif line == b"\r\n":
                 self.rfile.readinto(body[:size])
-                self._answer(bytes(body[:60]))
+                self._answer(bytes(body[: min(size, 60)]), path)
 
-    def _answer(self, start):
+    def _answer(self, start, path):
         if b'"stream"' not in start:
-            self.wfile.write(REPLIES["judge" if b'"judge"' in start else "actor"])
+            self.wfile.write(
+                REPLIES.get(path) or REPLIES["judge" if b'"judge"' in start else "actor"]
+            )
             return
         self.wfile.write(STREAM[:-20])
         self.server.all_open.wait()

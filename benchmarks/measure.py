@@ -5,6 +5,7 @@ import platform
 import re
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -36,3 +37,8 @@ def heading(title):
 
 def row(name, value, target=""):
     print(f"  {name:<58}{value:>12}  {target}".rstrip())
+
+
+def skip(reason):
+    print(f"\n{Path(sys.argv[0]).name} is skipped: {reason}")
+    sys.exit()

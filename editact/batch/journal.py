@@ -11,7 +11,7 @@ import filelock
 
 from editact.core import jsonio
 from editact.core.errors import InputError
-from editact.core.files import replacing, write_whole
+from editact.core.files import append_whole, replacing, write_whole
 from editact.core.jsonio import Json
 from editact.core.messages import Frozen
 from editact.core.secrets import redact_all, without_secrets
@@ -74,8 +74,7 @@ class Journal(Generic[R]):
     def add(self, result: R) -> None:
         """Write a result at once, with keys masked."""
         try:
-            with self.file.open("ab") as file:
-                file.write(_line(result))
+            append_whole(self.file, _line(result))
         except OSError as error:
             raise InputError(f"{self.file}: {error.strerror}; mend that, and resume") from None
         self.count(result)

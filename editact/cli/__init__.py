@@ -69,6 +69,8 @@ def main() -> None:
         _refuse(error.format_message())
     except EditActError as error:
         _refuse(describe(error))
+    except OSError as error:  # A full disk, or a name that no file can have, can strike anywhere.
+        _refuse(f"{error.filename}: {error.strerror}" if error.filename else describe(error))
 
 
 def _refuse(cause: str) -> NoReturn:

@@ -83,10 +83,11 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
 
 
 def _find(name: str, beside: Path) -> Path:
-    path = beside / Path(name).expanduser()
+    # Unlike those of `Path`, these two raise nothing on an odd name.
+    path = beside / os.path.expanduser(name)  # noqa: PTH111
     if name.lower() in preset_names() and not path.is_file():
         return shipped("configs") / f"{name.lower()}.yaml"
-    if not path.exists():
+    if not os.path.exists(path):  # noqa: PTH110
         raise InputError(f"{name}: no such file or preset; {suggest(name, preset_names())}")
     return path
 

@@ -69,6 +69,18 @@ def write_whole(path: Path, data: bytes) -> None:
         file.write(data)
 
 
+def append_whole(path: Path, data: bytes) -> None:
+    """Append all of these bytes or none, so that a full disk leaves no torn line to write after."""
+    with path.open("ab", buffering=0) as file:
+        size, rest = file.tell(), memoryview(data)
+        try:
+            while rest:
+                rest = rest[file.write(rest) :]
+        except OSError:
+            file.truncate(size)
+            raise
+
+
 def shipped(folder: str) -> Path:
     """Find `configs` or `sandboxes`: inside the wheel, or beside the package in a checkout."""
     package = Path(__file__).parents[1]

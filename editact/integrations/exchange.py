@@ -11,6 +11,7 @@ from editact.core.jsonio import Json
 from editact.core.usage import Usage
 from editact.editing.editor import Editor
 from editact.integrations.editors import EditorFor
+from editact.integrations.seen import SeenMessages
 from editact.integrations.wire.base import Wire
 from editact.models.borrowed import Loan, lending
 from editact.models.replies import estimated_usage
@@ -23,6 +24,7 @@ MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError)
 
 # Editors whose actor has refused a turn with no thinking. Forgetting this costs one more refusal.
 _cautious: WeakSet[Editor] = WeakSet()
+_seen = SeenMessages()
 
 
 class Exchange:
@@ -126,8 +128,9 @@ class Exchange:
         messages, tools, tool_choice, structured = self._asked
         try:
             self.wire.usage(reply)
+            history = _seen.views(messages)
             return {
-                position: Step.from_chat(messages, turn, tools, tool_choice).changed(
+                position: Step.from_chat(history, turn, tools, tool_choice).changed(
                     structured=structured, locked=self.wire.locked(self._request, reply, cautious)
                 )
                 for position, turn in self.wire.proposals(self._request, reply).items()

@@ -61,7 +61,7 @@ class BorrowedConnection:
     def __init__(self, endpoint: Endpoint) -> None:
         self._url, self._model = endpoint.base_url or "", endpoint.model or ""
 
-    async def chat(self, body: bytes, stream: bool) -> Any:
+    async def chat(self, body: bytes) -> Any:
         """Post a chat request once, and return the whole completion."""
         loan = _loan.get()
         try:

@@ -51,7 +51,7 @@ class ChatAssembler:
             for choice in chunk.pop("choices", None) or ():
                 self._add_choice(choice)
             self._top |= {key: value for key, value in chunk.items() if value is not None}
-        except (ValueError, AttributeError, TypeError):
+        except (ValueError, AttributeError, TypeError, OverflowError):
             raise BrokenStreamError(f"the stream held a broken event: {event!r:.80}") from None
 
     def reply(self) -> Json:
@@ -71,8 +71,8 @@ class ChatAssembler:
         return self._top | {"object": "chat.completion", "choices": choices}
 
     def _add_choice(self, choice: Json) -> None:
-        index = choice.get("index") or 0
-        for piece in (choice.get("delta") or {}).pop("tool_calls", None) or ():
+        index, choice["delta"] = int(choice.get("index") or 0), choice.get("delta") or {}
+        for piece in choice["delta"].pop("tool_calls", None) or ():
             _grow(_call_for(piece, self._calls.setdefault(index, [])), piece)
         _grow(self._choices.setdefault(index, {}), choice)
 

@@ -24,7 +24,7 @@ _backoff = tenacity.wait_exponential(multiplier=0.5, max=20) + tenacity.wait_ran
 class Connection(Protocol):
     """The way to a server. Each method makes one attempt."""
 
-    async def chat(self, body: bytes, stream: bool) -> Any:
+    async def chat(self, body: bytes) -> Any:
         """Post a chat request, and return the whole completion."""
 
     async def models(self) -> Any:
@@ -93,7 +93,7 @@ class ServerModel:
         """Ask without `messages`: a server refuses that for free, and its status tells why."""
         try:
             # An empty list would not do: llama.cpp answers that with endless text.
-            await self._connection.chat(jsonio.encode({"model": self._endpoint.model}), False)
+            await self._connection.chat(jsonio.encode({"model": self._endpoint.model}))
         except RefusedError as error:
             return error.status in (400, 422) and "model" not in error.detail.lower()
         except ModelError:
@@ -107,7 +107,7 @@ class ServerModel:
             tried.add(dialect)
             body, cap = dialect.body(request, self._endpoint)
             try:
-                reply = await self._connection.chat(body, self._endpoint.stream)
+                reply = await self._connection.chat(body)
             except RefusedError as error:
                 adapted = dialect.adapted_to(error.detail, request, self._endpoint)
                 if error.status not in (400, 422) or adapted is None or adapted in tried:

@@ -60,7 +60,7 @@ class DecisionLog:
     ) -> Entry:
         """Find the conversation that a turn belongs to, and keep its place there."""
         history, committed = step.history, Message.from_chat(turn)
-        marks = [mark(message) for message in history]
+        marks = [message.derive(mark) for message in history]
         prefixes = digests(history, marks)
         with self._lock:
             parent = self._parent(history, prefixes, conversation_id)

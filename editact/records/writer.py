@@ -12,7 +12,7 @@ import platformdirs
 
 from editact.core import jsonio
 from editact.core.errors import InputError
-from editact.core.files import write_whole
+from editact.core.files import append_whole, write_whole
 from editact.core.secrets import redact_all, without_secrets
 from editact.records.format import EVENTS_FILE, RUN_FILE, Event, Run
 
@@ -63,8 +63,8 @@ class RunWriter:
             time=time.time(),
             simulated=event.simulated or made_up,
         )
-        with (self.folder / EVENTS_FILE).open("ab") as file:
-            file.write(jsonio.encode(redact_all(event.model_dump())) + b"\n")
+        line = jsonio.encode(redact_all(event.model_dump())) + b"\n"
+        append_whole(self.folder / EVENTS_FILE, line)
         self.last_id = event.id
         self.run = self.run.counting([event])
         if self._on_event:

@@ -39,6 +39,8 @@ def read_rows(files: Sequence[Path]) -> Iterator[Row]:
                 check_version({"version": FORMAT_VERSION} | record, FORMAT_VERSION)
                 if not isinstance(record.get("messages"), list):
                     raise ValueError("a row needs messages; make rows with `editact export`")
+                if not isinstance(record.get("tools") or [], list):
+                    raise ValueError("its tools must be a list")
                 messages = list(map(Message.from_chat, record["messages"]))
                 marked = [
                     n - len(messages)
