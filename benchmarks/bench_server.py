@@ -1,61 +1,41 @@
 """What a judge adds to a step on a real server, about 4,000 tokens into a run.
 
-It needs the embedded model on llama.cpp's server at LLAMA_URL, as in docs/servers.md. The history
-is fixed, so that each judge has the same work. The actor really writes each turn, and the fixed one
-then takes its place.
+It needs the embedded model on llama.cpp's server at LLAMA_URL, as in docs/servers.md. The actor
+really writes each turn, and the fixed one then takes its place.
 """
 
 import asyncio
-import inspect
 import logging
 import os
 import statistics
-import textwrap
+import sys
 import time
 from collections import defaultdict
 from pathlib import Path
 
 from measure import heading, row, skip
+from session import SOURCE, TOOLS, opening, served, turn
 
 from editact import Editor, Message, Request, Step
 from editact.core.config import load_settings
+from editact.core.errors import UnusableReplyError
 from editact.core.usage import metered
 from editact.loop.actor import Actor
 from editact.models.role import RoleModel
-from editact.tools.finish import Finish
-from editact.tools.shell import ExecuteBash
 
-if not (URL := os.environ.get("LLAMA_URL")):
+if not os.environ.get("LLAMA_URL"):
     skip("LLAMA_URL is not set")
 logging.disable(logging.WARNING)
 
-SERVED = {
-    "model": "smol",
-    "base_url": URL,
-    "actions": "text",
-    "timeout_sec": 1200,
-    "temperature": 0,
-}
-TOOLS = (ExecuteBash.spec, Finish.spec)
+SERVED = served("LLAMA_URL")
 FITTED = Path(__file__).parents[1] / "tests/training/version_1"
-SOURCE = inspect.getsource(textwrap).splitlines()
-EARLIER, MEASURED, LINES = 13, 6, 12
-
-
-def turn(number):
-    """Read on in a file of Python's own, a few lines at a time."""
-    first, last = number * LINES + 1, (number + 1) * LINES
-    command = {"command": f"sed -n {first},{last}p textwrap.py"}
-    call = {"id": f"c{number}", "function": {"name": "execute_bash", "arguments": command}}
-    thought = f"I have not yet seen where tabs are expanded, so I read lines {first} to {last}."
-    proposal = Message.of("assistant", thought, tool_calls=[call])
-    return proposal, Message.of(
-        "tool", "\n".join(SOURCE[first - 1 : last]), tool_call_id=call["id"]
-    )
+EARLIER, MEASURED = 13, 6
 
 
 def judging(kind, profile):
-    section = {"kind": kind, "path": FITTED, "max_tokens": 150}
+    """In a cascade, `fast` abstains where it gets no label, and so never calls on `llm`."""
+    section = {"kind": kind, "path": FITTED, "max_tokens": 150, "confidence": 0}
+    section |= {"kind": "cascade", "stages": ["fast", "rules"]} if kind == "fast" else {}
     review = Editor(world_model=SERVED, judge=section, profile=profile, mode="observe").stages
     return lambda step: review.parts.judge.judge(step, 0)
 
@@ -65,8 +45,8 @@ async def timed(work):
     started, usable = time.perf_counter(), True
     with metered() as usage:
         try:
-            await work
-        except Exception:
+            usable = getattr(await work, "label", True) is not None
+        except UnusableReplyError:
             usable = False
     read = sum(each.prompt_tokens - each.cached_tokens for each in usage.values())
     written = sum(each.completion_tokens for each in usage.values())
@@ -75,8 +55,7 @@ async def timed(work):
 
 async def steps():
     actor = Actor(load_settings(actor=SERVED | {"max_tokens": 150}))
-    history = [actor.system(TOOLS), Message.of("user", "Which method in textwrap.py expands tabs?")]
-    history += [message for number in range(EARLIER) for message in turn(number)]
+    history = opening() + [message for number in range(EARLIER) for message in turn(number)]
     kinds = ("rules", "learned", "fast", "llm")
     judges = {kind: judging(kind, "shared") for kind in kinds} | {
         "compact": judging("fast", "compact")
@@ -87,8 +66,9 @@ async def steps():
         step = Step(history=list(history), proposal=proposal, tools=TOOLS)
         found["actor"].append(await timed(actor.propose(history, TOOLS)))
         # These two share a prefix, so they take turns: neither may find the other's work cached.
-        for name in ("rules", "learned", "compact", ("fast", "llm")[number % 2]):
+        for name in ("rules", "learned", "compact", ("llm", "fast")[number % 2]):
             found[name].append(await timed(judges[name](step)))
+        print(f"step {number} of {MEASURED}", file=sys.stderr)
         if not number:
             found.clear()  # That step only filled the caches.
         history += [proposal, result]
@@ -112,7 +92,7 @@ medians = {
 }
 heading("A step on llama.cpp's server, medians with a warm cache")
 for name, (seconds, read, written, _) in medians.items():
-    usable = f"{sum(each[3] for each in found[name])} of {len(found[name])} usable"
+    usable = f"{sum(each[3] for each in found[name])} of {len(found[name])} answered"
     whole = (
         ""
         if name == "actor"

@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from editact.core.decisions import Decision, Revision, Step, Verdict
-    from editact.core.errors import EditActError, InputError, ModelError, ReviewError, SandboxError
+    from editact.core.errors import (
+        EditActError,
+        InputError,
+        ModelError,
+        ReviewError,
+        SandboxError,
+        ServiceError,
+    )
     from editact.core.messages import Message, ToolCall, ToolSpec
     from editact.core.protocols import (
         CommandResult,
@@ -39,6 +46,7 @@ __all__ = [
     "Revision",
     "Sandbox",
     "SandboxError",
+    "ServiceError",
     "Step",
     "Tool",
     "ToolCall",

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from editact.core.config import load_settings
 from editact.core.decisions import Step, turn_label
+from editact.core.digests import digest_of
 from editact.core.endpoints import resolve, runs_in_process
 from editact.core.errors import (
     ContextOverflowError,
@@ -20,24 +21,13 @@ from editact.core.protocols import Request
 from editact.core.settings import Settings
 from editact.core.usage import Usage, metered
 from editact.editing.judges.cascade import CascadeJudge
-from editact.editing.judges.kinds import stages_of
+from editact.editing.judges.kinds import OF_THE_JUDGE, stages_of
 from editact.editing.judges.learned import LearnedJudge
 from editact.editing.parts import build_parts
 from editact.editing.review import Review
 from editact.models.role import RoleModel
 from judge_bench import official
-from judge_bench.cases import digest_of
 from judge_bench.predictions import Guess, Prediction, settled_at
-
-_OF_THE_JUDGE = {
-    "profile": True,
-    "domain": True,
-    "text_actions": True,
-    "finish_tools": True,
-    "protected_tools": True,
-    "read_only_tools": True,
-    "judge": {"kind", "threshold", "stages", "confidence", "options"},
-}
 
 
 class Asker(Protocol):
@@ -113,7 +103,7 @@ class JudgeAsker:
         self.name = (
             kind if kind != "auto" else "llm" if parts.profile.has_tagged_verdicts else "fast"
         )
-        self.settings = settings.model_dump(mode="json", include=_OF_THE_JUDGE)  # type: ignore[arg-type]
+        self.settings = settings.model_dump(mode="json", include=OF_THE_JUDGE)
         fitted = [stage.fitted for stage in stages.values() if isinstance(stage, LearnedJudge)]
         self.settings["learned"] = [digest_of(each.model_dump_json()) for each in fitted]
         self.seen = frozenset(task for each in fitted for task in each.tasks)

@@ -1,6 +1,5 @@
 """Labelled steps. All that scoring needs stays in memory, and the prompts are read again to run."""
 
-import hashlib
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from editact.core.config import suggest
 from editact.core.decisions import LABELS, Label, Step
+from editact.core.digests import digest_of
 from editact.core.errors import InputError
 from editact.core.messages import Message
 
@@ -99,12 +99,3 @@ def label_of(given: object, *, numbers: bool = False) -> Label:
         if text == label:
             return label
     raise ValueError(f"unknown label {given!r:.40}; {suggest(text[:40], LABELS)}")
-
-
-def digest_of(*texts: str) -> str:
-    """Fingerprint texts, the same way on any machine."""
-    digest = hashlib.sha256()
-    for text in texts:
-        digest.update(text.encode(errors="replace"))
-        digest.update(b"\0")
-    return digest.hexdigest()[:16]

@@ -9,14 +9,18 @@ from pydantic import ConfigDict
 from editact.core import jsonio
 from editact.core.clipping import clip
 from editact.core.decisions import Step
+from editact.core.digests import digest_of
+from editact.core.errors import InputError
 from editact.core.messages import Frozen, Message, ToolSpec
+from editact.core.settings import Settings
 from editact.core.stored import located, read_records
 from editact.editing.profiles.base import guess_domain
 from editact.records import read_events, read_run
 from editact.records.history import turns_in
 from editact.records.labels import labelled, read_labels
+from editact.records.reader import runs_at
 from editact.reports.text import call_line
-from judge_bench.cases import EXCERPT_CHARACTERS, Case, Row, digest_of, label_of
+from judge_bench.cases import EXCERPT_CHARACTERS, Case, Row, label_of
 
 APPROXIMATE = (
     "Where labels are +1, 0 and -1, they stand in for critical, exploratory and noisy. That is "
@@ -70,6 +74,15 @@ def rows_of_records(folders: Sequence[Path]) -> Iterator[Row]:
             if found := labelled(turn, labels):
                 case = _case(f"{folder.name}:{turn.event.id}", found.label, task, found.step)
                 yield Row(case, found.step, str(folder), digest_of(case.excerpt))
+
+
+def check_readable(path: Path, settings: Settings) -> None:
+    """Refuse runs whose actions are text that these settings would not see."""
+    for folder in () if settings.text_actions.action else runs_at(path):
+        if (read_run(folder).settings.get("text_actions") or {}).get("action"):
+            raise InputError(
+                f"{folder}: its actions are text; pass that agent's preset as --config"
+            )
 
 
 def _case(name: str, label: Any, task: str, step: Step) -> Case:

@@ -11,11 +11,12 @@ from pydantic import ConfigDict, field_validator
 
 from editact.core.config import suggest
 from editact.core.decisions import LABELS, Label
+from editact.core.digests import digest_of
 from editact.core.errors import InputError
 from editact.core.messages import Frozen, Message
 from editact.core.settings import Domain
 from editact.core.stored import located, read_records
-from judge_bench.cases import EXCERPT_CHARACTERS, Case, Row, digest_of, label_of
+from judge_bench.cases import EXCERPT_CHARACTERS, Case, Row, label_of
 
 MANIFEST, WHOLE_SET = "manifest.json", "action_judge_benchmark_3000.jsonl"
 DEFAULTS = {"temperature": 1.0, "max_tokens": 8192, "timeout_sec": 600.0}

@@ -13,6 +13,7 @@ from editact.core.settings import Settings
 from judge_bench.asking import Asker, JudgeAsker, OfficialAsker
 from judge_bench.cases import Case, Dataset, stratified
 from judge_bench.data import open_data
+from judge_bench.labelled import check_readable
 from judge_bench.predictions import PREDICTIONS_FILE, Entrant, Prediction
 from judge_bench.saved import holds_predictions, read_entrants
 
@@ -39,6 +40,7 @@ def benchmark(
         (entrant, *rest), notes = read_entrants(predictions or data.path, data), list[str]()
         others += rest
     else:
+        check_readable(data.path, settings)
         asker = OfficialAsker(settings) if data.mode == "official" else JudgeAsker(settings)
         entrant, notes = _predict(asker, data, cases, out, limits)
     announce("scoring")

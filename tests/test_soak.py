@@ -26,7 +26,7 @@ TASKS, TRIALS, STRATEGIES = 10, 25, ("react", "editact")
 EPISODES = TASKS * TRIALS * len(STRATEGIES)
 KEY = "soak-key-0123456789abcdef"
 # What befalls the whole batch, once so many episodes have finished.
-BLOWS = {60: "full disk", 150: "kill -9", 240: "full disk", 330: "Ctrl-C", 420: "full disk"}
+BLOWS = {60: "full disk", 150: "kill -9", 240: "full disk", 330: "SIGTERM", 420: "full disk"}
 
 
 class Faults:
@@ -133,7 +133,7 @@ def test_no_episode_is_lost_or_doubled_no_container_left_and_no_key_written(serv
             if strikes and blows and len(finished) >= min(blows):
                 strikes, blow = False, blows.pop(min(blows))
                 faults.counts[blow] += 1
-                signals = {"kill -9": process.kill, "Ctrl-C": process.terminate}
+                signals = {"kill -9": process.kill, "SIGTERM": process.terminate}
                 signals.get(blow, lambda: fill(filler))()
         look()
         return process.returncode

@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Generic, NamedTuple, TypeVar
 
 from editact.batch.journal import Journal, R
-from editact.core.endpoints import runs_in_process
+from editact.core.endpoints import lacks_price, runs_in_process
 from editact.core.errors import InputError
 from editact.core.progress import announce, quietly
 from editact.core.settings import Endpoint
@@ -32,7 +32,7 @@ class Limits(NamedTuple):
     def suited_to(self, models: Mapping[str, Endpoint], here: bool = True) -> "Limits":
         """Refuse a cost budget that could never run out, and let no job queue for a local model."""
         for role, endpoint in models.items():
-            if self.cost_usd and endpoint.base_url and not endpoint.price:
+            if self.cost_usd and lacks_price(endpoint):
                 price = "{input: USD, output: USD} for a million tokens"
                 raise InputError(f"--budget-usd needs {role}.price: {price}")
         queues = here and any(map(runs_in_process, models.values()))

@@ -37,21 +37,18 @@ def collect(
 ) -> None:
     """Sample runs, each with its verifier's reward, to train on. Run it again to resume."""
     from editact.batch.runner import Limits
-    from editact.core.errors import InputError
     from editact.evaluation.compare import Episodes
     from editact.reports.activity import showing_activity
     from editact.reports.text import printable
     from editact.training.collect import collected
 
     settings = options.run_settings(config, sandbox, network, max_steps, strategy=strategy)
-    if settings.simulation.domain:
-        raise InputError("a simulated run is never verified, so it cannot be collected")
     limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)
     plans = {out: settings.strategy} | ({out / "control": "react"} if control else {})
     with showing_activity():
         episodes = Episodes(suite, task or (), settings, agent, separate_verifier, skip_broken)
         for folder, name in plans.items():
-            episodes.run([name], samples, folder, ray, limits, not no_check, until)
+            episodes.run([name], samples, folder, ray, limits, not no_check, until, real_only=True)
     outcomes = [collected(folder) for folder in plans]
     print(*(printable(line) for lines, _ in outcomes for line in lines), sep="\n")
     raise typer.Exit(0 if all(worked for _, worked in outcomes) else 1)

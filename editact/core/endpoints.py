@@ -58,6 +58,11 @@ def runs_in_process(endpoint: Endpoint) -> bool:
     )
 
 
+def lacks_price(endpoint: Endpoint) -> bool:
+    """Whether its cost could not be counted. A model in this process costs nothing."""
+    return not (endpoint.price or runs_in_process(endpoint))
+
+
 def is_class(endpoint: Endpoint) -> bool:
     """Whether the model is a user's `module:Class`."""
     return not endpoint.base_url and bool(_CLASS.fullmatch(endpoint.model or ""))

@@ -59,6 +59,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with draft.open("wb") as file:
             yield file
         draft.replace(path)
+    except OSError as error:
+        error.filename = error.filename or path  # A failed write names no file.
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

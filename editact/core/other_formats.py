@@ -67,6 +67,19 @@ def _responses_parts(content: Any) -> list[Json]:
     ]
 
 
+def responses_tool(tool: Json) -> Json:
+    """Translate a function tool. Any other kind stays as it is."""
+    if tool["type"] != "function":
+        return tool
+    return function_tool(tool["name"], tool.get("description"), tool.get("parameters"))
+
+
+def responses_input(request: Json) -> list[Json]:
+    """Return a request's own items. Its input may be a bare text."""
+    given = request.get("input") or []
+    return [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+
 def from_responses(items: list[Json]) -> list[Json]:
     """Join the items of each assistant turn into one message."""
     messages: list[Json] = []

@@ -12,7 +12,10 @@ from editact.core.usage import Usage
 
 
 class Request(Frozen):
-    """A question to a model. Sampling values are defaults, which the endpoint's settings beat."""
+    """A question to a model. Sampling values are defaults, which the endpoint's settings beat.
+
+    A model in this process takes its temperature from the settings alone.
+    """
 
     messages: SkipValidation[list[Message]]
     tools: tuple[ToolSpec, ...] = ()

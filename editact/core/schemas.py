@@ -8,6 +8,8 @@ from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.core.messages import ToolCall, ToolSpec
 
+REJECTED = "Error: {}. Nothing ran."
+
 
 def find_tool(name: str, tools: Iterable[ToolSpec]) -> ToolSpec | None:
     """Return the declared tool of that name."""

@@ -18,11 +18,16 @@ _KEY_SHAPES = re.compile(
     r"(?:\b|(?<=\\[nrt]))(?:sk-[\w-]{0,200}?[A-Za-z0-9]{20}[\w-]*|gh[pousr]_\w{30,}|github_pat_\w{30,}|hf_[A-Za-z0-9]{30,}"
     r"|gsk_\w{30,}|xox[abp]-[\w-]{20,}|AKIA[A-Z0-9]{16}|AIza[\w-]{35})"
 )
-# What stays is in a group. These can also hit text that is no secret, so only exports use them.
+# What stays is in a group. These can also hit text that is no secret, so records keep such text.
 _LIKELY_SECRETS = re.compile(
     r"((?:KEY|TOKEN|SECRET|PASSWORD|PASSWD)=\\?[\"']?)[\w/+=.~@!#%^*-]{8,}+(?![(\[])"
     r"|(://[^\s:/@]{0,200}:)[^\s/@]{1,200}(?=@)"
     r"|(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)(?:[\w\s/+=:,\\]|-(?!-))*+"
+)
+_IN_A_CONFIG = re.compile(
+    r"((?:password|passwd|secret|api[_-]?key|token)[\"']?[ \t]{0,20}[:=][ \t]{0,20}[\"']?)"
+    r"[^\s\"',(\[]{6,}+(?![(\[])",
+    re.IGNORECASE,
 )
 _KEY_VARIABLE = re.compile(r"(API_?KEY|ADMIN_KEY|ACCESS_KEY|_TOKEN|_SECRET)$")
 _SECRET_NAME = re.compile(r"(?:key|token|secret|password|authorization)$", re.IGNORECASE)
@@ -69,6 +74,11 @@ def redact(text: str) -> str:
 def scrub(text: str) -> str:
     """Also mask values with a secret's name, passwords in addresses, and private keys."""
     return _LIKELY_SECRETS.sub(lambda found: found[found.lastindex or 0] + MASK, redact(text))
+
+
+def without_credentials(text: str) -> str:
+    """Also mask them as config files write them. That mauls some code, so exports do without."""
+    return _IN_A_CONFIG.sub(rf"\1{MASK}", scrub(text))
 
 
 def redact_all(value: Any, mask: Callable[[str], str] = redact) -> Any:

@@ -295,6 +295,7 @@ class Settings(Section):
     text_actions: TextActions = TextActions()
     provider_state: Literal["edit", "label"] = "edit"
     observe_revisions: bool = False
+    warm_cache: bool = False
     log: Path | None = None
 
     strategy: str = "editact"

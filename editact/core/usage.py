@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from editact.core.jsonio import Json
 from editact.core.messages import Frozen
 
 
@@ -33,6 +34,27 @@ class Usage(Frozen):
             cached_tokens=self.cached_tokens + other.cached_tokens,
             cost_usd=sum(costs) if costs else None,
         )
+
+
+def read_usage(usage: Json) -> Usage:
+    """Read a chat completion's `usage`, with cache hits under OpenAI's or DeepSeek's name."""
+    details = usage.get("prompt_tokens_details") or {}
+    return Usage(
+        calls=1,
+        prompt_tokens=usage.get("prompt_tokens") or 0,
+        completion_tokens=usage.get("completion_tokens") or 0,
+        cached_tokens=details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
+    )
+
+
+def read_anthropic_usage(usage: Json) -> Usage:
+    """There `input_tokens` leaves out what was read from or written to the cache."""
+    cached = usage.get("cache_read_input_tokens") or 0
+    fresh = (usage.get("input_tokens") or 0) + (usage.get("cache_creation_input_tokens") or 0)
+    written = usage.get("output_tokens") or 0
+    return Usage(
+        calls=1, prompt_tokens=fresh + cached, cached_tokens=cached, completion_tokens=written
+    )
 
 
 def add_usage(*tallies: Mapping[str, Usage]) -> dict[str, Usage]:

@@ -1,17 +1,20 @@
 """`Editor`: the one entry point that every surface calls."""
 
+import asyncio
+import concurrent.futures
 import inspect
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
-from editact.core.concurrency import run_sync
+from editact.core.concurrency import in_background, run_sync
 from editact.core.config import Config, load_settings
 from editact.core.decisions import Decision, Step
 from editact.core.jsonio import Json
+from editact.core.messages import Message, ToolSpec
 from editact.core.protocols import Judge, Model, Reviser
-from editact.core.usage import Usage
+from editact.core.usage import Usage, add_usage
 from editact.editing import background
 from editact.editing.parts import build_parts
 from editact.editing.review import Review
@@ -19,6 +22,8 @@ from editact.records.conversations import Entry
 from editact.records.log import DecisionLog
 
 log = logging.getLogger("editact")
+
+Warming = concurrent.futures.Future[dict[str, Usage]] | None
 
 
 class Editor:
@@ -104,11 +109,27 @@ class Editor:
         holds = settings.protected_tools or patterns.protected
         return bool(holds or settings.revise_to_reply or patterns.action)
 
+    def warm(self, messages: Iterable[Any], tools: Iterable[Any]) -> Warming:
+        """With `warm_cache`, start the judge's server on a request that the actor is answering."""
+        if not self.settings.warm_cache:
+            return None
+        history, specs = (
+            list(map(Message.from_chat, messages)),
+            tuple(map(ToolSpec.from_chat, tools)),
+        )
+        return in_background(self.stages.warm(history, specs))
+
     async def decide(
-        self, step: Step, conversation_id: str | None, actor: Usage | None = None
+        self,
+        step: Step,
+        conversation_id: str | None,
+        actor: Usage | None = None,
+        warming: Warming = None,
     ) -> Decision:
         """Review a step that a surface has translated. `actor` is what the proposal cost."""
+        warmed = await asyncio.wrap_future(warming) if warming else None
         decision = await self._review(step, conversation_id, actor)
+        decision = decision.changed(usage=add_usage(decision.usage, warmed)) if warmed else decision
         await self._publish(decision, self._place(step, decision.message, conversation_id))
         return decision
 

@@ -3,17 +3,18 @@
 import asyncio
 import logging
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar
 
 from editact.core import concurrency
 from editact.core.decisions import Decision, Revision, Step, Verdict
 from editact.core.endpoints import DEFAULT_TIMEOUT_SEC
 from editact.core.errors import ModelError, ReviewError, describe
-from editact.core.messages import ToolCall
+from editact.core.messages import Message, ToolCall, ToolSpec
+from editact.core.protocols import Request
 from editact.core.secrets import redact
 from editact.core.settings import Settings
-from editact.core.usage import add_usage, metered
+from editact.core.usage import Usage, add_usage, metered
 from editact.editing import compose
 from editact.editing.breaker import CircuitBreaker
 from editact.editing.parts import Parts
@@ -32,6 +33,24 @@ class Review:
         self.settings, self.parts = settings, parts
         self._policy = Policy(settings)
         self._breaker = CircuitBreaker(settings.breaker)
+
+    async def warm(self, history: list[Message], tools: tuple[ToolSpec, ...]) -> dict[str, Usage]:
+        """With `warm_cache`, have the judge's server read a history while the actor still writes.
+
+        Returns what that used. A failure is left for the verdict to meet, and to report.
+        """
+        if not (self.settings.warm_cache and (model := self.parts.models.get("judge"))):
+            return {}
+        step = Step(history=history, proposal=Message.of("assistant", ""), tools=tools)
+        step = self._policy.text.with_observations(step)
+
+        def write(shown: list[Message]) -> Request:
+            asked = self.parts.profile.judge_request(step.changed(history=shown), None)
+            return asked.changed(max_tokens=1, top_logprobs=1)
+
+        with metered() as usage, suppress(ModelError), self._breaker.guard(lender(model.endpoint)):
+            await model.ask_about(step.history, write)
+        return usage
 
     async def label(
         self, step: Step, only: list[int | None] | None = None

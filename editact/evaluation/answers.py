@@ -26,6 +26,10 @@ class Grader:
 
     def __init__(self, settings: Settings) -> None:
         self.model, self.prompts = RoleModel(settings, "grader"), PromptFiles(settings.prompts)
+        self._systems = {
+            several: Message.of("system", self.prompts.render("grader.md", several=several))
+            for several in (False, True)
+        }
 
     async def grade(self, question: str, reference: str, answer: str, several: bool) -> float:
         """Return 0 or 1, or for a set of answers, their F1. No verdict is an error, never a 0."""
@@ -39,7 +43,7 @@ class Grader:
         text = "\n".join(
             f"<{tag}>\n{_MARKUP.sub('&lt;', part)}\n</{tag}>" for tag, part in parts.items()
         )
-        system = Message.of("system", self.prompts.render("grader.md", several=several))
+        system = self._systems[several]
         for _ in range(ATTEMPTS):
             reply = await self.model.ask(Request(messages=[system, Message.of("user", text)]))
             score = (_set_score if several else _single_score)(reply.message.text)

@@ -16,7 +16,8 @@ from editact.core.progress import announce
 from editact.core.settings import Settings
 from editact.evaluation.arms import Arm, read_arms
 from editact.evaluation.asking import Marking, source_for
-from editact.evaluation.episode import EPISODES_FILE, RUNS_FOLDER, Episode, Job
+from editact.evaluation.episode import EPISODES_FILE, RUNS_FOLDER, Episode
+from editact.evaluation.job import Job
 from editact.evaluation.own_agent import OwnAgent
 from editact.evaluation.plan import check_sandboxes, planned_tasks, refuse_or_skip
 from editact.evaluation.predictions import write_predictions
@@ -57,6 +58,7 @@ class Episodes:
         limits: Limits,
         check_first: bool,
         until: int | None = None,
+        real_only: bool = False,
     ) -> None:
         """Run each episode that `out` lacks, or only `until` so many of a task have passed."""
         self._web = self._web or out / WEB_FOLDER  # A control sees the web of the first batch.
@@ -64,6 +66,8 @@ class Episodes:
         questions = [task for task in self._tasks if isinstance(task, Question)]
         arms = read_arms(strategies, settings, self._agent, bool(questions))
         for arm in arms:
+            if real_only and arm.is_simulated:
+                raise InputError("a simulated run is never verified, so it cannot be collected")
             _check_tools(arm, questions, on_ray=ray is not None)
         marking = Marking(self._settings, questions) if questions else None
         plan = Plan(
@@ -86,7 +90,7 @@ def _check_tools(arm: Arm, questions: Sequence[Question], on_ray: bool) -> None:
         raise InputError("--agent is handed only a shell, so simulate terminal or swe")
     if arm.agent and (searches or arm.settings.mcp):
         raise InputError("--agent is handed no search or MCP tools, so it cannot use them")
-    if on_ray and searches:
+    if on_ray and (searches or questions):
         raise InputError(
             "search runs on one machine, where all strategies share a cache; drop --ray"
         )

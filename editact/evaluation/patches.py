@@ -2,12 +2,9 @@
 
 import secrets
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from editact.evaluation.stage import Stage
 from editact.evaluation.task import NoGradeError, Script, Solution
-
-if TYPE_CHECKING:
-    from editact.evaluation.stage import Stage
 
 _SCRIPTS = Path(__file__).with_name("scripts")
 HIDE_THE_FUTURE = Script((_SCRIPTS / "hide_the_future.sh").read_text())
@@ -28,7 +25,7 @@ def solution_from(patch: str) -> Solution | None:
     return Solution(Script(applying(patch))) if patch.strip() else None
 
 
-def changes_in(stage: "Stage", binary: bool) -> bytes:
+def changes_in(stage: Stage, binary: bool) -> bytes:
     """Return the agent's patch. It has new files, and no cache or virtual environment."""
     file = f"/tmp/.{secrets.token_hex(8)}"
     try:
@@ -39,7 +36,7 @@ def changes_in(stage: "Stage", binary: bool) -> bytes:
     raise NoGradeError(f"no patch could be made: git {ran.ending}")
 
 
-def apply(stage: "Stage", patch: bytes) -> None:
+def apply(stage: Stage, patch: bytes) -> None:
     """Apply a patch in a new sandbox."""
     if patch:
         stage.sandbox.write_file(file := f"/tmp/.{secrets.token_hex(8)}", patch)

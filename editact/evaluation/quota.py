@@ -5,7 +5,8 @@ import math
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 
-from editact.evaluation.episode import Episode, Job
+from editact.evaluation.episode import Episode
+from editact.evaluation.job import Job
 
 
 class Quota:

@@ -5,7 +5,7 @@ import tarfile
 from collections.abc import Iterator
 
 from editact.core.clipping import clip
-from editact.core.secrets import scrub
+from editact.core.secrets import without_credentials
 from editact.evaluation.suites.quick import Checks
 from editact.evaluation.task import AnyTask, Environment, Question, Task
 from editact.world.control import Scene
@@ -18,7 +18,11 @@ def scene_of(task: AnyTask, room: int, seed: int = 0) -> Scene:
         return Scene(task.instruction, facts=task.facts, answers=task.answers, seed=seed)
     given = task.environment
     scripts = "\n".join([*(script.code for script in given.setup), given.start]).strip()
-    ran = f"This script has been run:\n{scrub(clip(scripts, room // 2))}" if scripts else ""
+    ran = (
+        f"This script has been run:\n{without_credentials(clip(scripts, room // 2))}"
+        if scripts
+        else ""
+    )
     built = described(_files(given, built=True), room // 2) if given.build else ""
     parts = (
         built

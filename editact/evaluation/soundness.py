@@ -11,7 +11,8 @@ from editact.core.concurrency import in_thread, run_sync
 from editact.core.errors import describe
 from editact.core.settings import SandboxSettings
 from editact.core.usage import Usage
-from editact.evaluation.stage import SHOWN_CHARACTERS, graded, solve, staged
+from editact.evaluation.grading import graded, solve
+from editact.evaluation.stage import SHOWN_CHARACTERS, staged
 from editact.evaluation.task import AnyTask, NoGradeError, Question, Task
 
 

@@ -1,7 +1,8 @@
-"""One request and its reply, on their way through an `Editor`. It does no I/O of its own."""
+"""One request and its reply, on their way through an `Editor`. It opens no connection itself."""
 
 import asyncio
 import logging
+from contextlib import suppress
 from weakref import WeakSet
 
 from editact.core import jsonio
@@ -9,7 +10,7 @@ from editact.core.decisions import Decision, Step
 from editact.core.errors import InputError, describe
 from editact.core.jsonio import Json
 from editact.core.usage import Usage
-from editact.editing.editor import Editor
+from editact.editing.editor import Editor, Warming
 from editact.integrations.editors import EditorFor
 from editact.integrations.seen import SeenMessages
 from editact.integrations.wire.base import Wire
@@ -48,6 +49,7 @@ class Exchange:
         self.decisions: list[Decision] = []
         self._loan, self._conversation_id = loan, conversation_id or None
         self._editor: Editor | None = None
+        self._warming: Warming = None
         try:
             self._request = jsonio.decode(body)
             self._asked = wire.read(self._request)
@@ -60,6 +62,11 @@ class Exchange:
         self.holds = self._editor.may_edit(has_tools=bool(self._asked.tools))
         self.observes = self._editor.settings.mode == "observe"
         self.may_open = wire.may_open(self._request, self._editor.may_write_prose)
+        if self.holds and self._editor.settings.warm_cache:
+            with lending(loan), suppress(*MISSHAPEN):
+                self._warming = self._editor.warm(
+                    _seen.views(self._asked.messages), self._asked.tools
+                )
         if self._outgoing is not self._request:
             self.body = jsonio.encode(self._outgoing)
 
@@ -105,7 +112,7 @@ class Exchange:
         with lending(self._loan):
             self.decisions = await asyncio.gather(
                 *(
-                    self._editor.decide(step, self._conversation_id, usage)
+                    self._editor.decide(step, self._conversation_id, usage, usage and self._warming)
                     for step, usage in zip(steps.values(), usages, strict=True)
                 )
             )

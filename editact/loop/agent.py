@@ -57,12 +57,20 @@ class Agent:
         """Ask the actor for a turn, or for several to choose from."""
         announce(f"step {state['steps'] + 1}: propose")
         started = time.perf_counter()
+        history, tools = self._history(state), self.toolbox.specs
         with metered() as usage:
-            replies = await self.actor.sample(
-                self._history(state), self.toolbox.specs, self.team.strategy.proposals
+            warming = (
+                asyncio.ensure_future(self.review.warm(history, tools)) if self.review else None
             )
+            try:
+                replies = await self.actor.sample(history, tools, self.team.strategy.proposals)
+                seconds = {"actor": time.perf_counter() - started}
+                if warming:
+                    await warming  # Or the verdict could land on a slot that has not read it.
+            finally:
+                if warming:
+                    warming.cancel()
         turns = [reply.message.chat for reply in replies]
-        seconds = {"actor": time.perf_counter() - started}
         decision = Decision(message=turns[0], proposal=turns[0], usage=usage, seconds=seconds)
         notes = {"candidates": turns} if len(turns) > 1 else {}
         return State(pending=decision.model_dump(), cut=replies[0].cut, notes=notes)
@@ -133,6 +141,7 @@ class Agent:
         return State(
             messages=tuple(messages),
             pending=None,
+            simulated=self.team.world is not None,
             status="running" if answer is None else ending,
             answer=answer,
             steps=state["steps"] + 1,
@@ -164,7 +173,9 @@ class Agent:
         team, history, tools = self.team, self._history(state), self.toolbox.specs
         if not (team.looks_ahead and team.predictor) or all_alike(turns):
             return [[] for _ in turns], ""
-        briefing = Briefing(domain_of(team.settings, tools), tools, _task_in(history))
+        told = team.settings.simulation
+        domain, task = domain_of(team.settings, tools), _task_in(history)
+        briefing = Briefing(domain, tools, task, told.state, told.instruction)
         calls = [[c for c in turn.calls if not self.toolbox.ends_run(c)] for turn in turns]
         return await foresee(team.predictor, briefing, exchanges_in(history, team.settings), calls)
 

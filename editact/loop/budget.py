@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from editact.core.endpoints import runs_in_process
+from editact.core.endpoints import lacks_price
 from editact.core.errors import InputError
 from editact.core.settings import Budget
 from editact.core.usage import Usage
@@ -34,7 +34,7 @@ def time_up_at(budget: Budget, state: State) -> float | None:
 def check_prices(budget: Budget, models: Iterable[RoleModel]) -> None:
     """Refuse a cost budget that could never run out."""
     for model in models:
-        if budget.cost_usd and not (model.endpoint.price or runs_in_process(model.endpoint)):
+        if budget.cost_usd and lacks_price(model.endpoint):
             raise InputError(
                 f"budget.cost_usd needs a price for the {model.role}'s model: set "
                 f"{model.role}.price to {{input: USD, output: USD}} for a million tokens"

@@ -106,8 +106,7 @@ def sandboxed_agent(
     team: Team, sandbox: Sandbox, tools: Iterable[Any] = (), budget: Budget | None = None
 ) -> Agent:
     """Give a team the sandbox's tools."""
-    if team.world:
-        raise InputError("this run has a real sandbox, so simulation.domain must not be set")
+    assert not team.world
     return Agent(team, [*sandbox_tools(sandbox), *tools], budget)
 
 

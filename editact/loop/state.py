@@ -34,6 +34,7 @@ class State(TypedDict, total=False):
     pending: Json | None
     cut: bool
     notes: Json
+    simulated: bool
     status: str
     answer: str | None
     steps: int

@@ -1,10 +1,11 @@
 """The models that play a strategy. They keep nothing of a run, so one team serves many."""
 
-from editact.core.endpoints import runs_in_process
+import os
+
 from editact.core.errors import InputError
 from editact.core.progress import warn_once
 from editact.core.protocols import Model
-from editact.core.settings import SearchSettings, Settings, Simulation
+from editact.core.settings import SearchSettings, Settings
 from editact.editing.editor import Editor
 from editact.editing.selector import Selector
 from editact.loop.ablations import NoReviser, RandomGate
@@ -36,24 +37,28 @@ class Team:
     ) -> None:
         self.settings, self.strategy = settings, Strategy.named(settings.strategy)
         self.actor = Actor(settings, actor)
-        kind = self.strategy.kind
+        kind, named = self.strategy.kind, settings.world_model.model or os.environ.get("WM_MODEL")
+        usual = None if named else actor
         if self.strategy.judges and editor is None:
             judge = RandomGate(settings.gate_rate) if kind == "random-gate" else None
             reviser = NoReviser() if kind == "resample" else None
-            editor = Editor(actor, config=settings, judge=judge, reviser=reviser)
+            editor = Editor(usual, config=settings, judge=judge, reviser=reviser)
         self.editor = editor if self.strategy.judges else None
         self.review = self.editor.stages if self.editor else None
         self._prepared = False
         self.looks_ahead = kind == "lookahead"
         selects = self.strategy.samples > 1
-        self.selector = Selector(settings, actor, self.looks_ahead) if selects else None
+        self.selector = Selector(settings, usual, self.looks_ahead) if selects else None
         simulation = settings.simulation
-        if simulation.domain is None and simulation != Simulation():
+        for_lookahead = {"state", "instruction"} if self.looks_ahead else set()
+        if not simulation.domain and simulation.model_dump(
+            exclude=for_lookahead, exclude_defaults=True
+        ):
             raise InputError(
                 "the simulation needs a domain: pass --simulate, or set simulation.domain"
             )
         self.predictor = (
-            Predictor(settings, actor) if simulation.domain or self.looks_ahead else None
+            Predictor(settings, usual) if simulation.domain or self.looks_ahead else None
         )
         self.world = (
             World(simulation, self.predictor) if self.predictor and simulation.domain else None
@@ -68,11 +73,7 @@ class Team:
         self.reader = Reader(settings) if self.source or (searches and not self.world) else None
         self.models |= {"reader": self.reader.model} if self.reader else {}
         check_prices(settings.budget, self.models.values())
-        endpoint = self.actor.model.endpoint
-        greedy = endpoint.temperature == 0 or (
-            endpoint.temperature is None and runs_in_process(endpoint)
-        )
-        if greedy and (self.selector or kind == "resample"):
+        if self.actor.model.is_greedy and (self.selector or kind == "resample"):
             warn_once(f"{settings.strategy} draws the same sample each time; set actor.temperature")
 
     async def prepare(self) -> None:

@@ -11,9 +11,9 @@ from editact.core.errors import InputError, SandboxError, ServiceError, describe
 from editact.core.jsonio import Json
 from editact.core.messages import ToolCall, ToolSpec
 from editact.core.protocols import Tool
-from editact.core.schemas import runnable
+from editact.core.schemas import REJECTED, runnable
 from editact.core.settings import Settings
-from editact.editing.policy import matches
+from editact.editing.policy import matches, plain_arguments
 from editact.tools.adapters import as_tool
 from editact.tools.editor import FileEditor
 from editact.tools.finish import Finish
@@ -79,10 +79,12 @@ class Toolbox:
         """
         call, problem = runnable(call, self.specs)
         if problem:
-            return Outcome(f"Error: {problem}. Nothing ran.")
+            return Outcome(REJECTED.format(problem))
         tool = self._tools[call.name]
         try:
-            if stand_in and not isinstance(tool, Finish):
+            if stand_in and self.ends_run(call):
+                text, notes = plain_arguments(call) if call.values else "", Json()
+            elif stand_in:
                 text, notes = await stand_in(call)
             else:
                 text, notes = str(await concurrency.call(tool.run, call.values)), {}

@@ -10,6 +10,7 @@ import transformers
 
 from editact.core.errors import ContextOverflowError, ModelError
 from editact.core.messages import Message
+from editact.core.prefixes import shared_length
 from editact.core.progress import report
 from editact.core.protocols import Completion, Request
 from editact.core.usage import Usage
@@ -75,7 +76,7 @@ class Engine:
 
     def _take_context(self, prompt: list[int]) -> _Context:
         """Start from the cache that shares most with the prompt, cut back to what they share."""
-        shared = [_shared_length(context.tokens, prompt[:-1]) for context in self._contexts]
+        shared = [shared_length(context.tokens, prompt[:-1]) for context in self._contexts]
         if not any(shared):
             return _Context()
         length = max(shared)
@@ -110,8 +111,3 @@ def _pick(logits: Any, temperature: float) -> int:
     if not temperature:
         return int(logits.argmax())
     return int(torch.multinomial((logits / temperature).softmax(-1), 1))
-
-
-def _shared_length(first: list[int], second: list[int]) -> int:
-    differing = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differing, min(len(first), len(second)))

@@ -9,7 +9,7 @@ from editact.core.jsonio import Json
 from editact.core.messages import Message, estimate_tokens
 from editact.core.protocols import Completion, Request
 from editact.core.secrets import redact
-from editact.core.usage import Usage
+from editact.core.usage import Usage, read_usage
 from editact.models.chat_stream import BrokenStreamError, ChatAssembler
 from editact.models.failures import PassingError, failure, is_overflow
 from editact.models.sse import EventReader
@@ -76,17 +76,6 @@ def prompt_was_cut(request: Request, completion: Completion) -> bool:
 def words_in(request: Request) -> int:
     """Count a prompt's words, which are never many more than its tokens."""
     return sum(len(message.text.split()) for message in request.messages)
-
-
-def read_usage(usage: Json) -> Usage:
-    """Read a chat completion's `usage`, with cache hits under OpenAI's or DeepSeek's name."""
-    details = usage.get("prompt_tokens_details") or {}
-    return Usage(
-        calls=1,
-        prompt_tokens=usage.get("prompt_tokens") or 0,
-        completion_tokens=usage.get("completion_tokens") or 0,
-        cached_tokens=details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
-    )
 
 
 def estimated_usage(history: list[Message], reply: Message) -> Usage:

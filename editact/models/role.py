@@ -28,10 +28,11 @@ HISTORY_SHARE = 0.75
 
 
 class RoleModel:
-    """The actor's, the judge's or the reviser's model. `model` replaces the configured one."""
+    """One role's model. `model` stands in, unless that role's own settings name another."""
 
     def __init__(self, settings: Settings, role: Role, model: Model | None = None) -> None:
         self.role = role
+        model = None if role != "actor" and getattr(settings, role).model else model
         self.endpoint = resolve(settings, role) if model is None else _for_object(settings, role)
         self.model = model or _connect(self.endpoint)
         here = runs_in_process(self.endpoint)
@@ -55,7 +56,15 @@ class RoleModel:
             "extra_body",
             "options",
         }
-        return self.endpoint.model_dump(mode="json", include=names)
+        folding = set() if self.whole_prompts else {"context_tokens", "reasoning_field"}
+        given = names | (folding & self.endpoint.model_fields_set)
+        return self.endpoint.model_dump(mode="json", include=given)
+
+    @property
+    def is_greedy(self) -> bool:
+        """Whether it gives the same reply each time, whatever a request asks for."""
+        temperature = self.endpoint.temperature
+        return temperature == 0 or (temperature is None and runs_in_process(self.endpoint))
 
     async def prepare(self) -> None:
         """Check a server at no cost, or load weights, and learn the context's size."""

@@ -75,8 +75,7 @@ class ServerModel:
         entry = next((served[spelling] for spelling in spellings if spelling in served), None)
         if entry is None and served:
             if not await self._takes_unlisted_name():
-                few = sorted(served)[:12] if len(served) <= 12 else served
-                raise ModelError(f"{url} does not serve {name!r}; {suggest(name, few):.300}")
+                raise ModelError(f"{url} does not serve {name!r}; {suggest(name, served):.300}")
             entry = next(iter(served.values())) if len(served) == 1 else None
         return _context_size(entry or {})
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from editact.core.concurrency import run_sync
 from editact.core.config import load_settings
+from editact.core.digests import digest_of
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall, ToolSpec
@@ -26,7 +27,6 @@ from editact.models.text_actions import as_text, from_text
 from editact.reports.text import plural
 from editact.tools.finish import Finish
 from editact.world.simulator import Simulator
-from judge_bench.cases import digest_of
 
 log = logging.getLogger("editact")
 
@@ -155,7 +155,7 @@ class AgentJob:
         episode.well_formed.append(valid)
         if not episode.is_over:
             bridge = self._between(episode.opening, calls, results, tokens[-1])
-            episode.is_over = not self._has_room(episode, len(bridge))
+            episode.is_over = not (bridge and self._has_room(episode, len(bridge)))
             episode.add([] if episode.is_over else bridge, is_own=False)
 
     def _read(self, tokens: list[int]) -> Message:
@@ -170,6 +170,7 @@ class AgentJob:
         """Return what the template writes from a turn's end token to the next turn's start.
 
         The agent's own tokens stay as it sampled them, since writing them anew could change them.
+        After an end token that the template does not use, there is nothing.
         """
         bare = [ToolCall(name=call.name or "unreadable", id=call.id) for call in calls]
         text = self._rendered([*opening, Message.of("assistant", _MARK, bare), *results])

@@ -8,6 +8,7 @@ from pathlib import Path
 from editact.batch.journal import open_journal
 from editact.batch.runner import Limits, run_batch
 from editact.core.concurrency import run_sync
+from editact.core.digests import digest_of
 from editact.core.errors import ContextOverflowError, InputError, ModelError, describe
 from editact.core.progress import announce
 from editact.core.settings import Settings
@@ -19,7 +20,6 @@ from editact.records.reader import read_events
 from editact.reports.text import plural
 from editact.training.annotator import FILTERS, PROMPTS, Annotator, Past
 from editact.training.sources import Source, TurnResult, estimate, sources_in
-from judge_bench.cases import digest_of
 
 
 class Annotation(TurnResult):

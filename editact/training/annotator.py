@@ -10,6 +10,7 @@ from editact.core.decisions import Label, Step
 from editact.core.files import read_text
 from editact.core.folding import fold
 from editact.core.messages import Message
+from editact.core.progress import warn_once
 from editact.core.protocols import Request
 from editact.core.settings import Settings
 from editact.editing.judges.llm import read_verdict
@@ -49,6 +50,10 @@ class Annotator:
 
     def __init__(self, settings: Settings, votes: int = 1) -> None:
         self.model, self._votes = RoleModel(settings, "judge"), votes
+        if votes > 1 and self.model.is_greedy:
+            warn_once(
+                "each vote will be the same, so agreement means nothing; set judge.temperature"
+            )
 
     async def label(self, past: Past) -> Hindsight:
         """Label a turn, or say which filter dropped it. The free filters come first."""

@@ -10,6 +10,7 @@ from editact.core.config import suggest
 from editact.core.errors import ModelError
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolSpec
+from editact.core.prefixes import shared_length
 from editact.core.protocols import Request
 from editact.core.stored import check_version, located, read_records
 from editact.editing.parts import PROFILES
@@ -104,7 +105,7 @@ class Tokenizing:
         if not text.startswith(prompt):
             # The turn before may be written differently when it is the last one.
             prompt = self._template.render([*messages[:-1], _OTHER_TURN], tools, open_turn=False)
-        start = len(prompt) if text.startswith(prompt) else _shared_length(prompt, text)
+        start = len(prompt) if text.startswith(prompt) else shared_length(prompt, text)
         if not text[start:].strip():
             raise ModelError("the model's chat template shows nothing of a marked turn")
         # Without an end token under the loss, a model never learns to stop.
@@ -127,8 +128,3 @@ class Tokenizing:
                 waiting.pop()
             labels.append(token if waiting and end > waiting[-1][0] else NO_LOSS)
         return {"input_ids": list(encoded["input_ids"]), "labels": labels}
-
-
-def _shared_length(first: str, second: str) -> int:
-    differing = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differing, min(len(first), len(second)))

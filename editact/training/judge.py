@@ -22,6 +22,7 @@ from editact.editing.judges.learned import JUDGE_FILE, Fitted, LabelWeights
 from editact.editing.policy import Policy
 from judge_bench.cases import Case
 from judge_bench.data import open_data
+from judge_bench.labelled import check_readable
 from judge_bench.metrics import Floats, Scorer
 from judge_bench.predictions import Entrant, Prediction
 from judge_bench.report import Report
@@ -105,6 +106,7 @@ def train_judge(name: str, out: Path, settings: Settings, against: Sequence[Path
         raise InputError(f"{name}: a judge is fitted on whole runs, and these rows hold none")
     others = [entrant for path in against for entrant in read_entrants(path, data)]
     _check_enough(data.cases, name)
+    check_readable(data.path, settings)
     announce("describing the steps")
     features, text = Features(settings), Policy(settings).text
     described = {

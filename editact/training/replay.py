@@ -12,12 +12,15 @@ from editact.batch.runner import Limits, run_batch
 from editact.core.concurrency import run_sync
 from editact.core.config import load_settings
 from editact.core.decisions import Decision, Step
+from editact.core.digests import digest_of
 from editact.core.errors import ContextOverflowError, describe
 from editact.core.messages import ToolSpec
 from editact.core.progress import announce
 from editact.core.settings import Settings
 from editact.core.usage import Usage
 from editact.editing.editor import Editor
+from editact.editing.judges.kinds import OF_THE_JUDGE
+from editact.editing.judges.learned import LearnedJudge
 from editact.editing.review import Review
 from editact.models.role import HISTORY_SHARE
 from editact.records.history import turns_in
@@ -26,8 +29,6 @@ from editact.reports.entries import Entry, decision_entry
 from editact.reports.tables import Table, percent
 from editact.training.sources import Source, TurnResult, estimate, sources_in
 from editact.training.tool_schemas import inferred
-
-_OF_THE_JUDGE = {"kind", "threshold", "stages", "confidence", "options", "path"}
 
 
 class Replayed(TurnResult):
@@ -74,8 +75,11 @@ class Replay:
     def run(self, out: Path, limits: Limits) -> str | None:
         """Review each turn that `out` lacks. Returns why it stopped early, if it did."""
         limits = limits.suited_to({role: model.endpoint for role, model in self._models.items()})
+        judging = OF_THE_JUDGE | {"judge_replies": True}
         given = {role: model.fingerprint for role, model in self._models.items()} | {
-            "kind": self._settings.judge.model_dump(mode="json", include=_OF_THE_JUDGE),
+            "judging": self._settings.model_dump(mode="json", include=judging),
+            "learned": self._settings.judge.path
+            and digest_of(repr(LearnedJudge(self._settings).fitted)),
             "prompts": self._review(self._sources[0]).parts.profile.prompts.hash,
             "tools": [tool.chat for tool in self._tools],
             "runs": {source.name: source.digest for source in self._sources},
@@ -122,7 +126,9 @@ class Replay:
 
     def _review(self, source: Source) -> Review:
         if id(source.settings) not in self._reviews:
-            self._reviews[id(source.settings)] = Editor(config=source.settings, log=None).stages
+            self._reviews[id(source.settings)] = Editor(
+                config=source.settings.model_copy(update={"log": None})
+            ).stages
         return self._reviews[id(source.settings)]
 
     def _infer_tools(self) -> dict[str, tuple[ToolSpec, ...]]:

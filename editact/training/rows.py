@@ -1,5 +1,6 @@
 """Training rows: chats in which `weight` says which of the assistant's turns carry loss."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -33,7 +34,8 @@ class Rows:
         self._field, self._dropped = reasoning_field, dropped
         self._prompts, self._profiles = PromptFiles(settings.prompts), dict[int, Profile]()
         world = (settings.judge, settings.world_model)
-        aewm = any("aewm" in (each.model or "").lower() for each in world)
+        names = (*(each.model for each in world), os.environ.get("WM_MODEL"))
+        aewm = "aewm" in next(filter(None, names), "").lower()
         self._profile_name = settings.profile.replace("auto", "aewm" if aewm else "shared")
         context = next(
             filter(None, (each.context_tokens for each in world)), DEFAULT_CONTEXT_TOKENS

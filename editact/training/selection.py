@@ -4,10 +4,11 @@ import logging
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from editact.core.digests import digest_of
 from editact.core.errors import InputError
 from editact.core.files import read_text
 from editact.editing.policy import matches
@@ -17,7 +18,6 @@ from editact.loop.strategies import ABLATIONS
 from editact.records.history import final_history
 from editact.records.reader import read_events
 from editact.training.sources import Source
-from judge_bench.cases import digest_of
 
 log = logging.getLogger("editact")
 
@@ -91,11 +91,9 @@ def balanced(strata: Sequence[tuple[str, str, str]]) -> set[int]:
     return set(chain(*(rows[: min(map(len, evened))] for rows in evened)))
 
 
-def in_turns(groups: Sequence[Iterator[int]], count: int | None = None) -> Iterator[int]:
+def in_turns(groups: Sequence[Iterator[int]]) -> Iterator[int]:
     """Take one from each group, again and again."""
-    return islice(
-        (each for each in chain.from_iterable(zip_longest(*groups)) if each is not None), count
-    )
+    return (each for each in chain.from_iterable(zip_longest(*groups)) if each is not None)
 
 
 def _what_was_done(source: Source) -> str:

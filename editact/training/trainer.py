@@ -21,6 +21,7 @@ from editact.batch.journal import changes
 from editact.core.errors import InputError, ModelError, describe
 from editact.core.jsonio import Json
 from editact.core.progress import announce
+from editact.core.secrets import redact_all, without_secrets
 from editact.core.settings import TrainSettings
 from editact.models.templating import Template
 from editact.models.trained import Trained, read_trained, write_trained
@@ -43,7 +44,8 @@ class Training:
         transformers.logging.disable_progress_bar()
         datasets.disable_progress_bars()
         self._settings, self._out = settings, out
-        self._given = settings.model_dump(mode="json", exclude=_FREE_TO_CHANGE) | data
+        given = settings.model_dump(mode="json", exclude=_FREE_TO_CHANGE) | data
+        self._given = redact_all(without_secrets(given))
         earlier = _earlier_run(out, self._given)
         self.finished = earlier if earlier and earlier.finished else None
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from editact.core.secrets import scrub
+from editact.core.secrets import without_credentials
 
 
 def described(files: Iterable[tuple[str, bytes | None]], room: int) -> str:
@@ -18,7 +18,7 @@ def described(files: Iterable[tuple[str, bytes | None]], room: int) -> str:
         text = f"It holds:\n{data.decode(errors='replace').rstrip()}" if data and shown else ""
         told.append(f"There is a file {name}. {text or 'It is empty.' * shown}".rstrip())
         room -= len(told[-1])
-    return scrub("\n".join(told))
+    return without_credentials("\n".join(told))
 
 
 def files_in(folder: Path, most_bytes: int) -> Iterator[tuple[str, bytes | None]]:

@@ -11,7 +11,7 @@ from editact.core.settings import Settings
 from editact.editing.prompt_files import PromptFiles
 from editact.models.role import RoleModel
 from editact.tools.finish import Finish
-from editact.world.domains import Domain
+from editact.world.domains import Domain, domain_of
 from editact.world.turns import Exchange, action_text, as_data, prediction_text, read_prediction
 
 
@@ -63,6 +63,8 @@ class Predictor:
     def __init__(self, settings: Settings, model: Model | None = None) -> None:
         self.model = RoleModel(settings, "simulator", model)
         self.prompts = PromptFiles(settings.prompts)
+        # A fault in a user's prompt file shows now, and not as an observation.
+        Briefing(domain_of(settings, ()), (), "").system(self.prompts)
 
     async def predict(
         self, briefing: Briefing, past: Sequence[Exchange], call: ToolCall, fault: str = ""

@@ -84,13 +84,14 @@ class Rubric:
     def __init__(self, settings: Settings, theirs: TheirPrompts | None = None) -> None:
         self.model, self.prompts = RoleModel(settings, "grader"), PromptFiles(settings.prompts)
         self._theirs, self._brief = theirs, self.model.writes_text and theirs is None
+        self._instructions("terminal")  # A fault in a user's prompt file shows now.
 
     async def grade(self, case: Case, prediction: str, attempts: int = 3) -> Grade:
         """Ask until a reply can be read, or the attempts run out. It may raise `ModelError`."""
         if self._brief:
             return await self._by_digits(case, prediction)
         theirs = self._theirs
-        system = theirs.systems[case.domain] if theirs else self._instructions(case)
+        system = theirs.systems[case.domain] if theirs else self._instructions(case.domain)
         text = theirs.request(case, prediction) if theirs and theirs.user else None
         messages = [
             Message.of("system", system),
@@ -104,8 +105,8 @@ class Rubric:
                 break
         return grade
 
-    def _instructions(self, case: Case) -> str:
-        values = {"domain": case.domain, "dimensions": DIMENSIONS, "brief": self._brief}
+    def _instructions(self, domain: str) -> str:
+        values = {"domain": domain, "dimensions": DIMENSIONS, "brief": self._brief}
         return self.prompts.render("rubric.md", **values)
 
     async def _by_digits(self, case: Case, prediction: str) -> Grade:
@@ -114,7 +115,7 @@ class Rubric:
         text = _laid_out(
             latest, *(clip(t, BRIEF_BYTES) for t in (case.action, prediction, case.truth))
         )
-        system, scores = Message.of("system", self._instructions(case)), {}
+        system, scores = Message.of("system", self._instructions(case.domain)), {}
         for name, meaning in DIMENSIONS.items():
             asked = f"{text}From 1 to 5, how true is this of the prediction: {meaning}?"
             reply = await self.model.ask(

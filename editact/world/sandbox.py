@@ -33,13 +33,15 @@ class SimulatedSandbox:
         """Predict a command's output and exit status."""
         call = ToolCall.of(ExecuteBash.spec.name, {"command": command})
         try:
-            text = run_sync(self._world.observe(self._scene, self._past, call)).text
+            text, notes = run_sync(self._world.observe(self._scene, self._past, call))
         except ServiceError as error:
             raise SandboxError(str(error)) from None
         self._past.append(Exchange(call, text))
         status = _STATUS.search(text)
         output = _STATUS.sub("", text).removeprefix("(no output)")
-        return CommandResult(output=output, exit_code=int(status[1]) if status else 0)
+        return CommandResult(
+            output=output, exit_code=int(status[1]) if status else int("fault" in notes)
+        )
 
     def read_file(self, path: str) -> bytes:
         """Predict a file's content."""

@@ -1,6 +1,6 @@
 """`Simulator`: an environment with `reset` and `step`, for RL trainers."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from editact.core.concurrency import run_sync
@@ -9,7 +9,7 @@ from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.matching import matched
 from editact.core.messages import ToolCall, ToolSpec, as_dict
-from editact.core.schemas import runnable
+from editact.core.schemas import REJECTED, runnable
 from editact.tools.finish import Finish
 from editact.world.control import Scene, World
 from editact.world.predictor import Predictor
@@ -48,11 +48,12 @@ class Simulator:
         task: str | None = None,
         *,
         state: str = "",
-        answer: str | Sequence[str] = (),
+        answer: object = None,
         seed: int = 0,
     ) -> tuple[str, Json]:
         """Begin an episode, by default on the domain's example. Returns the task, and an info."""
-        answers = (answer,) if isinstance(answer, str) else tuple(answer)
+        given = answer if isinstance(answer, list | tuple) else [answer]
+        answers = [str(each) for each in given if each is not None]
         task = task or self.world.domain.task
         self._scene = Scene(task, self._tools, state, answers=answers, seed=seed)
         self._past, self._left = [], self._steps
@@ -71,7 +72,7 @@ class Simulator:
             raise InputError("no episode is under way; call reset()")
         call, problem = runnable(_as_call(action), self._tools)
         if problem:
-            text, notes = f"Error: {problem}. Nothing ran.", {"invalid": True}
+            text, notes = REJECTED.format(problem), {"invalid": True}
         elif call.name == Finish.spec.name:
             self._left, answer = 0, await Finish().run(call.values or {})
             reward = matched(answer, self._scene.answers)["f1"] if self._scene.answers else 0.0

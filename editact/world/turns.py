@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from editact.core.decisions import Step
 from editact.core.messages import Message, ToolCall, split_thinking
+from editact.core.schemas import REJECTED
 from editact.core.settings import Settings
 from editact.editing.judges.actions import latest_first
 from editact.editing.policy import Policy
@@ -12,6 +13,7 @@ from editact.editing.profiles.base import markup_pattern, shown_arguments
 
 MARKER = "**Environment Observation:**"
 
+_NEVER_RAN = REJECTED.partition("{}")[2]
 _OPEN, _CLOSE = "<predicted_observation>", "</predicted_observation>"
 _MARKUP = markup_pattern("predicted_observation|final_evaluation")
 
@@ -42,10 +44,11 @@ class Case(NamedTuple):
 
 
 def exchanges_in(history: list[Message], settings: Settings) -> list[Exchange]:
-    """Return the calls in a history that have a result as text."""
+    """Return the calls in a history that reached their tool, and have a result as text."""
     step, policy = Step(history=history, proposal=Message.of("assistant", "")), Policy(settings)
     actions = filter(None, latest_first(policy.text.with_observations(step), policy))
-    return [Exchange(each.call, each.result) for each in actions if each.result is not None][::-1]
+    made = [Exchange(each.call, each.result) for each in actions if each.result is not None]
+    return [each for each in reversed(made) if not each.result.endswith(_NEVER_RAN)]
 
 
 def as_data(text: str) -> str:
@@ -69,7 +72,13 @@ def read_prediction(reply: str) -> tuple[str, bool]:
 
     With no tags, the whole reply is taken.
     """
-    _, opened, rest = split_thinking(reply)[1].rpartition(_OPEN)
+    before, opened, rest = reply.rpartition(_OPEN)
+    if (
+        not (opened and _CLOSE in rest)
+        or "</think>" in rest.partition(_CLOSE)[2]
+        or _thinks(before)
+    ):
+        _, opened, rest = split_thinking(reply)[1].rpartition(_OPEN)
     observation, closed, _ = rest.partition(_CLOSE)
     return without_marker(observation), bool(opened and closed)
 
@@ -79,3 +88,7 @@ def without_marker(observation: str) -> str:
     if observation.lstrip().startswith(MARKER):
         observation = observation.lstrip().removeprefix(MARKER).removeprefix(" ")
     return observation.lstrip("\r\n").rstrip()
+
+
+def _thinks(opening: str) -> bool:
+    return opening.lstrip().startswith("<think>") and "</think>" not in opening

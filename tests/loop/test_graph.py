@@ -10,6 +10,7 @@ from langgraph.types import Command, interrupt
 from editact import InputError, ModelError
 from editact.loop import build_graph
 from editact.testing import call, say, verdict
+from editact.tools.finish import Finish
 from tests.helpers import Playing, completion, together
 
 START = {"messages": [{"role": "user", "content": "Add."}]}
@@ -226,3 +227,10 @@ def test_the_calls_of_one_turn_share_the_context(serve):
     actor = server.settings["actor"] | {"context_tokens": 32_000}
     build_graph([pad], strategy="react", actor=actor).invoke(START)
     assert len(server.requests()[1].content) < 32_000
+
+
+def test_an_actor_given_as_an_object_leaves_a_named_judge_in_place(serve):
+    server, actor = serve(judge=[verdict("critical")]), Playing([call("finish", {"answer": "a"})])
+    graph = build_graph([Finish()], actor=actor, judge=server.settings["judge"])
+    graph.invoke({"messages": [{"role": "user", "content": "Go."}]})
+    assert len(server.requests("judge")) == len(actor.requests) == 1

@@ -94,10 +94,15 @@ def test_an_agent_takes_a_real_step_with_no_loss_on_what_was_simulated(
         tmp_path, {"instruction": "Which colour is in car.ini?", "check": "", "answer": "red"}, {}
     )
     server = serve(simulator=lambda _: predicted("colour = red"))
-    train = TRAIN | {"max_new_tokens": 32, "group_size": 3, "options": {"temperature": 0.7}}
+    train = TRAIN | {
+        "max_new_tokens": 32,
+        "group_size": 3,
+        "options": {"temperature": 0.7, "hub_token": "hush-hush"},
+    }
     settings = load_settings(**server.settings, train=train, budget={"steps": 2})
     done = train_grpo(str(suite), tmp_path / "out", settings)
     assert done.gradient_norms[0] > 0 and done.shares_of_flat_groups[0] < 1
+    assert "hush" not in (tmp_path / "out/training.json").read_text()
     assert set(rolled) - {""} == {
         "\n<|im_start|>user\nOutput:\ncolour = red<|im_end|>\n<|im_start|>assistant\n"
     }

@@ -29,7 +29,7 @@ def config(serve, tmp_path):
 
 def test_a_run_needs_no_sandbox_and_is_marked_wherever_it_goes(config, tmp_path):
     (work := tmp_path / "work").mkdir()
-    (work / "a.conf").write_text("port=7\nDB_PASSWORD=hunter2hunter2")
+    (work / "a.conf").write_text("port=7\ndb_password: hunter2hunter2")
     (work / ".env").write_text("hidden")
     turns = [
         bash("WRONG"),
@@ -118,7 +118,7 @@ def test_a_fiction_is_searched_in_the_simulator_and_an_outage_is_no_wrong_answer
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["collect", "starter", "-c", "fiction"], "never verified"),
+        (["collect", "fiction", "--strategy=react@fiction"], "never verified"),
         (["run", "x", "--simulate=os", "--apply", "--workdir=."], "nothing to --apply"),
         (["run", "x", "--simulate=phone"], "'android'"),
     ],
@@ -153,3 +153,22 @@ def test_lookahead_with_no_simulator_is_a_counted_fallback(serve, tmp_path):
     server = serve(actor=turns, simulator=[], selector=playing.selector)
     run = run_task("Go.", out=tmp_path / "run", strategy="lookahead2", **server.settings)
     assert (run.status, run.fallbacks) == ("finished", 1)
+
+
+def test_a_fault_skips_a_rejected_call_and_never_replaces_the_answer(serve):
+    def submit(answer: str) -> str:
+        """Hand in."""
+
+    def look() -> str:
+        """Look."""
+
+    turns = [call("nope"), call("look"), call("submit", {"answer": "42"})]
+    server = serve(actor=turns, simulator=lambda _: predicted("Fine."))
+    simulation = {"domain": "mcp", "faults": {"calls": [1, 2], "messages": ["Down."]}}
+    graph = build_graph([submit, look], strategy="react", simulation=simulation, **server.settings)
+    state = graph.invoke({"messages": [{"role": "user", "content": "Go."}]})
+    assert (state["messages"][4]["content"], state["answer"], state["simulated"]) == (
+        "Down.",
+        "42",
+        True,
+    )

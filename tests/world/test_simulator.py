@@ -139,6 +139,8 @@ def test_old_results_fold_and_turns_keep_their_numbers(serve):
         (f"<think>{predicted('no')}</think>{predicted('a')} {predicted('  b')}", ("  b", True)),
         (predicted("**Environment Observation:**\nok"), ("ok", True)),
         ("<predicted_observation>cut of", ("cut of", False)),
+        (predicted("a\n</think>\nb"), ("a\n</think>\nb", True)),
+        (f"<think>{predicted('no')}", ("", False)),
         ("<think>only this", ("", False)),
     ],
 )
@@ -152,3 +154,9 @@ def test_the_last_prediction_after_the_thinking_is_read(reply, read):
 def test_no_observation_closes_its_own_tags(pieces):
     text, tagged = read_prediction(prediction_text("".join(pieces)))
     assert tagged and text.replace("&lt;", "<").split() == "".join(pieces).split()
+
+
+def test_a_faulty_prompt_file_is_named_at_once(simulate, tmp_path):
+    (tmp_path / "simulator.md").write_text("{{ nope }}")
+    with pytest.raises(InputError, match="'nope' is undefined"):
+        simulate("terminal", [], prompts=tmp_path)

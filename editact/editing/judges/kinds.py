@@ -3,6 +3,7 @@
 from editact.core import plugins
 from editact.core.config import suggest
 from editact.core.errors import InputError
+from editact.core.jsonio import Json
 from editact.core.protocols import Judge
 from editact.core.settings import JudgeSettings, Settings
 from editact.editing.judges.cascade import CascadeJudge
@@ -14,6 +15,16 @@ from editact.editing.profiles.base import Profile
 from editact.models.role import RoleModel
 
 WITH_A_MODEL = ("auto", "llm", "fast")
+# The settings that a verdict depends on, beside its model and prompts.
+OF_THE_JUDGE: Json = {
+    "profile": True,
+    "domain": True,
+    "text_actions": True,
+    "finish_tools": True,
+    "protected_tools": True,
+    "read_only_tools": True,
+    "judge": {"kind", "threshold", "stages", "confidence", "options"},
+}
 _STAGES = (*WITH_A_MODEL, "rules", "learned")
 
 

@@ -127,7 +127,9 @@ def _asked_to_revise(step: Step) -> Message:
 def _so_far(step: Step) -> list[str]:
     turns = [message for message in step.history if not message.is_instruction]
     lines = [f"Task: {_data(message.text, MAX_TEXT_BYTES)}" for message in turns[:1]]
-    for message in turns[1:][-LATEST_MESSAGES:]:
+    # The window moves in large steps, so that between those the prompt only grows, and is cached.
+    passed = max((len(turns) - 1) // LATEST_MESSAGES - 1, 0) * LATEST_MESSAGES
+    for message in turns[1 + passed :]:
         if message.role == "assistant":
             lines += _actions(message)
         else:

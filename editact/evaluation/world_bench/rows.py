@@ -11,7 +11,7 @@ from editact.core import jsonio
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.stored import located, read_records
-from editact.world.turns import Case, without_marker
+from editact.world.turns import Case, read_prediction, without_marker
 
 ENDING = "_test.jsonl"
 
@@ -29,6 +29,8 @@ class _Fields(BaseModel):
 
     @model_validator(mode="after")
     def _has_its_turn(self) -> Self:
+        if len(self.response) > 1 and "turn_idx" not in self.model_fields_set:
+            raise ValueError("it has several responses, and no turn_idx")
         actions = len(self.prompt) + bool(self.current_prompt)
         if self.turn_idx > min(len(self.response), actions):
             counts = f"{len(self.prompt)} prompts and {len(self.response)} responses"
@@ -50,6 +52,11 @@ class Row:
             without_marker(given.response[before]),
         )
 
+    @property
+    def has_prediction(self) -> bool:
+        """Whether `gen` holds more than thinking."""
+        return any(read_prediction(self.gen))
+
     def digest(self, *more: str) -> str:
         """Name the row by its content, since several rows may share an id."""
         return hashlib.sha256(jsonio.encode([*self.case, *more])).hexdigest()[:24]
@@ -70,12 +77,14 @@ def files_at(data: Path) -> list[Path]:
     raise InputError(f"{data}: it has no file named *{ENDING}")
 
 
-def rows_in(files: Sequence[Path]) -> Iterator[Row]:
+def rows_in(files: Sequence[Path], predicted: bool = False) -> Iterator[Row]:
     """Yield each row, or raise `InputError` with its line."""
     for file in files:
         for line, record in read_records(file):
             with located(file, line):
                 if "messages" in record and "response" not in record:
                     raise ValueError("this is a row to train on; export with --benchmark")
+                if predicted and "gen" not in map(str.lower, record):
+                    raise ValueError("it has no gen; run `editact bench world infer` first")
                 row = Row(record)
             yield row

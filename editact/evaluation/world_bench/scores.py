@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -42,6 +43,7 @@ class _Scored(NamedTuple):
     checks: Checks | None
     fault: str
     untagged: bool
+    cut: bool
 
 
 class Scores:
@@ -55,7 +57,12 @@ class Scores:
                 self._add({name.lower(): value for name, value in record.items()}, line)
         if not self._domains:
             raise InputError(f"{file}: there is no row in it")
-        self._domains = dict(sorted(self._domains.items()))
+        judged = any(row.grades for rows in self._domains.values() for row in rows)
+        left = "it was not judged" * judged
+        self._domains = {
+            name: [row if row.grades else row._replace(fault=row.fault or left) for row in rows]
+            for name, rows in sorted(self._domains.items())
+        }
         self._rows = [row for rows in self._domains.values() for row in rows]
 
     @property
@@ -76,6 +83,7 @@ class Scores:
             "rows": len(self._rows),
             "failed": sum(bool(row.fault) for row in self._rows),
             "untagged": sum(row.untagged for row in self._rows),
+            "cut": sum(row.cut for row in self._rows),
             "checks": _mean_checks(self._rows),
         }
 
@@ -99,10 +107,15 @@ class Scores:
             lines += [floor] * bool(found["failed"])
         faults = Counter(row.fault for row in self._rows if row.fault)
         lines += [f"{count:,} x {fault:.300}" for fault, count in faults.most_common(5)]
-        untagged = (
-            f"Not between its tags, and so taken whole: {plural(found['untagged'], 'prediction')}."
-        )
-        return lines + [untagged] * bool(found["untagged"])
+        amiss = {
+            "untagged": "Not between its tags, and so taken whole",
+            "cut": "Cut at the token cap",
+        }
+        return lines + [
+            f"{text}: {plural(found[key], 'prediction')}."
+            for key, text in amiss.items()
+            if found[key]
+        ]
 
     @property
     def tables(self) -> list[Table]:
@@ -143,11 +156,14 @@ class Scores:
         elif given.failed or given.total_score == 0:
             fault = fault or "the judge gave no verdict"
         row = Row(record) if record.get("gen") and "response" in record else None
+        row = row if row and row.has_prediction else None
         if not (row or grades):
             fault = fault or "there is no prediction"
         prediction, tagged = read_prediction(row.gen) if row else ("", True)
         checks = checked(prediction, row.case.truth) if row else None
-        self._domains[domain_in(given.task)].append(_Scored(grades, checks, fault, not tagged))
+        self._domains[domain_in(given.task)].append(
+            _Scored(grades, checks, fault, not tagged, bool(record.get("cut")))
+        )
         score = -1 if fault else grades.get("total_score", 100 * checks.score if checks else 0)
         title = f"{record.get('id', 'Row')!s:.100}, line {line}: {fault or f'{score:.0f}'}"
         heapq.heappush(self._worst, (-score, -line, _entry(title, record, row, prediction)))
@@ -166,9 +182,10 @@ def _entry(title: str, record: Json, row: Row | None, prediction: str) -> entrie
 
 
 def _percent(name: str, raw: object) -> float:
-    if not (isinstance(raw, int | float | str) and 1 <= float(raw) <= 5):
-        raise ValueError(f"{name} must be from 1 to 5, not {raw!r:.40}")
-    return (float(raw) - 1) / 4 * 100
+    with suppress(ValueError):
+        if 1 <= (score := float(str(raw))) <= 5:
+            return (score - 1) / 4 * 100
+    raise ValueError(f"{name} must be from 1 to 5, not {raw!r:.40}")
 
 
 def _mean(rows: Iterable[_Scored], name: str) -> float | None:

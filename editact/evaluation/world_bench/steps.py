@@ -1,6 +1,5 @@
 """`infer` and `judge`: two batches, each of which writes its rows again with more fields."""
 
-import hashlib
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from editact.batch.journal import Result, open_journal
 from editact.batch.runner import Limits, run_batch
 from editact.core import jsonio
 from editact.core.concurrency import run_sync
+from editact.core.digests import digest_of
 from editact.core.errors import ContextOverflowError, InputError, ModelError, describe
 from editact.core.files import replacing
 from editact.core.jsonio import Json
@@ -57,9 +57,17 @@ def infer(data: Path, out: Path, settings: Settings, limits: Limits) -> Path:
 
     async def predict(row: Row) -> Json:
         request = Request(messages=row.case.messages, temperature=TEMPERATURE, **sampling)
-        reply = (await model.ask(request)).message
-        content = reply.chat.get("content")
-        return {"gen": content if isinstance(content, str) else reply.text}
+        reply = await model.ask(request)
+        content = reply.message.chat.get("content")
+        fields = {
+            "gen": content if isinstance(content, str) else reply.message.text,
+            "cut": reply.cut,
+        }
+        if any(read_prediction(reply.message.text)):
+            return fields
+        return fields | {
+            "error_message": "the reply holds no prediction" + "; it was cut" * reply.cut
+        }
 
     step = _Step(files_at(data), out / PREDICTIONS_FILE, model, lambda row: row.digest())
     return step.run(predict, {"gen": ""}, {}, limits)
@@ -78,14 +86,12 @@ def judge(
     rubric, file = Rubric(settings, theirs), saved_at(predictions, PREDICTIONS_FILE)
 
     def name(row: Row) -> str:
-        if "gen" not in map(str.lower, row.fields):
-            raise InputError(f"{file}: a row has no gen; run `editact bench world infer` first")
         if theirs and row.case.domain not in theirs.systems:
             raise InputError(f"{prompts}: it has no {row.case.domain}/judge_system_prompt.txt")
         return row.digest(row.gen)
 
     async def grade(row: Row) -> Json:
-        if not row.gen.strip():
+        if not row.has_prediction:
             return {"failed": 1.0, "total_score": 0, "error_message": "there is no prediction"}
         prediction = read_prediction(row.gen)[0]
         found = await rubric.grade(row.case, prediction, attempts)
@@ -96,7 +102,7 @@ def judge(
         return found.scores | {"total_score": found.total, "failed": 0.0} | said
 
     wording = repr(vars(theirs)) if theirs else rubric.prompts.hash
-    given = {"prompts": hashlib.sha256(wording.encode()).hexdigest()[:12]}
+    given = {"prompts": digest_of(wording)}
     step = _Step([file], out / JUDGED_FILE, rubric.model, name)
     return step.run(grade, {"failed": 1.0, "total_score": 0}, given, limits)
 
@@ -119,7 +125,9 @@ class _Step:
         self, ask: Callable[[Row], Awaitable[Json]], undone: Json, given: Json, limits: Limits
     ) -> Path:
         announce("checking the rows")
-        if not (names := set(map(self._name, rows_in(self._files)))):
+        if not (
+            names := set(map(self._name, rows_in(self._files, self._target.name == JUDGED_FILE)))
+        ):
             raise InputError(f"{self._files[0]}: there is no row in it")
         model, target = self._model, self._target
         folder = target.with_name(f"{target.stem}-progress")
@@ -150,9 +158,8 @@ class _Step:
                 for row in rows_in(self._files):
                     added = made.get(self._name(row), Added(row="", error="it has not been run"))
                     fields = {k: v for k, v in row.fields.items() if k not in _OF_THE_JUDGE}
-                    fields |= added.fields | (
-                        undone | {"error_message": added.error} if added.error else {}
-                    )
+                    fields |= undone | {"error_message": added.error} if added.error else {}
+                    fields |= added.fields
                     file.write(jsonio.encode(fields) + b"\n")
         except OSError as error:
             raise InputError(f"{self._target}: cannot write it: {error.strerror}") from None

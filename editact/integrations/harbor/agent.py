@@ -119,6 +119,8 @@ def _settings(options: Any, model: str | None) -> Settings:
     settings = load_settings(
         options.config, actor=actor, strategy=options.strategy, budget={"steps": options.max_steps}
     )
+    if settings.simulation.domain:
+        raise InputError("Harbor verifies real work, so simulation.domain must not be set")
     if Strategy.named(settings.strategy).attempts > 1:
         raise InputError(f"{settings.strategy} needs several containers, and a trial has one")
     return settings

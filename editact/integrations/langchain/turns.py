@@ -52,6 +52,7 @@ class Turn:
         self._tool_choice = _as_chat_choice(tool_choice)
         self._sends_reasoning = isinstance(getattr(model, "bound", model), ChatOpenAIWithReasoning)
         self._holds = editor.may_edit(has_tools=bool(tools))
+        self._warming = editor.warm(map(self._chat, messages), self._tools) if self._holds else None
         thread = ensure_config().get("configurable", {}).get("thread_id")
         self._conversation_id = None if thread is None else str(thread)
 
@@ -76,7 +77,9 @@ class Turn:
             if not self._holds:
                 self._editor.observe(step, self._conversation_id, _usage(proposal))
                 return proposal
-            decision = await self._editor.decide(step, self._conversation_id, _usage(proposal))
+            decision = await self._editor.decide(
+                step, self._conversation_id, _usage(proposal), self._warming
+            )
         edited = decision.intervention in ("rewrite", "hold")
         return _in_place_of(proposal, Message.from_chat(decision.message)) if edited else proposal
 

@@ -18,7 +18,7 @@ from editact.core.other_formats import (
     text_part,
 )
 from editact.core.progress import warn_once
-from editact.core.usage import Usage
+from editact.core.usage import Usage, read_anthropic_usage
 from editact.integrations.wire.anthropic_stream import MessageAssembler, message_events
 from editact.integrations.wire.base import Asked, Wire
 from editact.models.sse import Event
@@ -73,17 +73,8 @@ class AnthropicWire(Wire):
         )
 
     def usage(self, reply: Json) -> Usage:
-        """Here `input_tokens` leaves out what was read from or written to the cache."""
-        used = {name: count or 0 for name, count in (reply.get("usage") or {}).items()}
-        cached = used.get("cache_read_input_tokens", 0)
-        return Usage(
-            calls=1,
-            prompt_tokens=used.get("input_tokens", 0)
-            + used.get("cache_creation_input_tokens", 0)
-            + cached,
-            cached_tokens=cached,
-            completion_tokens=used.get("output_tokens", 0),
-        )
+        """Read what the reply cost."""
+        return read_anthropic_usage(reply.get("usage") or {})
 
     def edited(self, request: Json, reply: Json, position: int, turn: Json, opened: bool) -> Json:
         """Replace every block."""

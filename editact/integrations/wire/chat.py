@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from editact.core import jsonio
 from editact.core.chunks import chunks_of
 from editact.core.jsonio import Json
-from editact.core.usage import Usage
+from editact.core.usage import Usage, read_usage
 from editact.integrations.wire.base import Asked, Wire
 from editact.models.chat_stream import ChatAssembler
-from editact.models.replies import is_cut, read_usage
+from editact.models.replies import is_cut
 from editact.models.sse import Event
 
 

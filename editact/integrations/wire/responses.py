@@ -11,7 +11,7 @@ from typing import Any
 from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.core.messages import Message
-from editact.core.other_formats import from_responses, function_tool
+from editact.core.other_formats import from_responses, responses_tool
 from editact.core.usage import Usage
 from editact.integrations.wire import responses_state
 from editact.integrations.wire.base import OURS, Asked, Wire, typed_event
@@ -31,12 +31,7 @@ class ResponsesWire(Wire):
         """Translate a request."""
         instructions = request.get("instructions")
         messages = [{"role": "system", "content": instructions}] if instructions else []
-        tools = [
-            function_tool(tool["name"], tool.get("description"), tool.get("parameters"))
-            if tool["type"] == "function"
-            else tool
-            for _, tool in _tools(request)
-        ]
+        tools = [responses_tool(tool) for _, tool in _tools(request)]
         choice = request.get("tool_choice")
         if isinstance(choice, dict) and choice.get("type") == "function":
             choice = {"type": "function", "function": {"name": choice["name"]}}

@@ -13,6 +13,7 @@ import zlib
 from editact.core import jsonio
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
+from editact.core.other_formats import responses_input
 from editact.integrations.wire.base import OURS
 
 MAX_CARRIED_BYTES = 2**20
@@ -23,7 +24,7 @@ _OUR_ITEMS = (f"msg_{OURS}", f"fc_{OURS}")
 
 def items_of(request: Json) -> list[Json]:
     """Return a request's input as items, with those that an id of ours carries in front."""
-    return _carried(request) + [_with_short_call_id(item) for item in _given(request)]
+    return _carried(request) + [_with_short_call_id(item) for item in responses_input(request)]
 
 
 def locked(request: Json, cautious: bool) -> str:
@@ -63,7 +64,7 @@ def carrying(request: Json, edited: Json, opened: bool) -> Json:
 def spelled_out(request: Json) -> Json:
     """Return the request with no id that the server never gave."""
     items = [_without_our_id(item) for item in items_of(request)]
-    if items == _given(request):
+    if items == responses_input(request):
         return request
     dropped = "previous_response_id" if _carried(request) else None
     return {key: value for key, value in request.items() if key != dropped} | {"input": items}
@@ -75,15 +76,10 @@ def may_be_recalled(request: Json) -> bool:
     return request.get("store") is not False and not replays
 
 
-def _given(request: Json) -> list[Json]:
-    given = request.get("input") or []
-    return [{"role": "user", "content": given}] if isinstance(given, str) else given
-
-
 def _carried(request: Json) -> list[Json]:
     if not (previous := request.get("previous_response_id")):
         return []
-    ids = (previous, *(item.get("call_id") or "" for item in _given(request)))
+    ids = (previous, *(item.get("call_id") or "" for item in responses_input(request)))
     if not (load := next((each.partition(_CARRIES)[2] for each in ids if _CARRIES in each), "")):
         return []
     try:

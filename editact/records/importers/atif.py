@@ -85,7 +85,8 @@ def _results(step: Json) -> list[Json]:
 
 def _usage(step: Json) -> Json:
     names = ("prompt_tokens", "completion_tokens", "cached_tokens", "cost_usd")
-    return actor_usage(*map((step.get("metrics") or {}).get, names))
+    metrics = step.get("metrics") or {}
+    return actor_usage(Usage(calls=1, **_given({name: metrics.get(name) for name in names})))
 
 
 def written(folder: Path) -> Json:

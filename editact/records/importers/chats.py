@@ -4,7 +4,12 @@ from typing import Any
 
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall
-from editact.core.other_formats import from_anthropic, from_responses, function_tool
+from editact.core.other_formats import (
+    from_anthropic,
+    from_responses,
+    responses_input,
+    responses_tool,
+)
 from editact.records.importers.log import Log, chat_usage
 from editact.records.importers.rewards import reward_in
 
@@ -36,17 +41,10 @@ def read_responses(record: Json) -> Log:
     response, about = record.get("response") or record, request.get("metadata") or {}
     log = _opened("openai-responses", about | record)
     log.model = response.get("model") or request.get("model")
-    log.tools = [
-        function_tool(tool["name"], tool.get("description"), tool.get("parameters"))
-        if tool["type"] == "function"
-        else tool
-        for tool in request.get("tools") or response.get("tools") or ()
-    ]
-    given = request.get("input") or []
-    items = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    log.tools = list(map(responses_tool, request.get("tools") or response.get("tools") or ()))
     if instructions := request.get("instructions"):
         log.add({"role": "system", "content": instructions})
-    for message in from_responses([*items, *(response.get("output") or ())]):
+    for message in from_responses([*responses_input(request), *(response.get("output") or ())]):
         log.add(message)
     log.open_with(about.get("problem_statement") or "")
     return log

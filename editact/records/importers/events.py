@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall
 from editact.core.other_formats import blocks_of, from_anthropic
+from editact.core.usage import read_anthropic_usage
 from editact.records.importers.log import Log, actor_usage, chat_usage
 from editact.records.importers.rewards import reward_in
 
@@ -66,11 +67,5 @@ def read_claude_code(events: Iterable[Json]) -> Log:
     for message in messages:
         log.model = message.get("model") or log.model
         for chat in from_anthropic(message):
-            log.add(chat, usage=_usage(message.get("usage") or {}))
+            log.add(chat, usage=actor_usage(read_anthropic_usage(message.get("usage") or {})))
     return log
-
-
-def _usage(used: Json) -> Json:
-    cached = used.get("cache_read_input_tokens") or 0
-    fresh = (used.get("input_tokens") or 0) + (used.get("cache_creation_input_tokens") or 0)
-    return actor_usage(fresh + cached, used.get("output_tokens"), cached)

@@ -8,7 +8,7 @@ from editact.core.config import preset_values
 from editact.core.decisions import Decision
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolSpec
-from editact.core.usage import Usage
+from editact.core.usage import Usage, read_usage
 from editact.records.format import DecisionEvent, MessageEvent, Run, ToolsEvent
 from editact.records.writer import RunWriter
 
@@ -71,20 +71,15 @@ class Log:
         return record.update(status="imported", answer=answer, ended=record.run.started)
 
 
-def actor_usage(prompt: Any, completion: Any, cached: Any = 0, cost: Any = None) -> Json:
-    """Return a step's `usage`, from counts that a log may leave empty."""
-    if not (prompt or completion):
-        return {}
-    counts = {"prompt_tokens": prompt, "completion_tokens": completion, "cached_tokens": cached}
-    return {"actor": Usage(calls=1, cost_usd=cost, **{k: v or 0 for k, v in counts.items()})}
+def actor_usage(used: Usage) -> Json:
+    """Return a step's `usage`, which a log may leave empty."""
+    return {"actor": used} if used.total_tokens else {}
 
 
 def chat_usage(response: Json) -> Json:
     """Return a step's `usage`, from the chat completion that made it."""
     used = response.get("usage") or {}
-    cached = (used.get("prompt_tokens_details") or {}).get("cached_tokens")
-    counts = (used.get("prompt_tokens"), used.get("completion_tokens"), cached)
-    return actor_usage(*counts, used.get("cost"))
+    return actor_usage(read_usage(used).changed(cost_usd=used.get("cost")))
 
 
 def _plain(message: Message) -> Message:

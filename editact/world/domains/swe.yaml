@@ -3,7 +3,7 @@ description: >-
   track of every edit, and code and tests behave as their source says. A command that prints nothing
   gives "(no output)".
 tools: [execute_bash, str_replace_editor]
-state: The shell is in /workspace, which is a git repository. Its dependencies are installed.
+state: The shell is in the repository, whose dependencies are installed.
 demonstrations:
   - [str_replace_editor, {command: create, path: /tmp/try.py, file_text: "print(1 / 0)\n"}, Wrote /tmp/try.py.]
   - [str_replace_editor, {command: view, path: /tmp/try.py}, "     1\tprint(1 / 0)"]

@@ -2,7 +2,7 @@ description: >-
   You are a Linux machine with a bash shell. You keep track of its files, variables, processes and
   working directory. A command that prints nothing gives "(no output)".
 tools: [execute_bash, str_replace_editor]
-state: The shell is in /workspace, on Debian, with the usual tools and no network.
+state: The shell is in its working directory, with the usual tools.
 demonstrations:
   - [execute_bash, {command: "echo 'b a' | tr ' ' '\\n' | sort"}, "a\nb"]
   - [execute_bash, {command: mkdir -p /tmp/cache}, (no output)]
