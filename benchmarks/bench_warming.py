@@ -34,8 +34,10 @@ async def ratios():
         await actor.ask(Request(messages=history, tools=TOOLS))
         alone = time.perf_counter() - started
         await warming
-        asked = review.parts.profile.word_request(Step(history=history, proposal=proposal), 0)
-        await review.parts.models["judge"].ask(asked.changed(tools=TOOLS, max_tokens=1))
+        asked = review.parts.profile.word_request(
+            Step(history=history, proposal=proposal, tools=TOOLS), 0
+        )
+        await review.parts.models["judge"].ask(asked.changed(max_tokens=1))
         found[warms] += [(time.perf_counter() - started) / alone] if number else []
         history += [proposal, result]
     return found

@@ -112,7 +112,9 @@ class Exchange:
         with lending(self._loan):
             self.decisions = await asyncio.gather(
                 *(
-                    self._editor.decide(step, self._conversation_id, usage, usage and self._warming)
+                    self._editor.decide(
+                        step, self._conversation_id, usage, self._warming if usage else None
+                    )
                     for step, usage in zip(steps.values(), usages, strict=True)
                 )
             )
