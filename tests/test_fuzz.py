@@ -40,6 +40,8 @@ from judge_bench.data import open_data
 from tests.helpers import ROOT, TASK, TOOLS, bash, result
 from tests.world.playing import graded, predicted
 
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 100))
 ODD = [
     None,

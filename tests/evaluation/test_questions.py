@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from editact import InputError
 from editact.batch.runner import Limits
+from editact.core.matching import matched
 from editact.core.tables import read_table
-from editact.evaluation.answers import matched
 from editact.evaluation.suites.find import read_suite
 from editact.records import read_run
 from editact.testing import call, say, verdict

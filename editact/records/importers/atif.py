@@ -38,6 +38,8 @@ def read(record: Json) -> Log:
             thought = {"reasoning_content": step.get("reasoning_content")}
             turn = Message.of("assistant", "", calls).chat | {"content": step["message"]} | thought
             ours = (step.get("extra") or {}).get("editact") or {"usage": _usage(step)}
+            if "proposal" in ours:
+                ours["proposal"] = Message.from_chat(ours["proposal"]).chat
             log.add(turn, context=copied, **{key: ours[key] for key in _OF_A_DECISION & set(ours)})
         named = {result.get("source_call_id") for result in results}
         unnamed = [call.id for call in calls if call.id not in named]
