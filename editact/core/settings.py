@@ -299,6 +299,7 @@ class Settings(Section):
     log: Path | None = None
 
     strategy: str = "editact"
+    run_ahead: bool = False
     gate_rate: Annotated[float, Field(ge=0, le=1)] = 0.3
     system_prompt: str | None = None
     tools: tuple[str, ...] = ()

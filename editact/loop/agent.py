@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from editact.core.decisions import Decision, Step
 from editact.core.jsonio import Json
@@ -12,6 +13,7 @@ from editact.core.messages import Message, ToolCall
 from editact.core.progress import announce
 from editact.core.settings import Budget
 from editact.core.usage import add_usage, metered
+from editact.editing.policy import matches
 from editact.editing.selector import all_alike
 from editact.loop import ablations
 from editact.loop.budget import time_up_at
@@ -25,6 +27,8 @@ from editact.world.control import Scene
 from editact.world.domains import domain_of
 from editact.world.predictor import Briefing, Prediction
 from editact.world.turns import exchanges_in
+
+T = TypeVar("T")
 
 CUT = Outcome("Error: your reply hit the token cap, so nothing ran. Write less in one turn.")
 AFTER_FINISH = Outcome("Not run: the task had already been finished.")
@@ -59,21 +63,15 @@ class Agent:
         started = time.perf_counter()
         history, tools = self._history(state), self.toolbox.specs
         with metered() as usage:
-            warming = (
-                asyncio.ensure_future(self.review.warm(history, tools)) if self.review else None
-            )
-            try:
+            warm = self.review.warm(history, tools) if self.review else asyncio.sleep(0)
+            async with _meanwhile(warm) as warming:
                 replies = await self.actor.sample(history, tools, self.team.strategy.proposals)
                 seconds = {"actor": time.perf_counter() - started}
-                if warming:
-                    await warming  # Or the verdict could land on a slot that has not read it.
-            finally:
-                if warming:
-                    warming.cancel()
+                await warming  # Or the verdict could land on a slot that has not read it.
         turns = [reply.message.chat for reply in replies]
         decision = Decision(message=turns[0], proposal=turns[0], usage=usage, seconds=seconds)
         notes = {"candidates": turns} if len(turns) > 1 else {}
-        return State(pending=decision.model_dump(), cut=replies[0].cut, notes=notes)
+        return State(pending=decision.model_dump(), cut=replies[0].cut, notes=notes, ahead=[])
 
     async def select(self, state: State) -> State:
         """Keep one of the proposed turns."""
@@ -106,9 +104,12 @@ class Agent:
         assert self.review
         announce(f"step {state['steps'] + 1}: judge")
         proposed = pending(state)
-        judged = await self.review.judge(self._step(state, proposed))
+        step = self._step(state, proposed)
+        async with _meanwhile(self._run_ahead(step.proposal.calls)) as results:
+            judged = await self.review.judge(step)
+            ahead = [] if judged.label == "noisy" else await results
         usage, seconds = add_usage(proposed.usage, judged.usage), proposed.seconds | judged.seconds
-        return State(pending=judged.changed(usage=usage, seconds=seconds).model_dump())
+        return State(pending=judged.changed(usage=usage, seconds=seconds).model_dump(), ahead=ahead)
 
     async def revise(self, state: State) -> State:
         """Replace the noisy turn."""
@@ -132,6 +133,7 @@ class Agent:
         deadline = time_up_at(self.budget, state)
         for position, call in enumerate(turn.calls):
             stand_in = self._stand_in(state, messages)
+            instead = Outcome(state["ahead"][position]) if state["ahead"] else instead
             outcome = instead or await self._run(call, len(turn.calls), deadline, stand_in)
             if outcome.ends_run:
                 answer, instead = outcome.text, AFTER_FINISH
@@ -159,6 +161,17 @@ class Agent:
                 return await self.toolbox.run(call, self.actor.model.context_tokens // of, stand_in)
         except TimeoutError:
             return OUT_OF_TIME
+
+    async def _run_ahead(self, calls: Sequence[ToolCall]) -> list[str]:
+        """With `run_ahead`, run a turn that only reads before its verdict is in."""
+        settings = self.team.settings
+        if not settings.run_ahead or self.team.world:
+            return []
+        if any(
+            self.toolbox.ends_run(c) or not matches(c.name, settings.read_only_tools) for c in calls
+        ):
+            return []
+        return [(await self._run(call, len(calls), None, None)).text for call in calls]
 
     def _stand_in(self, state: State, this_turn: list[Json]) -> StandIn | None:
         if self.team.world is None:
@@ -200,6 +213,17 @@ class Agent:
 def pending(state: State) -> Decision:
     """Return the decision that is on its way through the graph."""
     return Decision.model_validate(state["pending"])
+
+
+@asynccontextmanager
+async def _meanwhile(work: Coroutine[Any, Any, T]) -> AsyncIterator[asyncio.Task[T]]:
+    """Do some work beside the block. Unless the block awaits it, it is dropped, with any error."""
+    task = asyncio.create_task(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
 
 
 def _task_in(history: list[Message]) -> str:

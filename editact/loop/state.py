@@ -28,11 +28,13 @@ class State(TypedDict, total=False):
     """`messages` holds committed turns only.
 
     `pending` is the decision on its way to `act`, and `notes` is what its record gets beside it.
+    `ahead` holds the results of its calls, if they ran while it was judged.
     """
 
     messages: Annotated[Sequence[Json], DeltaChannel(_append, snapshot_frequency=NEVER)]
     pending: Json | None
     cut: bool
+    ahead: list[str]
     notes: Json
     simulated: bool
     status: str
