@@ -48,6 +48,23 @@ def test_10_both_roles_share_one_prefix_that_only_grows(world):
         assert [message["role"] for message in request.body["messages"]] == ["system", "user"]
 
 
+@pytest.mark.parametrize(
+    ("ids", "answered", "numbers"), [("xy", "yx", "21"), ("xx", "xx", "12"), ("xy", "??", "12")]
+)
+def test_a4_several_calls_and_their_results_are_numbered_and_no_id_is_paid_for(
+    world, ids, answered, numbers
+):
+    editor, server = world([verdict("critical")])
+    both = together(*(bash("ls", call_id=f"id-{each}") for each in ids))
+    results = [{"role": "tool", "tool_call_id": f"id-{each}", "content": "a"} for each in answered]
+    lone = bash("pwd", call_id="id-z")
+    editor.review([*TASK, both, *results, lone, result(lone, "/")], bash("ls"), TOOLS)
+    shown = user_text(server.requests()[0])
+    assert re.findall(r'<tool_result(?: number="(.)")?>', shown) == [*numbers, ""]
+    assert re.findall(r'<agent_call(?: number="(.)")? ', shown) == ["1", "2", "", ""]
+    assert "id-" not in shown and shown.endswith("judge: label the last turn</your_role>")
+
+
 def test_10_a_long_history_is_folded_for_the_judge(world):
     editor, server = world([verdict("critical")], judge_with={"context_tokens": 8000})
     turns = [bash(f"cat {n}") for n in range(40)]

@@ -34,7 +34,9 @@ class SharedProfile(Profile):
         return Request(messages=messages, tools=step.functions, tool_choice=step.tool_choice)
 
     def _to_judge(self, step: Step, call: int | None, manner: str) -> Request:
-        subject = "the last turn" if call is None else f"call {call + 1} of the last turn"
+        subject = "the last turn"
+        if call is not None and len(step.proposal.calls) > 1:
+            subject = f"call {call + 1} of the last turn"
         messages = self._messages(step, f"judge: label {subject}{manner}")
         return Request(messages=messages, tools=step.functions, tool_choice="none")
 
@@ -44,33 +46,54 @@ class SharedProfile(Profile):
 
 
 def transcript(messages: list[Message], ending: str = "") -> str:
-    """Write messages as tagged blocks that nothing in them can close."""
-    return "".join([*(message.derive(_block) for message in messages), ending])
+    """Write messages as tagged blocks that nothing in them can close.
+
+    Ids are left out, since each costs as many tokens as a sentence. Where a turn has several calls,
+    they and their results are numbered.
+    """
+    blocks, waiting = [], dict[int, str]()
+    for message in messages:
+        if message.role == "assistant":
+            several = len(message.calls) > 1
+            waiting = {n: call.id for n, call in enumerate(message.calls, start=1) if several}
+        number = _answered(waiting, message) if waiting and message.role == "tool" else None
+        blocks.append(message.derive(_block, number))
+    return "".join([*blocks, ending])
 
 
-def _block(message: Message) -> str:
+def _answered(waiting: dict[int, str], result: Message) -> int:
+    """Take the call with this result's id off the list, or else the first."""
+    given = result.chat.get("tool_call_id")
+    number = next((n for n, call_id in waiting.items() if call_id == given), min(waiting))
+    del waiting[number]
+    return number
+
+
+def _block(message: Message, number: int | None) -> str:
     if message.is_instruction:
         return _tagged("agent_instructions", VOLATILE_LINE.sub("", message.text))
     if message.role in ("tool", "function"):
-        return _tagged("tool_result", message.text, id=str(message.chat.get("tool_call_id", "")))
+        return _tagged("tool_result", message.text, number=number)
     if message.role != "assistant":
         return _tagged("user_turn", message.text)
-    reasoning, text = message.reasoning.strip(), message.text.strip()
+    reasoning, text, several = (
+        message.reasoning.strip(),
+        message.text.strip(),
+        len(message.calls) > 1,
+    )
     parts = [
         _tagged("agent_reasoning", reasoning) if reasoning and reasoning != text else "",
         _tagged("agent_text", text) if text else "",
         *(
-            _tagged(
-                "agent_call", shown_arguments(call), number=str(number), id=call.id, name=call.name
-            )
-            for number, call in enumerate(message.calls, start=1)
+            _tagged("agent_call", shown_arguments(call), number=several and n, name=call.name)
+            for n, call in enumerate(message.calls, start=1)
         ),
     ]
     return f"<agent_turn>\n{''.join(parts)}</agent_turn>\n"
 
 
-def _tagged(tag: str, data: str, **attributes: str) -> str:
+def _tagged(tag: str, data: str, **attributes: object) -> str:
     shown = "".join(
-        f' {name}="{html.escape(value)}"' for name, value in attributes.items() if value
+        f' {name}="{html.escape(str(value))}"' for name, value in attributes.items() if value
     )
     return f"<{tag}{shown}>\n{_MARKUP.sub('&lt;', data)}\n</{tag}>\n"
