@@ -1,5 +1,6 @@
 """Small things that many tests share."""
 
+import math
 import subprocess
 import sys
 import time
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from editact import Completion, Message
 from editact.records.history import turns_in
-from editact.testing import Raw, call
+from editact.testing import Raw, call, say
 from editact.tools.finish import Finish
 from editact.tools.shell import ExecuteBash
 
@@ -40,6 +41,15 @@ def tool(name, **properties):
 def completion(message, finish_reason="stop", **usage):
     choice = {"index": 0, "message": message, "finish_reason": finish_reason}
     return Raw({"choices": [choice], "usage": usage})
+
+
+def first_token(**probabilities):
+    top = [{"token": token, "logprob": math.log(p)} for token, p in probabilities.items()]
+    choice = {
+        "message": say(next(iter(probabilities))),
+        "logprobs": {"content": [{"top_logprobs": top}]},
+    }
+    return Raw({"choices": [choice]})
 
 
 def refusal(text, status=400, **headers):

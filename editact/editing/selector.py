@@ -11,13 +11,14 @@ from editact.core.messages import Message
 from editact.core.protocols import Model, Request
 from editact.core.secrets import redact
 from editact.core.settings import Settings
+from editact.editing.profiles.compact import next_step, so_far
 from editact.editing.profiles.shared import transcript
 from editact.editing.prompt_files import PromptFiles
+from editact.models.one_token import for_one_token, odds_among
 from editact.models.role import HISTORY_SHARE, RoleModel
 
 log = logging.getLogger("editact")
 
-BRIEF_TOKENS = 8
 _CHOICE = re.compile(r"<choice>\s*(\d{1,3})\s*</choice>", re.IGNORECASE)
 _BARE_NUMBER = re.compile(r"\W*(?:candidate\W*)?(\d{1,3})\W*", re.IGNORECASE)
 
@@ -31,19 +32,22 @@ class Choice(NamedTuple):
 
 
 class Selector:
-    """It gets only what the agent itself saw and wrote, so never a verifier's result."""
+    """It gets only what the agent itself saw and wrote, so never a verifier's result.
+
+    A small model names the same position whatever stands there, so it rates each candidate alone.
+    """
 
     def __init__(
         self, settings: Settings, model: Model | None = None, foreseen: bool = False
     ) -> None:
         """`foreseen` says that each turn comes with its predicted results."""
         self.model = RoleModel(settings, "selector", model)
-        prompts, brief = PromptFiles(settings.prompts), self.model.writes_text
+        self._rates = settings.profile == "compact" or (
+            settings.profile == "auto" and self.model.writes_text
+        )
+        prompts, name = PromptFiles(settings.prompts), "rater.md" if self._rates else "selector.md"
         self._instructions = {
-            whole: Message.of(
-                "system",
-                prompts.render("selector.md", whole_runs=whole, brief=brief, foreseen=foreseen),
-            )
+            whole: Message.of("system", prompts.render(name, whole_runs=whole, foreseen=foreseen))
             for whole in (False, True)
         }
 
@@ -63,11 +67,29 @@ class Selector:
         self, whole: bool, shared: list[Message], candidates: Sequence[list[Message]]
     ) -> Choice:
         try:
+            if self._rates:
+                return await self._best_rated(whole, shared, candidates)
             return _read(await self._ask(whole, shared, candidates), len(candidates))
         except ModelError as error:
             reason = redact(f"the selector failed: {describe(error)}")
             log.warning("the first candidate is taken, because %s", reason)
             return Choice(0, fallback=reason)
+
+    async def _best_rated(
+        self, whole: bool, shared: list[Message], candidates: Sequence[list[Message]]
+    ) -> Choice:
+        texts = [_to_rate(whole, shared, each) for each in candidates]
+        # In turn, so that each finds the history in the cache.
+        ratings = {text: await self._rating(whole, text) for text in dict.fromkeys(texts)}
+        each = [ratings[text] for text in texts]
+        return Choice(each.index(max(each)), "yes: " + ", ".join(f"{p:.0%}" for p in each))
+
+    async def _rating(self, whole: bool, text: str) -> float:
+        messages = [self._instructions[whole], Message.of("user", text)]
+        reply = await self.model.ask(for_one_token(Request(messages=messages)))
+        if not (odds := odds_among(reply, ("yes", "no"))):
+            raise UnusableReplyError(f"its reply is neither yes nor no: {reply.message.text!r:.80}")
+        return odds["yes"]
 
     async def _ask(
         self, whole: bool, shared: list[Message], candidates: Sequence[list[Message]]
@@ -83,9 +105,8 @@ class Selector:
             asked = Message.of(
                 "user", f"{text}Which candidate is best, from 1 to {len(candidates)}?"
             )
-            cap = BRIEF_TOKENS if self.model.writes_text else None
             try:
-                request = Request(messages=[self._instructions[whole], asked], max_tokens=cap)
+                request = Request(messages=[self._instructions[whole], asked])
                 return (await self.model.ask(request)).message
             except ContextOverflowError:
                 if text == tried:
@@ -96,6 +117,15 @@ class Selector:
 def all_alike(turns: Iterable[Message]) -> bool:
     """Whether these turns leave nothing to choose."""
     return len({(t.thought, *((c.name, c.arguments) for c in t.calls)) for t in turns}) == 1
+
+
+def _to_rate(whole: bool, shared: list[Message], candidate: list[Message]) -> str:
+    if whole:
+        lines = [*so_far([*shared, *candidate]), "Is this work right?"]
+    else:
+        turn, *results = candidate
+        lines = [*so_far(shared), *next_step(turn, results=results), "Is this next step right?"]
+    return "\n".join(lines) + " Reply yes or no."
 
 
 def _read(reply: Message, count: int) -> Choice:

@@ -1,7 +1,6 @@
 """A model that grades a prediction against the real observation, on AgentWorldBench's scale."""
 
 import json
-import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ from editact.core.protocols import Request
 from editact.core.settings import Settings
 from editact.editing.profiles.base import markup_pattern
 from editact.editing.prompt_files import PromptFiles, string_constants
+from editact.models.one_token import for_one_token, odds_among
 from editact.models.role import RoleModel
 from editact.world.turns import Case, as_data
 
@@ -118,14 +118,11 @@ class Rubric:
         system, scores = Message.of("system", self._instructions(case.domain)), {}
         for name, meaning in DIMENSIONS.items():
             asked = f"{text}From 1 to 5, how true is this of the prediction: {meaning}?"
-            reply = await self.model.ask(
-                Request(messages=[system, Message.of("user", asked)], max_tokens=1, top_logprobs=20)
-            )
-            likeliest = (reply.top_logprobs or {reply.message.text: 0.0}).items()
-            odds = [(int(t), math.exp(p)) for t, p in likeliest if t.strip() in _DIGITS]
-            if not any(chance for _, chance in odds):
+            request = Request(messages=[system, Message.of("user", asked)])
+            reply = await self.model.ask(for_one_token(request))
+            if not (odds := odds_among(reply, _DIGITS)):
                 return Grade(reply=reply.message.text)
-            scores[name] = sum(digit * chance for digit, chance in odds) / sum(c for _, c in odds)
+            scores[name] = sum(int(digit) * chance for digit, chance in odds.items())
         return Grade(scores={name: round(score, 3) for name, score in scores.items()})
 
 

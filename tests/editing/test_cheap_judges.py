@@ -1,20 +1,9 @@
-import math
-
 import pytest
 
 from editact import Editor, InputError, Verdict
 from editact.core.progress import warn_once
-from editact.testing import Raw, call, say, verdict
-from tests.helpers import TASK, TOOLS, bash, prompt_of, refusal
-
-
-def first_token(**probabilities):
-    top = [{"token": token, "logprob": math.log(p)} for token, p in probabilities.items()]
-    choice = {
-        "message": say(next(iter(probabilities))),
-        "logprobs": {"content": [{"top_logprobs": top}]},
-    }
-    return Raw({"choices": [choice]})
+from editact.testing import call, verdict
+from tests.helpers import TASK, TOOLS, bash, first_token, prompt_of, refusal
 
 
 @pytest.fixture

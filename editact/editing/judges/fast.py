@@ -8,13 +8,14 @@ from concurrent.futures import Future
 from editact.core.concurrency import in_background
 from editact.core.decisions import LABELS, Label, Step, Verdict
 from editact.core.errors import UnusableReplyError
+from editact.core.messages import Message
 from editact.core.progress import report, warn_once
-from editact.core.protocols import Completion
+from editact.core.protocols import Completion, Request
 from editact.editing.judges.llm import LlmJudge, read_verdict
 from editact.editing.profiles.base import Profile
+from editact.models.one_token import for_one_token
 from editact.models.role import RoleModel
 
-TOP_LOGPROBS = 20
 # A label outside the top tokens is unlikely, not impossible.
 FLOOR = 1e-4
 MISSES_TO_GIVE_UP = 3
@@ -87,13 +88,10 @@ class FastJudge:
         return {label: sum(answer[label] for answer in answers) or 1.0 for label in LABELS}
 
     async def _ask(self, step: Step, call: int | None) -> Completion:
-        one_token = {"max_tokens": 1, "top_logprobs": TOP_LOGPROBS, "temperature": 0.0}
-        return await self._model.ask_about(
-            step.history,
-            lambda shown: self._profile.word_request(step.changed(history=shown), call).changed(
-                **one_token
-            ),
-        )
+        def write(shown: list[Message]) -> Request:
+            return for_one_token(self._profile.word_request(step.changed(history=shown), call))
+
+        return await self._model.ask_about(step.history, write)
 
 
 def _label_begun_by(token: str) -> Label | None:

@@ -1,6 +1,7 @@
 """The `compact` profile: short prompts made of examples, for a small model."""
 
 import re
+from collections.abc import Sequence
 from typing import Self
 
 from pydantic import ValidationError, model_validator
@@ -112,20 +113,26 @@ class CompactProfile(Profile):
 
 
 def _asked_to_judge(step: Step, call: int | None = None) -> Message:
-    lines, actions = _so_far(step), _actions(step.proposal)
-    if call is not None:
-        lines += actions[:call] + actions[call + 1 :]
-        actions = [actions[call]]
-    thought = _data(step.proposal.thought if step.proposal.calls else "", MAX_OUTPUT_BYTES)
-    return Message.of("user", "\n".join([*lines, f"Next step: {thought}", *actions]))
+    return Message.of("user", "\n".join([*so_far(step.history), *next_step(step.proposal, call)]))
 
 
 def _asked_to_revise(step: Step) -> Message:
-    return Message.of("user", "\n".join([*_so_far(step), _WHAT_NEXT]))
+    return Message.of("user", "\n".join([*so_far(step.history), _WHAT_NEXT]))
 
 
-def _so_far(step: Step) -> list[str]:
-    turns = [message for message in step.history if not message.is_instruction]
+def next_step(turn: Message, call: int | None = None, results: Sequence[Message] = ()) -> list[str]:
+    """Write a proposed turn as short lines. With one `call` in question, the others go first."""
+    siblings, actions = [], _actions(turn)
+    if call is not None:
+        siblings, actions = actions[:call] + actions[call + 1 :], [actions[call]]
+    thought = _data(turn.thought if turn.calls else "", MAX_OUTPUT_BYTES)
+    foreseen = (_data(result.text, MAX_OUTPUT_BYTES) for result in results)
+    return [*siblings, f"Next step: {thought}", *actions, *foreseen]
+
+
+def so_far(history: Sequence[Message]) -> list[str]:
+    """Write the task and the latest steps as short lines."""
+    turns = [message for message in history if not message.is_instruction]
     lines = [f"Task: {_data(message.text, MAX_TEXT_BYTES)}" for message in turns[:1]]
     # The window moves in large steps, so that between those the prompt only grows, and is cached.
     passed = max((len(turns) - 1) // LATEST_MESSAGES - 1, 0) * LATEST_MESSAGES
