@@ -11,7 +11,7 @@ from editact.core.clipping import clip
 from editact.core.decisions import Step
 from editact.core.digests import digest_of
 from editact.core.errors import InputError
-from editact.core.messages import Frozen, Message, ToolSpec
+from editact.core.messages import Frozen, Message, ToolSpec, task_in
 from editact.core.settings import Settings
 from editact.core.stored import located, read_records
 from editact.editing.profiles.base import guess_domain
@@ -55,7 +55,7 @@ def _steps_of(run: _Run, name: str, place: str) -> Iterator[Row]:
     messages = list(map(Message.from_chat, run.messages))
     tools = tuple(map(ToolSpec.from_chat, run.tools or ()))
     searches = any(word in (run.data_source or "").lower() for word in ("hotpotqa", "gaia"))
-    task = run.question or next((m.text for m in messages if m.role == "user"), name)
+    task = run.question or task_in(messages) or name
     digest = digest_of(jsonio.encode([run.messages, run.tools]).decode())
     for key, label in run.step_labels.items():
         index = int(key) if key.strip().isdecimal() else len(messages)
@@ -88,7 +88,7 @@ def check_readable(path: Path, settings: Settings) -> None:
 def _case(name: str, label: Any, task: str, step: Step) -> Case:
     turn, room = step.proposal, EXCERPT_CHARACTERS // 3
     last = next((m.text for m in step.history[-1:] if m.role == "tool"), None)
-    parts = [f"Task: {clip(next((m.text for m in step.history if m.role == 'user'), task), room)}"]
+    parts = [f"Task: {clip(task_in(step.history) or task, room)}"]
     parts += [] if last is None else [f"Last result: {clip(last, room)}"]
     said = "\n".join(filter(None, (turn.thought, *map(call_line, turn.calls))))
     return Case(

@@ -50,6 +50,11 @@ def resolve(settings: Settings, role: Role) -> Endpoint:
     return _changed(own, base_url=url, api_key=_key_for(own, url))
 
 
+def named_world_model(settings: Settings) -> str | None:
+    """Return the world model's name, where the user gave one."""
+    return _with_environment(settings.world_model, "WM").model
+
+
 def runs_in_process(endpoint: Endpoint) -> bool:
     """Whether the model is `hf:ID` or a folder, and no server was named for it."""
     model = endpoint.model or ""

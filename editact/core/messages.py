@@ -193,6 +193,11 @@ class Message(Frozen):
         return value
 
 
+def task_in(history: Iterable[Message]) -> str:
+    """Return what the user first asked."""
+    return next((message.text for message in history if message.role == "user"), "")
+
+
 def as_dict(value: Any) -> Json:
     """Return a dict as it is, and an SDK object as the dict that the server sent."""
     if isinstance(value, dict):

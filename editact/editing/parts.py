@@ -11,7 +11,7 @@ from editact.core.messages import Message
 from editact.core.protocols import Judge, Model, Reviser
 from editact.core.settings import ReviserSettings, Settings
 from editact.editing.judges.kinds import WITH_A_MODEL, build_judge, stages_of
-from editact.editing.profiles.aewm import AewmProfile
+from editact.editing.profiles.aewm import AewmProfile, is_aewm
 from editact.editing.profiles.base import Profile
 from editact.editing.profiles.compact import CompactProfile
 from editact.editing.profiles.shared import SharedProfile
@@ -75,7 +75,7 @@ def _profile(
     name: str = settings.profile
     if name == "auto" and model.trained and model.trained.profile:
         name = model.trained.profile
-    elif name == "auto" and "aewm" in (model.endpoint.model or "").lower():
+    elif name == "auto" and is_aewm(model.endpoint.model):
         name = "aewm"
     elif name == "auto":
         wants_tags = model.role == "judge" and "llm" in stages_of(settings.judge)

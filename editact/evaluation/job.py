@@ -1,14 +1,11 @@
 """Running one episode: a strategy on a task, recorded and then graded."""
 
 import shutil
-from collections.abc import Awaitable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from editact.core.digests import digest_of
-from editact.core.errors import ContextOverflowError, UnusableReplyError, describe
-from editact.core.jsonio import Json
+from editact.core.errors import describe
 from editact.core.protocols import Sandbox
 from editact.core.settings import Budget
 from editact.core.usage import metered
@@ -16,14 +13,14 @@ from editact.evaluation.arms import Arm
 from editact.evaluation.asking import Marking, source_for
 from editact.evaluation.episode import Episode, episode_name
 from editact.evaluation.grading import graded
-from editact.evaluation.simulated import expected_answer, scene_of
+from editact.evaluation.simulated import scene_of
 from editact.evaluation.stage import staged
 from editact.evaluation.suites.quick import is_same
 from editact.evaluation.task import AnyTask, Grade, NoGradeError, Question, Task, TaskError
 from editact.loop.agent import Agent
 from editact.loop.attempts import attempt_folders, keep_best
 from editact.loop.equipment import Equipment, equipped
-from editact.loop.run import new_run, play, recording_the_end, sandboxed_agent
+from editact.loop.run import new_run, play, record_attempt, sandboxed_agent
 from editact.records.format import RUN_FILE, Run
 from editact.records.reader import read_run
 from editact.records.writer import RunWriter, save_run
@@ -107,11 +104,13 @@ class Job(NamedTuple):
         if self.arm.agent:
             shell = SimulatedSandbox(world, scene)
             with metered() as usage:
-                await _recorded(record, self.arm.agent.play(team, shell, self._budget(), record))
+                await record_attempt(
+                    record, self.arm.agent.play(team, shell, self._budget(), record)
+                )
             record.update(usage=dict(usage) | record.run.usage)
         else:
             async with equipped(team) as equipment:
-                await _recorded(
+                await record_attempt(
                     record, play(Agent(team, equipment.tools, self._budget(), scene), record)
                 )
         answer = record.run.answer or ""
@@ -119,8 +118,8 @@ class Job(NamedTuple):
             assert self.marking
             reward, scores = await self.marking.mark(task, answer)
             return record.update(reward=reward, extra=record.run.extra | {"scores": scores})
-        expected = expected_answer(task)
-        return record.update(reward=None if expected is None else float(is_same(answer, expected)))
+        rewards = (float(is_same(answer, expected)) for expected in scene.answers)
+        return record.update(reward=max(rewards, default=None))
 
     async def _answered(self, question: Question, folder: Path) -> Run:
         """An answer that waits for its grade is kept, as a search can cost far more than that."""
@@ -132,7 +131,9 @@ class Job(NamedTuple):
             shutil.rmtree(folder, ignore_errors=True)
             async with equipped(team, source_for(question, team)) as equipment:
                 record = self._record(folder, None)
-                await _recorded(record, play(Agent(team, [*equipment.tools, Finish()]), record))
+                await record_attempt(
+                    record, play(Agent(team, [*equipment.tools, Finish()]), record)
+                )
             run = record.update(extra=record.run.extra | waiting)
         reward, scores = await self.marking.mark(question, run.answer or "")
         log = f"The expected answer is {' or '.join(question.answers)}"
@@ -149,10 +150,12 @@ class Job(NamedTuple):
         async with staged(task.environment, settings.sandbox) as stage:
             record = self._record(folder, stage.sandbox)
             if self.arm.agent:
-                await _recorded(record, self.arm.agent.play(team, stage.sandbox, budget, record))
+                await record_attempt(
+                    record, self.arm.agent.play(team, stage.sandbox, budget, record)
+                )
             else:
                 agent = sandboxed_agent(team, stage.sandbox, equipment.tools, budget)
-                await _recorded(record, play(agent, record))
+                await record_attempt(record, play(agent, record))
             try:
                 answer = record.run.answer or ""
                 grade = await graded(task, stage, answer, settings.sandbox, folder)
@@ -174,9 +177,3 @@ class Job(NamedTuple):
         extra = {"task_id": self.task.id, "strategy": self.arm.name, "trial": self.trial}
         run = new_run(self.task.instruction, self.arm.team, sandbox)
         return RunWriter(folder, run.changed(extra=extra))
-
-
-async def _recorded(record: RunWriter, playing: Awaitable[Json]) -> None:
-    """A model that overflows its context, or writes nothing, has failed at the task."""
-    with suppress(ContextOverflowError, UnusableReplyError), recording_the_end(record) as end:
-        end |= await playing

@@ -2,12 +2,14 @@
 
 import io
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from editact.core.clipping import clip
 from editact.core.secrets import without_credentials
+from editact.evaluation.files import Files
 from editact.evaluation.suites.quick import Checks
-from editact.evaluation.task import AnyTask, Environment, Question, Task
+from editact.evaluation.task import AnyTask, Question
 from editact.world.control import Scene
 from editact.world.files import described
 
@@ -23,29 +25,31 @@ def scene_of(task: AnyTask, room: int, seed: int = 0) -> Scene:
         if scripts
         else ""
     )
-    built = described(_files(given, built=True), room // 2) if given.build else ""
+    built = described(_unpacked(given.build), room // 2)
+    texts = ((name, text.encode(errors="replace")) for name, text in given.texts.items())
     parts = (
         built
         and f"The machine was built from a folder with a Dockerfile. In that folder:\n{built}",
-        described(_files(given, built=False), room - len(ran) - len(built)),
+        described(chain(_unpacked(given.files), texts), room - len(ran) - len(built)),
         ran,
     )
-    answer = expected_answer(task)
     state = "\n".join(filter(None, parts))
-    return Scene(task.instruction, state=state, answers=[answer] if answer else (), seed=seed)
+    return Scene(task.instruction, state=state, answers=answers_of(task), seed=seed)
 
 
-def expected_answer(task: Task) -> str | None:
-    """Return the answer of a task that checks nothing else."""
+def answers_of(task: AnyTask) -> Sequence[str]:
+    """Return the right answers of a task that checks nothing else."""
+    if isinstance(task, Question):
+        return task.answers
     checks = task.verifier
-    return checks.answer if isinstance(checks, Checks) and checks.script is None else None
+    if isinstance(checks, Checks) and checks.script is None and checks.answer:
+        return [checks.answer]
+    return ()
 
 
-def _files(given: Environment, built: bool) -> Iterator[tuple[str, bytes | None]]:
-    if files := given.build if built else given.files:
+def _unpacked(files: Files | None) -> Iterator[tuple[str, bytes]]:
+    if files:
         with tarfile.open(fileobj=io.BytesIO(files.archive())) as archive:
             for member in archive:
                 if member.isfile() and (content := archive.extractfile(member)):
                     yield member.name, content.read()
-    if not built:
-        yield from ((name, text.encode(errors="replace")) for name, text in given.texts.items())

@@ -2,14 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Coroutine, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
+from itertools import repeat
 from typing import Any, TypeVar
 
 from editact.core.decisions import Decision, Step
 from editact.core.jsonio import Json
-from editact.core.messages import Message, ToolCall
+from editact.core.messages import Message, ToolCall, task_in
 from editact.core.progress import announce
 from editact.core.settings import Budget
 from editact.core.usage import add_usage, metered
@@ -128,15 +129,17 @@ class Agent:
         event = self._write(self._event(decision, state["notes"]))
         messages: list[Json] = [turn.chat]
         answer = None if turn.calls else turn.text.strip()
-        instead = CUT if state["cut"] else None
+        # What each call gets in place of running: a refusal, or its result from running ahead.
+        settled: Iterator[Outcome] = repeat(CUT) if state["cut"] else map(Outcome, state["ahead"])
         ending = "held" if decision.intervention == "hold" else "finished"
         deadline = time_up_at(self.budget, state)
         for position, call in enumerate(turn.calls):
             stand_in = self._stand_in(state, messages)
-            instead = Outcome(state["ahead"][position]) if state["ahead"] else instead
-            outcome = instead or await self._run(call, len(turn.calls), deadline, stand_in)
+            outcome = next(settled, None) or await self._run(
+                call, len(turn.calls), deadline, stand_in
+            )
             if outcome.ends_run:
-                answer, instead = outcome.text, AFTER_FINISH
+                answer, settled = outcome.text, repeat(AFTER_FINISH)
             messages.append({"role": "tool", "tool_call_id": call.id, "content": outcome.text})
             result = MessageEvent(author="tool", message=messages[-1], call=(event, position))
             self._write(result.changed(extra=outcome.notes) if outcome.notes else result)
@@ -177,7 +180,7 @@ class Agent:
         if self.team.world is None:
             return None
         history = [*self._history(state), *map(Message.from_chat, this_turn)]
-        scene = self._scene._replace(task=_task_in(history), tools=self.toolbox.specs)
+        scene = self._scene._replace(task=task_in(history), tools=self.toolbox.specs)
         return partial(self.team.world.observe, scene, exchanges_in(history, self.team.settings))
 
     async def _foreseen(
@@ -187,7 +190,7 @@ class Agent:
         if not (team.looks_ahead and team.predictor) or all_alike(turns):
             return [[] for _ in turns], ""
         told = team.settings.simulation
-        domain, task = domain_of(team.settings, tools), _task_in(history)
+        domain, task = domain_of(team.settings, tools), task_in(history)
         briefing = Briefing(domain, tools, task, told.state, told.instruction)
         calls = [[c for c in turn.calls if not self.toolbox.ends_run(c)] for turn in turns]
         return await foresee(team.predictor, briefing, exchanges_in(history, team.settings), calls)
@@ -224,7 +227,3 @@ async def _meanwhile(work: Coroutine[Any, Any, T]) -> AsyncIterator[asyncio.Task
     finally:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
-
-
-def _task_in(history: list[Message]) -> str:
-    return next((message.text for message in history if message.role == "user"), "")

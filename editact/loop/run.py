@@ -3,14 +3,21 @@
 import logging
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from editact.core.concurrency import run_sync
 from editact.core.config import Config, load_settings
-from editact.core.errors import EditActError, InputError, SandboxError, describe
+from editact.core.errors import (
+    ContextOverflowError,
+    EditActError,
+    InputError,
+    SandboxError,
+    UnusableReplyError,
+    describe,
+)
 from editact.core.files import write_whole
 from editact.core.jsonio import Json
 from editact.core.progress import announce
@@ -133,6 +140,12 @@ def recording_the_end(record: RunWriter) -> Iterator[Json]:
             raise
         finally:
             record.update(**{"usage": dict(usage), "ended": time.time()} | ending)
+
+
+async def record_attempt(record: RunWriter, playing: Awaitable[Json]) -> None:
+    """Play a run that will be verified. A model that overflows, or writes nothing, has failed."""
+    with suppress(ContextOverflowError, UnusableReplyError), recording_the_end(record) as ending:
+        ending |= await playing
 
 
 def _save_patch(copy: Workdir, record: RunWriter) -> None:

@@ -1,7 +1,6 @@
 """The models that play a strategy. They keep nothing of a run, so one team serves many."""
 
-import os
-
+from editact.core.endpoints import named_world_model
 from editact.core.errors import InputError
 from editact.core.progress import warn_once
 from editact.core.protocols import Model
@@ -36,42 +35,22 @@ class Team:
         searches: bool = False,
     ) -> None:
         self.settings, self.strategy = settings, Strategy.named(settings.strategy)
-        self.actor = Actor(settings, actor)
-        kind, named = self.strategy.kind, settings.world_model.model or os.environ.get("WM_MODEL")
-        usual = None if named else actor
-        if self.strategy.judges and editor is None:
-            judge = RandomGate(settings.gate_rate) if kind == "random-gate" else None
-            reviser = NoReviser() if kind == "resample" else None
-            editor = Editor(usual, config=settings, judge=judge, reviser=reviser)
-        self.editor = editor if self.strategy.judges else None
+        self.actor, kind = Actor(settings, actor), self.strategy.kind
+        usual = None if named_world_model(settings) else actor
+        self.editor = (editor or _editor(settings, usual)) if self.strategy.judges else None
         self.review = self.editor.stages if self.editor else None
-        self._prepared = False
         self.looks_ahead = kind == "lookahead"
         selects = self.strategy.samples > 1
         self.selector = Selector(settings, usual, self.looks_ahead) if selects else None
-        simulation = settings.simulation
-        for_lookahead = {"state", "instruction"} if self.looks_ahead else set()
-        if not simulation.domain and simulation.model_dump(
-            exclude=for_lookahead, exclude_defaults=True
-        ):
-            raise InputError(
-                "the simulation needs a domain: pass --simulate, or set simulation.domain"
-            )
-        self.predictor = (
-            Predictor(settings, usual) if simulation.domain or self.looks_ahead else None
-        )
-        self.world = (
-            World(simulation, self.predictor) if self.predictor and simulation.domain else None
-        )
-        self.models = {"actor": self.actor.model}
-        self.models |= self.review.parts.models if self.review else {}
-        self.models |= {"selector": self.selector.model} if self.selector else {}
-        self.models |= {"simulator": self.predictor.model} if self.predictor else {}
-        search = SearchSettings() if self.world else settings.search
-        self.source: Source | None = Web(search) if search.engine else None
-        self.source = corpus or read_corpus(search.corpus) if search.corpus else self.source
+        self.predictor, self.world = _simulation(settings, usual, self.looks_ahead)
+        self.source = None if self.world else _source(settings.search, corpus)
         self.reader = Reader(settings) if self.source or (searches and not self.world) else None
-        self.models |= {"reader": self.reader.model} if self.reader else {}
+        helpers = (each.model for each in (self.selector, self.predictor, self.reader) if each)
+        self.models = {"actor": self.actor.model} | (
+            self.review.parts.models if self.review else {}
+        )
+        self.models |= {model.role: model for model in helpers}
+        self._prepared = False
         check_prices(settings.budget, self.models.values())
         if self.actor.model.is_greedy and (self.selector or kind == "resample"):
             warn_once(f"{settings.strategy} draws the same sample each time; set actor.temperature")
@@ -81,3 +60,29 @@ class Team:
         for model in () if self._prepared else self.models.values():
             await model.prepare()
         self._prepared = True
+
+
+def _editor(settings: Settings, model: Model | None) -> Editor:
+    kind = Strategy.named(settings.strategy).kind
+    judge = RandomGate(settings.gate_rate) if kind == "random-gate" else None
+    reviser = NoReviser() if kind == "resample" else None
+    return Editor(model, config=settings, judge=judge, reviser=reviser)
+
+
+def _simulation(
+    settings: Settings, model: Model | None, looks_ahead: bool
+) -> tuple[Predictor | None, World | None]:
+    simulation = settings.simulation
+    if simulation.domain:
+        predictor = Predictor(settings, model)
+        return predictor, World(simulation, predictor)
+    for_lookahead = {"state", "instruction"} if looks_ahead else set()
+    if simulation.model_dump(exclude=for_lookahead, exclude_defaults=True):
+        raise InputError("the simulation needs a domain: pass --simulate, or set simulation.domain")
+    return Predictor(settings, model) if looks_ahead else None, None
+
+
+def _source(search: SearchSettings, corpus: Corpus | None) -> Source | None:
+    if search.corpus:
+        return corpus or read_corpus(search.corpus)
+    return Web(search) if search.engine else None

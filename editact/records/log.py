@@ -10,7 +10,7 @@ from editact.core import jsonio
 from editact.core.decisions import Decision, Step
 from editact.core.errors import InputError, describe
 from editact.core.jsonio import Json
-from editact.core.messages import Message
+from editact.core.messages import Message, task_in
 from editact.core.settings import Settings
 from editact.records.conversations import (
     REMEMBERED_TEXT,
@@ -158,9 +158,8 @@ def _keys(entry: Entry) -> list[int | str]:
 
 
 def _run(history: list[Message], conversation_id: str | None, settings: Settings) -> Run:
-    task = next((message.text for message in history if message.role == "user"), "")
     return Run(
-        task=task[:MAX_TASK_CHARACTERS],
+        task=task_in(history)[:MAX_TASK_CHARACTERS],
         conversation_id=conversation_id,
         status="logged",
         settings=settings.model_dump(mode="json", exclude_defaults=True),

@@ -16,7 +16,7 @@ from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.protocols import Completion, Request
 from editact.core.settings import Settings
 from editact.evaluation.plan import refuse_or_skip
-from editact.evaluation.simulated import scene_of
+from editact.evaluation.simulated import answers_of, scene_of
 from editact.evaluation.suites.find import read_suite
 from editact.evaluation.task import Broken, Question
 from editact.loop.actor import system_prompt
@@ -65,7 +65,7 @@ class AgentJob:
         self._settings = load_settings(settings, simulation=domain)
         self._simulator = Simulator(config=self._settings)
         self.model = self._simulator.world.predictor.model
-        self._tasks = [task for task in tasks if scene_of(task, 0).answers]
+        self._tasks = [task for task in tasks if answers_of(task)]
         if not self._tasks:
             raise InputError(f"{suite}: a simulation can grade only an answer, and no task has one")
         if left_out := len(tasks) - len(self._tasks):

@@ -1,11 +1,11 @@
 """Training rows: chats in which `weight` says which of the assistant's turns carry loss."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from editact.core.decisions import Revision, Step
+from editact.core.endpoints import named_world_model
 from editact.core.folding import fold
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolSpec
@@ -14,6 +14,7 @@ from editact.core.settings import Settings
 from editact.editing.judges.actions import looks_failed
 from editact.editing.parts import PROFILES
 from editact.editing.policy import Policy
+from editact.editing.profiles.aewm import is_aewm
 from editact.editing.profiles.base import Profile
 from editact.editing.prompt_files import PromptFiles
 from editact.models.role import DEFAULT_CONTEXT_TOKENS, HISTORY_SHARE
@@ -34,8 +35,7 @@ class Rows:
         self._field, self._dropped = reasoning_field, dropped
         self._prompts, self._profiles = PromptFiles(settings.prompts), dict[int, Profile]()
         world = (settings.judge, settings.world_model)
-        names = (*(each.model for each in world), os.environ.get("WM_MODEL"))
-        aewm = "aewm" in next(filter(None, names), "").lower()
+        aewm = is_aewm(settings.judge.model or named_world_model(settings))
         self._profile_name = settings.profile.replace("auto", "aewm" if aewm else "shared")
         context = next(
             filter(None, (each.context_tokens for each in world)), DEFAULT_CONTEXT_TOKENS

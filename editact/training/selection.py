@@ -15,6 +15,7 @@ from editact.editing.policy import matches
 from editact.evaluation.suites.find import is_suite, read_suite
 from editact.evaluation.task import Broken
 from editact.loop.strategies import ABLATIONS
+from editact.records.format import Event
 from editact.records.history import final_history
 from editact.records.reader import read_events
 from editact.training.sources import Source
@@ -40,8 +41,8 @@ def selected(sources: Sequence[Source], filters: Filters, dropped: Counter[str])
     is_test, seen, per_task = _test_sets(filters.exclude, sources), set[str](), Counter[str]()
 
     def fault(source: Source) -> str | None:
-        run = source.run
-        if run.simulated or any(event.simulated for event in read_events(source.folder)):
+        run, events = source.run, list(read_events(source.folder))
+        if run.simulated or any(event.simulated for event in events):
             return "simulated"
         if not (run.passed or filters.unverified):
             return "no reward is known" if run.reward is None else "did not pass"
@@ -49,7 +50,7 @@ def selected(sources: Sequence[Source], filters: Filters, dropped: Counter[str])
             return "an ablation"
         if is_test(source):
             return "in a test set"
-        if (digest := _what_was_done(source)) in seen:
+        if (digest := _what_was_done(run.task_key, events)) in seen:
             return "a duplicate"
         seen.add(digest)
         per_task[run.task_key] += 1
@@ -96,11 +97,11 @@ def in_turns(groups: Sequence[Iterator[int]]) -> Iterator[int]:
     return (each for each in chain.from_iterable(zip_longest(*groups)) if each is not None)
 
 
-def _what_was_done(source: Source) -> str:
+def _what_was_done(task: str, events: list[Event]) -> str:
     """Ids and timings differ between two runs that did just the same."""
-    turns = [m for m in final_history(read_events(source.folder)) if m.role == "assistant"]
+    turns = [m for m in final_history(events) if m.role == "assistant"]
     said = (f"{turn.thought}{[(c.name, c.values) for c in turn.calls]}" for turn in turns)
-    return digest_of(source.run.task_key, *said)
+    return digest_of(task, *said)
 
 
 def _test_sets(names: Sequence[str], sources: Sequence[Source]) -> Callable[[Source], bool]:

@@ -1,7 +1,6 @@
 """RL for a simulator: the turns to predict, and the reward for a prediction."""
 
 import asyncio
-import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,14 +8,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from editact.core import jsonio
 from editact.core.concurrency import run_sync
+from editact.core.digests import digest_of
 from editact.core.errors import InputError, ModelError, describe
 from editact.core.jsonio import Json
 from editact.core.messages import TOKENS_PER_MESSAGE
 from editact.core.settings import Settings
 from editact.core.stored import read_records
-from editact.evaluation.world_bench.rows import ENDING, files_at, rows_in
+from editact.evaluation.world_bench.rows import benchmark_files_in, files_at, rows_in
 from editact.reports.text import plural
 from editact.training.examples import read_rows
 from editact.world.checks import checked
@@ -33,7 +32,7 @@ UNGRADED_ROUNDS = 3
 def holds_turns(data: Path) -> bool:
     """Whether a path holds turns to predict, and not tasks."""
     if data.is_dir():
-        return any(data.glob(f"*{ENDING}*"))
+        return bool(benchmark_files_in(data))
     if not data.is_file() or ".json" not in data.name.lower():
         return False
     names = {name.lower() for name in next(read_records(data), (0, {}))[1]}
@@ -62,10 +61,7 @@ class SimulatorJob:
         self._turns = [turn for file in files_at(data) for turn in _turns_in(file)]
         self.rubric, self._ungraded = Rubric(settings), 0
         self.model = self.rubric.model
-        digest = hashlib.sha256()
-        for turn in self._turns:
-            digest.update(jsonio.encode([turn.place, turn.case.action, turn.case.truth]))
-        self.digest = digest.hexdigest()[:16]
+        self.digest = digest_of(*(f"{t.place} {t.case.action} {t.case.truth}" for t in self._turns))
 
     def fit_into(self, tokenizer: Any, room: int) -> int:
         """Leave out the turns whose prompt is over `room` tokens, and count the rest."""

@@ -23,8 +23,8 @@ from editact.world.turns import (
     MARKER,
     Exchange,
     action_text,
+    answered_in,
     as_data,
-    exchanges_in,
     prediction_text,
 )
 
@@ -45,7 +45,9 @@ class WorldRows:
         """Yield the rows of each stretch that the agent did not rewrite."""
         for stretch, (turns, history) in enumerate(chains_in(read_events(source.folder))):
             declared = turns[-1].step.tools
-            made = [_named(each) for each in exchanges_in(history, source.settings)]
+            answered = answered_in(history, source.settings)
+            made = [_named(each) for each in answered if each.ran]
+            self._dropped["turn: a malformed call, which never ran"] += len(answered) - len(made)
             tools = declared or inferred(call for call, _ in made)
             domain = domain_of(source.settings, tools)
             kept = list(self._filtered(made, declared, domain.name, source.settings))

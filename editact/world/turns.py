@@ -24,6 +24,11 @@ class Exchange(NamedTuple):
     call: ToolCall
     result: str
 
+    @property
+    def ran(self) -> bool:
+        """Whether the result is the tool's, and not our loop's refusal of a malformed call."""
+        return not self.result.endswith(_NEVER_RAN)
+
 
 class Case(NamedTuple):
     """A turn to predict. `earlier` holds each action before it with its observation, as text."""
@@ -43,12 +48,16 @@ class Case(NamedTuple):
         return [*chat, Message.of("user", self.action)]
 
 
-def exchanges_in(history: list[Message], settings: Settings) -> list[Exchange]:
-    """Return the calls in a history that reached their tool, and have a result as text."""
+def answered_in(history: list[Message], settings: Settings) -> list[Exchange]:
+    """Return the calls in a history that have a result as text."""
     step, policy = Step(history=history, proposal=Message.of("assistant", "")), Policy(settings)
     actions = filter(None, latest_first(policy.text.with_observations(step), policy))
-    made = [Exchange(each.call, each.result) for each in actions if each.result is not None]
-    return [each for each in reversed(made) if not each.result.endswith(_NEVER_RAN)]
+    return [Exchange(each.call, each.result) for each in actions if each.result is not None][::-1]
+
+
+def exchanges_in(history: list[Message], settings: Settings) -> list[Exchange]:
+    """Return those that reached their tool."""
+    return [each for each in answered_in(history, settings) if each.ran]
 
 
 def as_data(text: str) -> str:

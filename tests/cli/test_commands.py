@@ -13,6 +13,7 @@ import yaml
 from editact.records import read_run
 from editact.testing import call, say, verdict
 from tests.helpers import EDITACT, bash, editact, eventually, refusal
+from tests.world.playing import predicted
 
 
 @pytest.fixture
@@ -182,6 +183,23 @@ def test_doctor_reports_every_fault_with_its_fix(config):
     assert done.returncode == 1 and all(
         fix in line for fix, line in zip(fixes, failures, strict=True)
     )
+
+
+@pytest.mark.parametrize(
+    ("reply", "line"),
+    [
+        (predicted("a.txt"), "ok simulator prediction: it is between its tags"),
+        ("a.txt", "note simulator prediction: its reply is untagged"),
+    ],
+)
+def test_doctor_tries_a_simulator_in_place_of_the_sandbox(config, tmp_path, reply, line):
+    roles = {"actor": [bash("ls")], "judge": [verdict("noisy"), "yes"], "reviser": [bash("ls")]}
+    flag = config(**roles, simulator=[reply])
+    with (tmp_path / "config.yaml").open("a") as file:
+        file.write("simulation: {domain: terminal}")
+    done = editact("doctor", flag)
+    assert done.returncode == 0 and "sandbox" not in done.stdout
+    assert line in " ".join(done.stdout.split())
 
 
 def test_help_loads_no_heavy_library():

@@ -1,5 +1,6 @@
 """`export --format world`."""
 
+from editact.core.schemas import REJECTED
 from editact.evaluation.world_bench.rows import Row
 from editact.testing import call
 from editact.world import Simulator
@@ -14,6 +15,7 @@ def test_the_filters_drop_turns_and_mask_echoes(export, runs):
         kept("cat a", output="Error: busy"),
         kept("cat a", output="one"),
         (stray, "moved"),
+        kept("", output=REJECTED.format("command is empty")),
         kept("echo hi there", output="hi there"),
         kept("cat b", output="cat: b: No such file"),
     ]
@@ -28,6 +30,7 @@ def test_the_filters_drop_turns_and_mask_echoes(export, runs):
     assert dropped == {
         "turn: an error that was retried": "1",
         "turn: an undeclared tool": "1",
+        "turn: a malformed call, which never ran": "1",
         "loss: it only echoes its action": "1",
         "run: under two turns": "1",
     }

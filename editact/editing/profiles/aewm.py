@@ -36,6 +36,11 @@ _FIELD = re.compile(
 )
 
 
+def is_aewm(model: str | None) -> bool:
+    """Whether a model's name is that of the published checkpoint, or of one made from it."""
+    return "aewm" in (model or "").lower()
+
+
 class AewmProfile(Profile):
     """One system message and one user message, with the fields that the checkpoint knows."""
 

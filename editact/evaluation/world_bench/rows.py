@@ -1,13 +1,13 @@
 """The benchmark's rows, read one at a time."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from editact.core import jsonio
+from editact.core.digests import digest_of
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.stored import located, read_records
@@ -52,14 +52,15 @@ class Row:
             without_marker(given.response[before]),
         )
 
-    @property
-    def has_prediction(self) -> bool:
-        """Whether `gen` holds more than thinking."""
-        return any(read_prediction(self.gen))
+    @cached_property
+    def prediction(self) -> tuple[str, bool] | None:
+        """What `gen` predicts, and whether between its tags. `None` if it holds only thinking."""
+        found = read_prediction(self.gen)
+        return found if any(found) else None
 
     def digest(self, *more: str) -> str:
         """Name the row by its content, since several rows may share an id."""
-        return hashlib.sha256(jsonio.encode([*self.case, *more])).hexdigest()[:24]
+        return digest_of(ascii(self.case), *more)
 
 
 def domain_in(task: Any) -> str:
@@ -71,14 +72,20 @@ def files_at(data: Path) -> list[Path]:
     """Return one file, or a folder's files of test rows."""
     if not data.is_dir():
         return [data]
-    names = (file for file in data.iterdir() if not file.name.startswith("."))
-    if found := [f for f in names if f.name.lower().removesuffix(".gz").endswith(ENDING)]:
-        return sorted(found)
+    if found := benchmark_files_in(data):
+        return found
     raise InputError(f"{data}: it has no file named *{ENDING}")
+
+
+def benchmark_files_in(folder: Path) -> list[Path]:
+    """List the files that are named as the benchmark names its own."""
+    shown = (file for file in folder.iterdir() if not file.name.startswith("."))
+    return sorted(f for f in shown if f.name.lower().removesuffix(".gz").endswith(ENDING))
 
 
 def rows_in(files: Sequence[Path], predicted: bool = False) -> Iterator[Row]:
     """Yield each row, or raise `InputError` with its line."""
+    row = None
     for file in files:
         for line, record in read_records(file):
             with located(file, line):
@@ -88,3 +95,5 @@ def rows_in(files: Sequence[Path], predicted: bool = False) -> Iterator[Row]:
                     raise ValueError("it has no gen; run `editact bench world infer` first")
                 row = Row(record)
             yield row
+    if row is None:
+        raise InputError(f"{files[0]}: there is no row in it")

@@ -21,7 +21,6 @@ from editact.reports.tables import Table
 from editact.reports.text import plural
 from editact.world.checks import Checks, checked
 from editact.world.rubric import DIMENSIONS
-from editact.world.turns import read_prediction
 
 FORMAT_VERSION = 1
 SHOWN_ROWS, SHOWN_BYTES = 30, 3000
@@ -156,10 +155,10 @@ class Scores:
         elif given.failed or given.total_score == 0:
             fault = fault or "the judge gave no verdict"
         row = Row(record) if record.get("gen") and "response" in record else None
-        row = row if row and row.has_prediction else None
+        row = row if row and row.prediction else None
         if not (row or grades):
             fault = fault or "there is no prediction"
-        prediction, tagged = read_prediction(row.gen) if row else ("", True)
+        prediction, tagged = (row and row.prediction) or ("", True)
         checks = checked(prediction, row.case.truth) if row else None
         self._domains[domain_in(given.task)].append(
             _Scored(grades, checks, fault, not tagged, bool(record.get("cut")))

@@ -1,7 +1,8 @@
 """`infer` and `judge`: two batches, each of which writes its rows again with more fields."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from editact.batch.journal import Result, open_journal
@@ -25,6 +26,7 @@ log = logging.getLogger("editact")
 
 PREDICTIONS_FILE, JUDGED_FILE = "predictions.jsonl", "judged.jsonl"
 
+_UNGRADED: Json = {"failed": 1.0, "total_score": 0}
 _OF_THE_JUDGE = {
     *(*DIMENSIONS, "total_score", "failed", "strengths", "weaknesses"),
     *("extracted_output", "judge_raw_output", "error_message"),
@@ -53,10 +55,10 @@ def infer(data: Path, out: Path, settings: Settings, limits: Limits) -> Path:
     """Predict each row's observation, and return the file of predictions."""
     model = RoleModel(settings, "simulator")
     # A small model would write on to the end of its context.
-    sampling: Json = {"max_tokens": None if model.writes_text else MAX_TOKENS}
+    cap = None if model.writes_text else MAX_TOKENS
 
     async def predict(row: Row) -> Json:
-        request = Request(messages=row.case.messages, temperature=TEMPERATURE, **sampling)
+        request = Request(messages=row.case.messages, temperature=TEMPERATURE, max_tokens=cap)
         reply = await model.ask(request)
         content = reply.message.chat.get("content")
         fields = {
@@ -69,7 +71,8 @@ def infer(data: Path, out: Path, settings: Settings, limits: Limits) -> Path:
             "error_message": "the reply holds no prediction" + "; it was cut" * reply.cut
         }
 
-    step = _Step(files_at(data), out / PREDICTIONS_FILE, model, lambda row: row.digest())
+    rows = partial(rows_in, files_at(data))
+    step = _Step(rows, out / PREDICTIONS_FILE, model, Row.digest)
     return step.run(predict, {"gen": ""}, {}, limits)
 
 
@@ -91,9 +94,9 @@ def judge(
         return row.digest(row.gen)
 
     async def grade(row: Row) -> Json:
-        if not row.has_prediction:
-            return {"failed": 1.0, "total_score": 0, "error_message": "there is no prediction"}
-        prediction = read_prediction(row.gen)[0]
+        if row.prediction is None:
+            return _UNGRADED | {"error_message": "there is no prediction"}
+        prediction, _ = row.prediction
         found = await rubric.grade(row.case, prediction, attempts)
         said: Json = {"extracted_output": prediction, "judge_raw_output": found.reply}
         if not found.scores:
@@ -103,8 +106,8 @@ def judge(
 
     wording = repr(vars(theirs)) if theirs else rubric.prompts.hash
     given = {"prompts": digest_of(wording)}
-    step = _Step([file], out / JUDGED_FILE, rubric.model, name)
-    return step.run(grade, {"failed": 1.0, "total_score": 0}, given, limits)
+    step = _Step(partial(rows_in, [file], predicted=True), out / JUDGED_FILE, rubric.model, name)
+    return step.run(grade, _UNGRADED, given, limits)
 
 
 def saved_at(path: Path, *names: str) -> Path:
@@ -116,19 +119,20 @@ class _Step:
     """Every row is written, in order. One that was not done gets an `error_message`."""
 
     def __init__(
-        self, files: Sequence[Path], target: Path, model: RoleModel, name: Callable[[Row], str]
+        self,
+        rows: Callable[[], Iterator[Row]],
+        target: Path,
+        model: RoleModel,
+        name: Callable[[Row], str],
     ) -> None:
-        self._files, self._target, self._model, self._name = files, target, model, name
+        self._rows, self._target, self._model, self._name = rows, target, model, name
         model.whole_prompts = True
 
     def run(
         self, ask: Callable[[Row], Awaitable[Json]], undone: Json, given: Json, limits: Limits
     ) -> Path:
         announce("checking the rows")
-        if not (
-            names := set(map(self._name, rows_in(self._files, self._target.name == JUDGED_FILE)))
-        ):
-            raise InputError(f"{self._files[0]}: there is no row in it")
+        names = set(map(self._name, self._rows()))
         model, target = self._model, self._target
         folder = target.with_name(f"{target.stem}-progress")
         if target.exists() and not folder.exists():
@@ -147,22 +151,18 @@ class _Step:
 
     def _jobs(self) -> Iterator[tuple[str, tuple[str, Row]]]:
         seen = set()
-        for row in rows_in(self._files):
+        for row in self._rows():
             if (name := self._name(row)) not in seen:
                 seen.add(name)
                 yield name, (name, row)
 
     def _write(self, made: dict[str, Added], undone: Json) -> None:
-        try:
-            with replacing(self._target) as file:
-                for row in rows_in(self._files):
-                    added = made.get(self._name(row), Added(row="", error="it has not been run"))
-                    fields = {k: v for k, v in row.fields.items() if k not in _OF_THE_JUDGE}
-                    fields |= undone | {"error_message": added.error} if added.error else {}
-                    fields |= added.fields
-                    file.write(jsonio.encode(fields) + b"\n")
-        except OSError as error:
-            raise InputError(f"{self._target}: cannot write it: {error.strerror}") from None
+        with replacing(self._target) as file:
+            for row in self._rows():
+                added = made.get(self._name(row), Added(row="", error="it has not been run"))
+                fields = {k: v for k, v in row.fields.items() if k not in _OF_THE_JUDGE}
+                fields |= undone | {"error_message": added.error} if added.error else {}
+                file.write(jsonio.encode(fields | added.fields) + b"\n")
 
 
 async def _asked(ask: Callable[[Row], Awaitable[Json]], name: str, row: Row) -> Added:

@@ -5,7 +5,6 @@ import json
 import re
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,13 +17,14 @@ from pydantic import Field
 
 from editact.core.concurrency import in_thread
 from editact.core.config import load_settings
-from editact.core.errors import ContextOverflowError, InputError, UnusableReplyError
+from editact.core.errors import InputError
 from editact.core.files import write_whole
+from editact.core.jsonio import Json
 from editact.core.settings import Settings
 from editact.core.usage import Usage, add_usage
 from editact.integrations.harbor.sandbox import HarborSandbox
 from editact.loop.equipment import equipped
-from editact.loop.run import new_run, play, recording_the_end, sandboxed_agent
+from editact.loop.run import new_run, play, record_attempt, sandboxed_agent
 from editact.loop.strategies import Strategy
 from editact.loop.team import Team
 from editact.records.importers import atif
@@ -84,16 +84,7 @@ class EditAct(BaseAgent):  # type: ignore[misc]
             run = new_run(instruction, team, sandbox)
             record = RunWriter(Path(scratch, self.session_id or "run"), run)
             try:
-                # A model that overflows or writes nothing has failed, and is verified as it is.
-                with (
-                    suppress(ContextOverflowError, UnusableReplyError),
-                    recording_the_end(record) as ending,
-                ):
-                    await in_thread(sandbox.start)
-                    async with equipped(team) as equipment:
-                        ending |= await play(
-                            sandboxed_agent(team, sandbox, equipment.tools), record
-                        )
+                await record_attempt(record, _play(team, sandbox, record))
             finally:
                 self._report(record, context)
                 await in_thread(sandbox.close)
@@ -112,6 +103,12 @@ class EditAct(BaseAgent):  # type: ignore[misc]
         context.metadata = run.model_dump(
             include={"status", "error", "steps", "rewrites", "fallbacks", "usage"}
         )
+
+
+async def _play(team: Team, sandbox: HarborSandbox, record: RunWriter) -> Json:
+    await in_thread(sandbox.start)
+    async with equipped(team) as equipment:
+        return await play(sandboxed_agent(team, sandbox, equipment.tools), record)
 
 
 def _settings(options: Any, model: str | None) -> Settings:

@@ -20,7 +20,7 @@ from editact.sandbox.shell import ENVIRONMENT, MAX_FILE_BYTES
 INLINE_BYTES = 48_000
 MAX_OUTPUT_MIB = 256
 GRACE_SEC = 120
-_STEP = Path(__file__).with_name("step.sh")
+_STEP = shlex.quote(Path(__file__).with_name("step.sh").read_text())
 _FLOODED = f"The command was killed, as it printed over {MAX_OUTPUT_MIB} MiB."
 
 
@@ -50,7 +50,7 @@ class HarborSandbox:
         """Run a command. Past the timeout, its process group is killed."""
         seconds = timeout_sec or self._settings.timeout_sec
         limits = f"{seconds:f} {self._settings.max_output_bytes // 2} {MAX_OUTPUT_MIB * 2**20}"
-        step = f"bash -c {shlex.quote(_STEP.read_text())} editact {self._state} {limits}"
+        step = f"bash -c {_STEP} editact {self._state} {limits}"
         script = f"{self._printing(command.encode(errors='replace'))} | {step}"
         worked, said = self._ask(script, seconds)
         ending, _, printed = said.decode(errors="replace").partition("\n")
