@@ -23,7 +23,7 @@ MAX_TEXT_BYTES, MAX_OUTPUT_BYTES = 1500, 400
 _WHAT_NEXT = "What is a good next step?"
 _SPEAKERS = {"tool": "user"}
 _MARKUP = markup_pattern("action_type")
-_OUR_LINE = re.compile(r"^(?=(?:Task|User|Next step|Answer):|\$ )", re.MULTILINE)
+_OUR_LINE = re.compile(r"^(?=(?:Task|User|Output|Next step|Answer):|\$ )", re.MULTILINE)
 
 
 class _Move(Section):
@@ -126,8 +126,7 @@ def next_step(turn: Message, call: int | None = None, results: Sequence[Message]
     if call is not None:
         siblings, actions = actions[:call] + actions[call + 1 :], [actions[call]]
     thought = _data(turn.thought if turn.calls else "", MAX_OUTPUT_BYTES)
-    foreseen = (_data(result.text, MAX_OUTPUT_BYTES) for result in results)
-    return [*siblings, f"Next step: {thought}", *actions, *foreseen]
+    return [*siblings, f"Next step: {thought}", *actions, *map(_heard, results)]
 
 
 def so_far(history: Sequence[Message]) -> list[str]:
@@ -137,12 +136,14 @@ def so_far(history: Sequence[Message]) -> list[str]:
     # The window moves in large steps, so that between those the prompt only grows, and is cached.
     passed = max((len(turns) - 1) // LATEST_MESSAGES - 1, 0) * LATEST_MESSAGES
     for message in turns[1 + passed :]:
-        if message.role == "assistant":
-            lines += _actions(message)
-        else:
-            speaker = "User: " if message.role == "user" else ""
-            lines.append(speaker + _data(message.text, MAX_OUTPUT_BYTES))
+        lines += _actions(message) if message.role == "assistant" else [_heard(message)]
     return lines
+
+
+def _heard(message: Message) -> str:
+    """With no mark before it, a small model takes an output for a further line of the command."""
+    speaker = "User" if message.role == "user" else "Output"
+    return f"{speaker}: {_data(message.text, MAX_OUTPUT_BYTES)}"
 
 
 def _actions(message: Message) -> list[str]:
