@@ -69,7 +69,9 @@ def sft(
         for name, losses in (("loss", done.losses), ("validation loss", done.validation_losses))
         if losses
     ]
-    print_tables([], [*lines, f"To use it, set ACTOR_MODEL or WM_MODEL to {out.resolve()}"])
+    print_tables(
+        [], [*lines, f"To use it, set ACTOR_MODEL or WM_MODEL to {out.resolve()}, with no base URL"]
+    )
 
 
 @train.command()

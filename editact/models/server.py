@@ -8,6 +8,7 @@ import tenacity
 
 from editact.core import jsonio
 from editact.core.config import suggest
+from editact.core.endpoints import runs_in_process
 from editact.core.errors import ModelError
 from editact.core.protocols import Completion, Request
 from editact.core.settings import Endpoint
@@ -75,7 +76,10 @@ class ServerModel:
         entry = next((served[spelling] for spelling in spellings if spelling in served), None)
         if entry is None and served:
             if not await self._takes_unlisted_name():
-                raise ModelError(f"{url} does not serve {name!r}; {suggest(name, served):.300}")
+                hint = f"{suggest(name, served):.300}"
+                if runs_in_process(Endpoint(model=name)):
+                    hint = f"to run it in this process, unset its base URL, or else {hint}"
+                raise ModelError(f"{url} does not serve {name!r}; {hint}")
             entry = next(iter(served.values())) if len(served) == 1 else None
         return _context_size(entry or {})
 

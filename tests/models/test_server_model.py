@@ -270,10 +270,11 @@ async def test_the_check_names_the_fault_and_sends_no_prompt(serve, dead_url):
     for model, error in (
         (model_at(dead_url), "cannot reach.*start the server"),
         (model_at(server, model="qwen"), "does not serve 'qwen'; did you mean 'qwen3'"),
+        (model_at(server, model="./actor"), "in this process, unset its base URL"),
     ):
         with pytest.raises(ModelError, match=error):
             await model.prepare()
-    assert [sent.body for sent in server.requests()] == [{"model": "qwen"}]
+    assert [sent.body for sent in server.requests()] == [{"model": "qwen"}, {"model": "./actor"}]
 
 
 def test_one_model_serves_one_event_loop_after_another(serve):

@@ -263,3 +263,12 @@ def test_no_log_or_turn_is_passed_over_in_silence(tmp_path, caplog):
         (logs / f"{name}.json").write_text(json.dumps([*CHAT, {"role": role, "content": "a"}]))
     assert import_logs([logs], tmp_path / "out").steps == 3
     assert "unknown role 'bot'" in caplog.text and "own.json, beside" in caplog.text
+
+
+def test_a_folder_with_no_log_is_named(tmp_path):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "log.json").write_text(json.dumps(CHAT))
+    import_logs([tmp_path / "log.json"], tmp_path / "runs")
+    for name, cause in (("empty", "it has no .json"), ("runs", "it holds runs")):
+        done = editact("import", tmp_path / name, "--out", tmp_path / "out")
+        assert done.returncode == 2 and f"{name}: {cause}" in " ".join(done.stderr.split())

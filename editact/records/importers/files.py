@@ -64,7 +64,7 @@ def import_logs(paths: Sequence[Path], out: Path) -> Imported:
     totals, earlier = Imported(), defaultdict[str, set[Path]](set)
     for folder in runs_in(out):
         earlier[folder.name.rpartition("-")[0].rpartition("-")[2]].add(folder)
-    for file in [file for path in paths for file in found_at(path).logs]:
+    for file in [file for path in paths for file in _logs_at(path, totals)]:
         skipped = totals.skipped
         stale = earlier.pop(_mark(file), set()) - set(_imported(file, out, totals))
         for folder in stale if totals.skipped == skipped else ():
@@ -85,6 +85,16 @@ def as_runs(paths: Sequence[Path]) -> Iterator[list[Path]]:
         if not runs:
             raise InputError(f"{paths[0]}: there is no run in it")
         yield runs
+
+
+def _logs_at(path: Path, totals: Imported) -> list[Path]:
+    runs, logs = found_at(path)
+    if not logs:
+        cause = (
+            "it holds runs, which need no import" if runs else "it has no .json, .jsonl or .traj"
+        )
+        totals.skip(InputError(f"{path}: {cause}"))
+    return logs
 
 
 def _imported(file: Path, out: Path, totals: Imported) -> Iterator[Path]:
