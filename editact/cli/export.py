@@ -57,8 +57,10 @@ def export(
     from editact.reports.activity import showing_activity
     from editact.reports.tables import print_tables
     from editact.reports.text import plural
-    from editact.training.export import Export, Options, beside, check_target, export_atif, kinds_in
+    from editact.training.atif_export import export_atif
+    from editact.training.export import Export, Options, kinds_in
     from editact.training.selection import Filters
+    from editact.training.targets import beside, check_target
 
     kinds, settings = kinds_in(formats), load_settings(config, simulation={"domain": domain})
     benchmark = benchmark or (kinds == ["world"] and out.name.lower().endswith(ENDING))

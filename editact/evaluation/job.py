@@ -20,7 +20,7 @@ from editact.evaluation.task import AnyTask, Grade, NoGradeError, Question, Task
 from editact.loop.agent import Agent
 from editact.loop.attempts import attempt_folders, keep_best
 from editact.loop.equipment import Equipment, equipped
-from editact.loop.run import new_run, play, record_attempt, sandboxed_agent
+from editact.loop.playing import new_run, play, record_attempt, sandboxed_agent
 from editact.records.format import RUN_FILE, Run
 from editact.records.reader import read_run
 from editact.records.writer import RunWriter, save_run

@@ -2,40 +2,30 @@
 
 import logging
 import os
-import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from editact.core.concurrency import run_sync
 from editact.core.config import Config, load_settings
 from editact.core.errors import (
-    ContextOverflowError,
     EditActError,
     InputError,
     SandboxError,
-    UnusableReplyError,
-    describe,
 )
 from editact.core.files import write_whole
-from editact.core.jsonio import Json
 from editact.core.progress import announce
-from editact.core.protocols import Sandbox
 from editact.core.secrets import redact
-from editact.core.settings import Budget
-from editact.core.usage import metered
 from editact.loop.agent import Agent
 from editact.loop.attempts import attempt_folders, keep_best
 from editact.loop.equipment import Equipment
-from editact.loop.graph import compile_agent
-from editact.loop.state import State
+from editact.loop.playing import new_run, play, recording_the_end, sandboxed_agent
 from editact.loop.team import Team
-from editact.records.format import PATCH_FILE, Event, MessageEvent, Run, ToolsEvent
+from editact.records.format import PATCH_FILE, Event, Run
 from editact.records.writer import RunWriter, check_unused
 from editact.sandbox.choose import choose_sandbox
 from editact.sandbox.workdir import Workdir, check_workdir, copied_in
-from editact.tools import sandbox_tools
 from editact.world.control import Scene
 from editact.world.files import described, files_in
 
@@ -109,45 +99,6 @@ def _attempt(
     return record.run
 
 
-def sandboxed_agent(
-    team: Team, sandbox: Sandbox, tools: Iterable[Any] = (), budget: Budget | None = None
-) -> Agent:
-    """Give a team the sandbox's tools."""
-    assert not team.world
-    return Agent(team, [*sandbox_tools(sandbox), *tools], budget)
-
-
-async def play(agent: Agent, record: RunWriter) -> Json:
-    """Run the graph on the record's task, and return its status and answer."""
-    agent.record = record
-    opening = [agent.system.chat, {"role": "user", "content": record.run.task}]
-    record.add(ToolsEvent(author="loop", tools=[tool.chat for tool in agent.toolbox.specs]))
-    for message in opening:
-        record.add(MessageEvent(author=message["role"], message=message))
-    state = await compile_agent(agent).ainvoke(State(messages=opening))
-    return {"status": state["status"], "answer": state["answer"]}
-
-
-@contextmanager
-def recording_the_end(record: RunWriter) -> Iterator[Json]:
-    """However the block ends, the record says so. Put the fields of a proper end in the dict."""
-    ending: Json = {"status": "interrupted"}
-    with metered() as usage:
-        try:
-            yield ending
-        except Exception as error:
-            ending |= {"status": "error", "error": redact(describe(error))}
-            raise
-        finally:
-            record.update(**{"usage": dict(usage), "ended": time.time()} | ending)
-
-
-async def record_attempt(record: RunWriter, playing: Awaitable[Json]) -> None:
-    """Play a run that will be verified. A model that overflows, or writes nothing, has failed."""
-    with suppress(ContextOverflowError, UnusableReplyError), recording_the_end(record) as ending:
-        ending |= await playing
-
-
 def _save_patch(copy: Workdir, record: RunWriter) -> None:
     announce("collecting the changes")
     try:
@@ -160,12 +111,3 @@ def _save_patch(copy: Workdir, record: RunWriter) -> None:
     if redact(text := patch.decode(errors="replace")) != text:
         file.chmod(0o600)  # Masking the key would break the patch.
         log.warning("%s holds a key from the working directory; do not share it", file)
-
-
-def new_run(task: str, team: Team, sandbox: Sandbox | None) -> Run:
-    """Describe a run, with the models and the sandbox that it really uses."""
-    settings = team.settings.model_dump(mode="json")
-    for role, model in team.models.items():
-        settings[role] |= model.endpoint.model_dump(mode="json")
-    settings["sandbox"]["kind"] = getattr(sandbox, "kind", team.settings.sandbox.kind)
-    return Run(task=task, settings=settings, simulated=team.world is not None)

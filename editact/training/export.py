@@ -1,10 +1,9 @@
-"""`editact export`: runs as training rows or as ATIF. All its files are written, or none."""
+"""`editact export`: runs as training rows. All its files are written, or none."""
 
-import json
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -17,14 +16,12 @@ from editact.core.messages import BYTES_PER_TOKEN
 from editact.core.progress import announce
 from editact.core.secrets import redact_all, scrub
 from editact.core.settings import Settings
-from editact.records.importers import atif
-from editact.records.importers.finding import found_at
 from editact.records.labels import Labelled
-from editact.records.reader import runs_at
 from editact.reports.tables import Table
 from editact.training.rows import Rows
 from editact.training.selection import Filters, balanced, held_back, selected
 from editact.training.sources import Source, sources_in
+from editact.training.targets import beside, writing
 from editact.training.world_rows import WorldRows
 
 KINDS = ("rft", "judge", "revision", "runs", "world")
@@ -52,43 +49,6 @@ def kinds_in(formats: str) -> list[str]:
     if "atif" in kinds and len(kinds) > 1:
         raise InputError("atif cannot share a file with another format")
     return kinds
-
-
-def check_target(given: Sequence[Path], out: Path, is_atif: bool) -> None:
-    """Refuse to write over a log that is being read, or over a folder."""
-    if not out.name:
-        raise InputError("--out needs the name of a file")
-    others = (beside(out, "validation"), beside(out, "held-out"), beside(out, "card", ".md"))
-    for file in (out,) if is_atif else (out, *others):
-        if file.is_dir() and not is_atif:
-            raise InputError(f"{file} is a folder; choose another --out")
-        target = file.resolve()
-        for path in given if file.is_file() else ():
-            inside = target.is_relative_to(path.resolve())
-            if runs_at(target) or (inside and target in map(Path.resolve, found_at(path).logs)):
-                raise InputError(f"{file} is among the logs to read; choose another --out")
-
-
-def export_atif(folders: Sequence[Path], out: Path) -> None:
-    """Write a `.json` of one run, a `.jsonl` of any number, or else a folder with a file a run."""
-    trajectories = (redact_all(atif.written(folder), scrub) for folder in folders)
-    suffix = out.suffix.lower()
-    if suffix == ".json" and len(folders) > 1:
-        raise InputError(
-            f"an ATIF file holds one run; for {len(folders)}, name a .jsonl or a folder"
-        )
-    with _writing(out):
-        if suffix in (".json", ".jsonl"):
-            with replacing(out) as file:
-                file.writelines(jsonio.encode(each) + b"\n" for each in trajectories)
-            return
-        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
-            (draft := Path(scratch, "files")).mkdir()
-            for number, each in enumerate(trajectories, start=1):
-                (draft / f"{number}-{each['session_id']}.json").write_text(
-                    json.dumps(each, indent=2)
-                )
-            draft.rename(out)
 
 
 class Export:
@@ -124,7 +84,7 @@ class Export:
             if sources
             else set()
         )
-        with _writing(out), tempfile.TemporaryFile() as spool, ExitStack() as files:
+        with writing(out), tempfile.TemporaryFile() as spool, ExitStack() as files:
             strata, candidates = self._spooled(sources, apart, spool)
             train = [n for n, (split, _) in enumerate(strata) if not split]
             chosen = (
@@ -218,19 +178,3 @@ class Export:
         return benchmark_rows(
             given, self._options.held_out, Annotator(self._settings), self._dropped
         )
-
-
-def beside(out: Path, part: str, suffix: str = "") -> Path:
-    """Name a file that goes with an export, as `rows.validation.jsonl` does with `rows.jsonl`."""
-    return out.with_name(f"{out.stem}.{part}{suffix or out.suffix}") if part else out
-
-
-@contextmanager
-def _writing(out: Path) -> Iterator[None]:
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        if out.suffix.lower() == ".gz":
-            raise InputError(f"{out}: an export is not compressed; name a .jsonl file")
-        yield
-    except OSError as error:
-        raise InputError(f"{out}: cannot write it: {error.strerror}") from None

@@ -24,7 +24,7 @@ from editact.core.settings import Settings
 from editact.core.usage import Usage, add_usage
 from editact.integrations.harbor.sandbox import HarborSandbox
 from editact.loop.equipment import equipped
-from editact.loop.run import new_run, play, record_attempt, sandboxed_agent
+from editact.loop.playing import new_run, play, record_attempt, sandboxed_agent
 from editact.loop.strategies import Strategy
 from editact.loop.team import Team
 from editact.records.importers import atif
