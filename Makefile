@@ -9,7 +9,7 @@ HARBOR_PYTHON ?= >=3.12
 PINS := pyproject.toml constraints.txt
 CONFIG_FLAG := $(if $(CONFIG),--config $(CONFIG))
 
-.PHONY: demo test lint bench soak fuzz vllm lock
+.PHONY: demo test lint bench manual soak fuzz vllm lock
 
 demo: .venv/.base
 	@if $(BIN)/python -m editact.cli.needs_embedded $(CONFIG); then $(MAKE) -s .venv/.embedded; fi
@@ -26,6 +26,9 @@ lint: .venv/.dev
 
 bench: .venv/.dev .venv/.embedded .venv/.litellm
 	@for name in benchmarks/bench_*.py; do $(BIN)/python $$name || exit 1; done
+
+manual: .venv/.dev
+	$(BIN)/pytest -m manual tests/test_manual.py
 
 soak: .venv/.dev
 	$(BIN)/pytest -m soak --capture=no tests/test_soak.py

@@ -53,7 +53,7 @@ def test_a_suite_example_is_sound(text, tmp_path):
     assert "1 of 1 task proved sound" in editact("check", tmp_path / "suite.yaml").stdout
 
 
-@pytest.mark.parametrize("line", re.findall(r"^(?:\w+=\S+ )?editact (.*)$", MANUAL, re.M))
+@pytest.mark.parametrize("line", re.findall(r"^(?:\w+=\S* )*editact (.*)$", MANUAL, re.M))
 def test_a_command_example_parses(line):
     command, arguments = typer.main.get_command(app), shlex.split(line, comments=True)
     while hasattr(command, "commands"):
