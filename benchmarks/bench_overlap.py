@@ -1,17 +1,17 @@
 """A step with and without `warm_cache` and `run_ahead`, where the judge has a server of its own.
 
-LLAMA_URL and JUDGE_URL are two llama.cpp servers, each on its own core, with any model as `smol`.
+Two llama.cpp servers each have a core and the 135M model.
 """
 
 import asyncio
 import itertools
 import logging
-import os
 import statistics
 import time
 
-from measure import heading, row, skip
-from session import TOOLS, opening, served, turn
+from llama import llama_server, require
+from measure import heading, row
+from session import TOOLS, opening, turn
 
 from editact import Completion, Editor, Message, Request, Step, ToolCall
 from editact.core.config import load_settings
@@ -19,17 +19,16 @@ from editact.loop import build_graph
 from editact.loop.reader import Reader
 from editact.models.role import RoleModel
 
-if not (os.environ.get("LLAMA_URL") and os.environ.get("JUDGE_URL")):
-    skip("LLAMA_URL and JUDGE_URL are not both set")
+require("tiny.gguf")
 
 STEPS = 8
 WRITING = {"max_tokens": 50, "extra_body": {"ignore_eos": True}}
 
 
-async def ratios():
+async def ratios(first, second):
     """The actor writes 50 tokens, and the judge one. Steps with and without warming take turns."""
-    actor = RoleModel(load_settings(actor=served("LLAMA_URL") | WRITING), "actor")
-    review = Editor(world_model=served("JUDGE_URL"), profile="shared", warm_cache=True).stages
+    actor = RoleModel(load_settings(actor=first | WRITING), "actor")
+    review = Editor(world_model=second, profile="shared", warm_cache=True).stages
     history, found = opening(), {True: [], False: []}
     for number in range(STEPS + 1):
         (proposal, result), warms = turn(number), number % 2 == 0
@@ -47,9 +46,9 @@ async def ratios():
     return found
 
 
-def reading_sec(run_ahead):
+def reading_sec(first, second, run_ahead):
     """A fixed actor asks for pages, and the first server reads each and writes 50 tokens on it."""
-    reader = Reader(load_settings(reader=served("LLAMA_URL") | WRITING))
+    reader = Reader(load_settings(reader=first | WRITING))
     numbers, ends = itertools.count(), []
 
     class Asking:
@@ -65,15 +64,17 @@ def reading_sec(run_ahead):
 
     settings = {"run_ahead": run_ahead, "read_only_tools": ["read"], "budget": {"steps": STEPS}}
     settings |= {"judge": {"threshold": 1}, "breaker": {"failures": STEPS + 1}}
-    graph = build_graph([read], actor=Asking(), world_model=served("JUDGE_URL"), **settings)
+    graph = build_graph([read], actor=Asking(), world_model=second, **settings)
     graph.invoke({"messages": [message.chat for message in opening()]})
     return statistics.median(later - sooner for sooner, later in itertools.pairwise(ends))
 
 
 logging.disable(logging.WARNING)
-heading("A one-token verdict and a page that a model reads, median")
-for run_ahead in (True, False):
-    row(f"run_ahead: {str(run_ahead).lower()}", f"{reading_sec(run_ahead):.2f} s")
-heading("A step with a one-token verdict, against the actor's time alone, median")
-for warms, found in asyncio.run(ratios()).items():
-    row(f"warm_cache: {str(warms).lower()}", f"{statistics.median(found):.2f} times")
+with llama_server("tiny.gguf", core=0) as first, llama_server("tiny.gguf", core=1) as second:
+    heading("A one-token verdict and a page that a model reads, median")
+    for run_ahead in (True, False):
+        seconds = reading_sec(first, second, run_ahead)
+        row(f"run_ahead: {str(run_ahead).lower()}", f"{seconds:.2f} s")
+    heading("A step with a one-token verdict, against the actor's time alone, median")
+    for warms, found in asyncio.run(ratios(first, second)).items():
+        row(f"warm_cache: {str(warms).lower()}", f"{statistics.median(found):.2f} times")

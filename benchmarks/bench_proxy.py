@@ -17,7 +17,7 @@ from pathlib import Path
 
 import aiohttp
 from instant import THOUGHT, instant_server
-from measure import heading, row
+from measure import free_port, heading, row
 
 from editact.testing import call
 
@@ -69,8 +69,7 @@ def proxy(upstream, judge_url, *flags):
 @contextlib.contextmanager
 def litellm(upstream):
     """One worker, with the key that it insists on, and no database, logging or guardrail."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     route = {"model": "openai/actor", "api_base": upstream, "api_key": "none"}
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as config:
         json.dump({"model_list": [{"model_name": "actor", "litellm_params": route}]}, config)

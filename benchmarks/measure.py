@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import socket
 import statistics
 import subprocess
 import sys
@@ -27,6 +28,11 @@ def timed_process(command, **options):
         _, status, used = os.wait4(process.pid, 0)
     assert status == 0, command
     return time.perf_counter() - started, used.ru_maxrss / 1024
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 def heading(title):

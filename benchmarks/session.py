@@ -1,11 +1,15 @@
 """A fixed run for the benchmarks on a real server, so that each judge has the same work."""
 
 import inspect
-import os
 import textwrap
+import time
+from contextlib import suppress
+from typing import NamedTuple
 
 from editact import Message
 from editact.core.config import load_settings
+from editact.core.errors import UnusableReplyError
+from editact.core.usage import Usage, metered
 from editact.loop.actor import system_prompt
 from editact.tools.finish import Finish
 from editact.tools.shell import ExecuteBash
@@ -15,9 +19,22 @@ SOURCE = inspect.getsource(textwrap).splitlines()
 LINES = 12
 
 
-def served(variable):
-    server = {"model": "smol", "base_url": os.environ[variable], "timeout_sec": 1200}
-    return server | {"actions": "text", "temperature": 0}
+class Timed(NamedTuple):
+    """`read` leaves out cached tokens. There is no `result` where the reply was unusable."""
+
+    seconds: float
+    read: float
+    written: float
+    result: object = None
+
+
+async def timed(work):
+    started, result = time.perf_counter(), None
+    with metered() as usage, suppress(UnusableReplyError):
+        result = await work
+    used = sum(usage.values(), Usage())
+    read = used.prompt_tokens - used.cached_tokens
+    return Timed(time.perf_counter() - started, read, used.completion_tokens, result)
 
 
 def opening():

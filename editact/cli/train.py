@@ -69,9 +69,8 @@ def sft(
         for name, losses in (("loss", done.losses), ("validation loss", done.validation_losses))
         if losses
     ]
-    print_tables(
-        [], [*lines, f"To use it, set ACTOR_MODEL or WM_MODEL to {out.resolve()}, with no base URL"]
-    )
+    hint = f"To use it, set ACTOR_MODEL or WM_MODEL to {out.resolve()} and unset its base URL"
+    print_tables([], [*lines, hint])
 
 
 @train.command()

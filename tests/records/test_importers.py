@@ -269,6 +269,6 @@ def test_a_folder_with_no_log_is_named(tmp_path):
     (tmp_path / "empty").mkdir()
     (tmp_path / "log.json").write_text(json.dumps(CHAT))
     import_logs([tmp_path / "log.json"], tmp_path / "runs")
-    for name, cause in (("empty", "it has no .json"), ("runs", "it holds runs")):
+    for name, cause in (("empty", "it has no JSON"), ("runs", "it holds runs")):
         done = editact("import", tmp_path / name, "--out", tmp_path / "out")
         assert done.returncode == 2 and f"{name}: {cause}" in " ".join(done.stderr.split())

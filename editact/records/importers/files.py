@@ -90,9 +90,7 @@ def as_runs(paths: Sequence[Path]) -> Iterator[list[Path]]:
 def _logs_at(path: Path, totals: Imported) -> list[Path]:
     runs, logs = found_at(path)
     if not logs:
-        cause = (
-            "it holds runs, which need no import" if runs else "it has no .json, .jsonl or .traj"
-        )
+        cause = "it holds runs, which need no import" if runs else "it has no JSON or .traj file"
         totals.skip(InputError(f"{path}: {cause}"))
     return logs
 
