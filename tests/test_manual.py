@@ -37,7 +37,10 @@ NOT_HERE = {
     r"judge_predictions\.json": "AgentProcessBench's data",
 }
 SOLUTIONS = {task.instruction: task.solution.script.code for task in read_suite("starter")}
-SMALL = {"train": {"batch_size": 1, "group_size": 2, "max_new_tokens": 16, "max_steps": 2}}
+SMALL = {
+    "train": {"batch_size": 1, "group_size": 2, "max_new_tokens": 16, "max_steps": 2},
+    "budget": {"seconds": 10},
+}
 
 
 def model(request):
@@ -93,7 +96,7 @@ def make_the_users_files(folder, page_text):
     playing.harbor(folder).rename(folder / "terminal-bench-2")
     for name in ("my-tasks.yaml", "my-test-suite.yaml"):
         playing.quick(folder).rename(folder / name)
-    for name in ("small.yaml", "large.yaml"):
+    for name in ("small.yaml", "large.yaml", "served.yaml"):
         (folder / name).write_text("actor: {temperature: 0.5}")
     shutil.copytree(ROOT / "agents", folder / "agents")
     for name in ("collected", "decisions"):

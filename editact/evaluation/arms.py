@@ -62,6 +62,7 @@ class Arm:
         """All that its results depend on."""
         team, settings = self.team, self.settings
         used = _OF_THE_LOOP | (_OF_EDITING if team.review else set())
+        used |= {"profile"} if team.selector else set()
         used |= {"gate_rate"} if team.strategy.kind == "random-gate" else set()
         values = settings.model_dump(mode="json", include=used, exclude_defaults=True)
         for role in values.keys() & {"judge", "reviser"}:

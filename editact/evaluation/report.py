@@ -37,6 +37,7 @@ class Comparison:
         self.summary = summarise(self.plan, self.episodes)
         self.strategies: dict[str, Json] = self.summary["strategies"]
         self.scored = {name: s for name, s in self.strategies.items() if s["score"] is not None}
+        self.pending: int = sum(each["pending"] for each in self.strategies.values())
 
     @property
     def all_failed(self) -> bool:
@@ -77,8 +78,8 @@ class Comparison:
         yield from (f"{count:,} x {error:.400}" for error, count in errors.most_common(3))
         if unscored := sum(e.reward is None and e.error is None for e in self.episodes):
             yield f"Not scored, since only real files could show it: {plural(unscored, 'episode')}."
-        if pending := sum(each["pending"] for each in self.strategies.values()):
-            yield f"Not yet run: {plural(pending, 'episode')}. The same command resumes."
+        if self.pending:
+            yield f"Not yet run: {plural(self.pending, 'episode')}. The same command resumes."
         if others := self._stored - len(self.episodes):
             yield f"Not shown: {plural(others, 'earlier episode')}. Name them all to see them."
         if self.plan.until:

@@ -53,5 +53,5 @@ def as_markdown(text: str) -> str:
 
 def percent(value: float, interval: Sequence[float] | None = None, *, signed: bool = False) -> str:
     """Write a fraction in percent, with its interval if it has one."""
-    shown, *ends = (f"{100 * each:{'+' * signed}.1f}" for each in (value, *(interval or ())))
+    shown, *ends = (f"{100 * each:{'+' * signed}z.1f}" for each in (value, *(interval or ())))
     return f"{shown} ({' to '.join(ends)})" if ends else shown

@@ -78,8 +78,9 @@ PLAIN = table(["question", "answer"], [QUESTION, "Oslo"])
             ),
         ),
         ("q.csv", table(["question", "answers", "answer_type"], [QUESTION, "['Oslo']", "city"])),
+        ("q.csv", "Each question, with its answer\r\n,\r\n" + PLAIN),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_each_form_of_a_question_reads_the_same(suite, name, content):
     (question,) = read_suite(str(suite(content, name)))

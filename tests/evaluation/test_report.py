@@ -7,6 +7,7 @@ from editact import Usage
 from editact.evaluation.episode import Episode
 from editact.evaluation.statistics import difference_interval, pass_at, score_interval
 from editact.evaluation.summary import Plan, summarise
+from editact.reports.tables import percent
 from tests.evaluation.playing import quick
 from tests.helpers import editact
 
@@ -105,3 +106,7 @@ def test_the_page_leads_with_the_verdict_opens_any_run_and_shows_text_as_text(
         shown = browse(tmp_path / "shown.html")
         assert "The revised thought." in shown.locator(".row.good").last.text_content()
         assert shown.locator("img").count() == 0
+
+
+def test_a_difference_that_rounds_to_nothing_is_not_negative():
+    assert percent(-1e-17, (-0.5, 0.5), signed=True) == "+0.0 (-50.0 to +50.0)"

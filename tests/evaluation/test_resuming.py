@@ -61,6 +61,13 @@ def test_e7_other_settings_prompts_or_tasks_are_refused(
         compare(suite, setup, "editact", sandbox={"kind": "bubblewrap"}, **change)
 
 
+def test_e7_a_selector_under_another_profile_is_refused(compare, models, tmp_path):
+    setup = models("touch done")
+    compare(quick(tmp_path), setup, "best2-step")
+    with pytest.raises(InputError, match=r"best2-step\.profile"):
+        compare(quick(tmp_path), setup, "best2-step", profile="compact")
+
+
 def test_a_task_with_no_result_may_be_mended_and_an_unused_setting_changed(
     compare, models, tmp_path
 ):

@@ -53,9 +53,10 @@ def transcript(messages: list[Message], ending: str = "") -> str:
     """
     blocks, waiting = [], dict[int, str]()
     for message in messages:
-        if message.role == "assistant":
-            several = len(message.calls) > 1
-            waiting = {n: call.id for n, call in enumerate(message.calls, start=1) if several}
+        if len(message.calls) > 1:
+            waiting = {n: call.id for n, call in enumerate(message.calls, start=1)}
+        elif waiting and message.role == "assistant":
+            waiting = {}
         number = _answered(waiting, message) if waiting and message.role == "tool" else None
         blocks.append(message.derive(_block, number))
     return "".join([*blocks, ending])

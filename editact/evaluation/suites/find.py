@@ -37,6 +37,8 @@ _REPOSITORIES = (
     ({"before_repo_set_cmd", "dockerhub_tag"}, swe_bench_pro.read_task),
     ({"problem_statement", "fail_to_pass"}, swe_bench.read_task),
 )
+_COLUMNS = {*questions.QUESTION_COLUMNS, *(name for marks, _ in _REPOSITORIES for name in marks)}
+_HEADER = rf'(?:^|[,;\t])[" ]{{0,9}}(?:{"|".join(_COLUMNS)})[" ]{{0,9}}(?:[,;\t]|$)'
 
 
 def read_suite(name: str, patterns: Sequence[str] = ()) -> list[AnyTask | Broken]:
@@ -127,7 +129,9 @@ def _entries(file: Path) -> Iterator[tuple[int, Any]]:
         yield from ((lines["tasks", n], task) for n, task in enumerate(values.get("tasks", ())))
         return
     if _suffix(file) in _TABLE:
-        for line, row in read_table(file):
+        has_header = next(read_table(file, _HEADER), None) is not None
+        # With none that is known, the first line is taken, so that the error can show it.
+        for line, row in read_table(file, _HEADER if has_header else ""):
             if not _reader_of_rows(names := [name.strip().lower() for name in row]):
                 with located(file, 1):
                     questions.check_columns(names)

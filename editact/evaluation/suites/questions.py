@@ -13,19 +13,19 @@ from editact.core.tables import listed
 from editact.evaluation.task import Question
 from editact.tools.search.corpus import Corpus, joined, read_corpus
 
-_QUESTION = ("question", "problem", "query")
-_ANSWER = ("answer", "answers", "golden_answers")
+QUESTION_COLUMNS = ("question", "problem", "query")
+_ANSWER_COLUMNS = ("answer", "answers", "golden_answers")
 _OF_OTHER_TASKS = {"instruction", "evaluation"}
 
 
 def is_question(fields: Json) -> bool:
     """Whether a record is meant as one."""
-    return _OF_OTHER_TASKS.isdisjoint(fields) and not fields.keys().isdisjoint(_QUESTION)
+    return _OF_OTHER_TASKS.isdisjoint(fields) and not fields.keys().isdisjoint(QUESTION_COLUMNS)
 
 
 def check_columns(found: list[str]) -> None:
     """Raise `ValueError` unless a table has questions and answers."""
-    for needed in (_QUESTION, _ANSWER):
+    for needed in (QUESTION_COLUMNS, _ANSWER_COLUMNS):
         if not set(needed).intersection(found):
             raise ValueError(f"no column is named {' or '.join(needed)}; found {found!s:.200}")
 
@@ -40,7 +40,7 @@ class QuestionFile:
     def read(self, fields: Json, name: str) -> Question:
         """Read one record, or raise `ValueError`."""
         check_columns(list(fields))
-        (question, *_), answers = _texts(fields, _QUESTION), _texts(fields, _ANSWER)
+        (question, *_), answers = _texts(fields, QUESTION_COLUMNS), _texts(fields, _ANSWER_COLUMNS)
         if canary := str(fields.get("canary") or ""):
             question, answers = _decrypted(question, canary), [_decrypted(answers[0], canary)]
         for title, sentences in _paragraphs(fields.get("context")):
