@@ -21,7 +21,7 @@ from measure import free_port, heading, row
 
 from editact.testing import call
 
-STREAMS, ROUNDS = 200, 20
+STREAMS, ROUNDS = 200, 60
 KEY = f"sk-{secrets.token_hex(32)}"
 HEADERS = {
     "X-EditAct-Conversation": "1",
@@ -174,7 +174,7 @@ with (
     heading("Streams of 30,000 tokens")
     with proxy(upstream, judge) as url:
         memory = asyncio.run(hold_streams(url))
-    for number in (2, ROUNDS // 2, ROUNDS):
+    for number in (2, ROUNDS // 3, 2 * ROUNDS // 3, ROUNDS):
         row(
             f"memory after round {number} of {STREAMS} streams at once, no errors",
             f"{memory[number - 1]:.0f} MB",

@@ -8,29 +8,19 @@ import logging
 import statistics
 import sys
 from collections import defaultdict
-from pathlib import Path
 
 from llama import llama_server, require
 from measure import heading, row
-from session import TOOLS, Timed, opening, timed, turn
+from session import EARLIER, TOOLS, Timed, judging, opening, timed, turn
 
-from editact import Editor, Step
+from editact import Step
 from editact.core.config import load_settings
 from editact.loop.actor import Actor
 
 require("smol.gguf")
 logging.disable(logging.WARNING)
 
-FITTED = Path(__file__).parents[1] / "tests/training/version_1"
-EARLIER, MEASURED = 13, 6
-
-
-def judging(served, kind, profile):
-    """In a cascade, `fast` abstains where it gets no label, and so never calls on `llm`."""
-    section = {"kind": kind, "path": FITTED, "max_tokens": 150, "confidence": 0}
-    section |= {"kind": "cascade", "stages": ["fast", "rules"]} if kind == "fast" else {}
-    review = Editor(world_model=served, judge=section, profile=profile, mode="observe").stages
-    return lambda step: review.parts.judge.judge(step, 0 if step.proposal.calls else None)
+MEASURED = 6
 
 
 async def steps(served):

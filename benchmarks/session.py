@@ -4,9 +4,10 @@ import inspect
 import textwrap
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
-from editact import Message
+from editact import Editor, Message
 from editact.core.config import load_settings
 from editact.core.errors import UnusableReplyError
 from editact.core.usage import Usage, metered
@@ -17,6 +18,8 @@ from editact.tools.shell import ExecuteBash
 TOOLS = (ExecuteBash.spec, Finish.spec)
 SOURCE = inspect.getsource(textwrap).splitlines()
 LINES = 12
+EARLIER = 13  # Turns, which come to about 4,000 tokens.
+FITTED = Path(__file__).parents[1] / "tests/training/version_1"
 
 
 class Timed(NamedTuple):
@@ -35,6 +38,14 @@ async def timed(work):
     used = sum(usage.values(), Usage())
     read = used.prompt_tokens - used.cached_tokens
     return Timed(time.perf_counter() - started, read, used.completion_tokens, result)
+
+
+def judging(served, kind, profile):
+    """In a cascade, `fast` abstains where it gets no label, and so never calls on `llm`."""
+    section = {"kind": kind, "path": FITTED, "max_tokens": 150, "confidence": 0}
+    section |= {"kind": "cascade", "stages": ["fast", "rules"]} if kind == "fast" else {}
+    review = Editor(world_model=served, judge=section, profile=profile, mode="observe").stages
+    return lambda step: review.parts.judge.judge(step, 0 if step.proposal.calls else None)
 
 
 def opening():

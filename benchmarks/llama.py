@@ -1,0 +1,47 @@
+"""llama.cpp's server, started for one benchmark. docs/servers.md says how to get its files."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import time
+import urllib.request
+from pathlib import Path
+
+from measure import free_port, skip
+
+FOLDER = Path(os.environ.get("GGUF", "")).expanduser()
+
+
+def require(*files):
+    if not shutil.which("llama-server"):
+        skip("llama-server is not on PATH")
+    if not all((FOLDER / name).is_file() for name in files):
+        skip(f"GGUF must name a folder with {' and '.join(files)}")
+
+
+@contextlib.contextmanager
+def llama_server(file, slots=1, core=None):
+    """Yield the settings of a role that it serves. Each slot keeps one prompt cached."""
+    port = free_port()
+    command = ["llama-server", "--model", FOLDER / file, "--alias", "smol", "--port", str(port)]
+    command += ["--parallel", str(slots), "--ctx-size", str(8192 * slots), "--cache-ram", "0"]
+    if core is not None:
+        own = sorted(os.sched_getaffinity(0))[core]
+        command = ["taskset", "--cpu-list", str(own), *command, "--threads", "1"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            while not _is_ready(port):
+                assert process.poll() is None, command
+                time.sleep(0.2)
+            server = {"model": "smol", "base_url": f"http://127.0.0.1:{port}/v1"}
+            yield server | {"actions": "text", "temperature": 0, "timeout_sec": 1200}
+        finally:
+            process.terminate()
+
+
+def _is_ready(port):
+    try:
+        return urllib.request.urlopen(f"http://127.0.0.1:{port}/health").status == 200
+    except OSError:
+        return False
