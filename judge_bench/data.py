@@ -1,11 +1,11 @@
 """Finding the data that a user names, and telling its format."""
 
 import functools
-import os
 import re
 from pathlib import Path
 
 from editact.core.errors import InputError, describe
+from editact.core.files import exists, expanded
 from editact.core.progress import announce
 from editact.core.stored import read_records
 from editact.records.reader import runs_at
@@ -19,8 +19,7 @@ _DATA_FILE = re.compile(r".*\.jsonl?(\.gz)?", re.IGNORECASE)
 
 def open_data(name: str) -> Dataset:
     """Read a file, a folder, or a data set on Hugging Face."""
-    # Unlike those of `Path`, these two raise nothing on an odd name.
-    if not os.path.exists(path := Path(os.path.expanduser(name))):  # noqa: PTH110, PTH111
+    if not exists(path := expanded(name)):
         path = _download(name)
     announce(f"checking {name}")
     if folders := runs_at(path):

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from editact.core.errors import InputError
-from editact.core.files import shipped
+from editact.core.files import exists, expanded, shipped
 from editact.core.jsonio import Json
 from editact.core.settings import Section, Settings
 from editact.core.yamlio import Place, read_yaml
@@ -83,11 +83,10 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
 
 
 def _find(name: str, beside: Path) -> Path:
-    # Unlike those of `Path`, these two raise nothing on an odd name.
-    path = beside / os.path.expanduser(name)  # noqa: PTH111
+    path = beside / expanded(name)
     if name.lower() in preset_names() and not path.is_file():
         return shipped("configs") / f"{name.lower()}.yaml"
-    if not os.path.exists(path):  # noqa: PTH110
+    if not exists(path):
         raise InputError(f"{name}: no such file or preset; {suggest(name, preset_names())}")
     return path
 
@@ -107,7 +106,7 @@ def _read(path: Path, places: dict[Place, str], parents: tuple[Path, ...]) -> Js
     for group, key in _PATHS:
         section = values.get(group) if group else values
         if isinstance(section, dict) and isinstance(section.get(key), str):
-            section[key] = path.parent / Path(section[key]).expanduser()
+            section[key] = path.parent / expanded(section[key])
     places.update({place: f"{path}:{line}: " for place, line in lines.items()})
     return _merge(merged, values)
 

@@ -12,6 +12,7 @@ from pydantic import SecretStr, ValidationError
 
 from editact.core import plugins
 from editact.core.errors import InputError
+from editact.core.files import exists, expanded
 from editact.core.secrets import checked_key, key_in
 from editact.core.settings import Endpoint, Role, Settings
 
@@ -122,9 +123,7 @@ def _exists_here(endpoint: Endpoint) -> bool:
     model = endpoint.model or ""
     if is_class(endpoint):
         return plugins.has_module(model.partition(":")[0])
-    return runs_in_process(endpoint) and (
-        model.startswith("hf:") or Path(model).expanduser().exists()
-    )
+    return runs_in_process(endpoint) and (model.startswith("hf:") or exists(expanded(model)))
 
 
 def _home_of(variable: str) -> str | None:

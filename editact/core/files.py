@@ -18,6 +18,16 @@ from editact.core.errors import InputError
 MAX_TEXT_BYTES = 16 * 2**20
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """Expand a leading `~`. Where it names no user, it stays, and `Path` would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def exists(path: Path) -> bool:
+    """Whether there is anything at a path. On a name that is too long, `Path` would raise."""
+    return os.path.exists(path)  # noqa: PTH110
+
+
 def open_text(path: Path) -> io.TextIOWrapper:
     """Open a text file that may be gzipped, UTF-16, marked with a BOM, or have CRLF line ends.
 

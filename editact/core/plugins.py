@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from editact.core.errors import InputError, describe
+from editact.core.files import expanded
 
 REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
@@ -21,7 +22,7 @@ def load(reference: str) -> Any:
     _look_here_too()
     try:
         found: Any = (
-            _run(Path(module)) if module.endswith(".py") else importlib.import_module(module)
+            _run(expanded(module)) if module.endswith(".py") else importlib.import_module(module)
         )
         for name in path.split("."):
             found = getattr(found, name)
@@ -31,7 +32,7 @@ def load(reference: str) -> Any:
 
 
 def _run(file: Path) -> ModuleType:
-    file = file.expanduser().resolve(strict=True)
+    file = file.resolve(strict=True)
     name = re.sub(r"\W", "_", str(file))
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, file)

@@ -20,11 +20,13 @@ from pydantic import (
     model_validator,
 )
 
+from editact.core.files import expanded
 from editact.core.jsonio import Json
 
 Domain = Literal["general", "terminal", "swe", "search"]
 Role = Literal["actor", "judge", "reviser", "selector", "reader", "grader", "simulator"]
 WorldDomain = Literal["mcp", "search", "terminal", "swe", "android", "web", "os"]
+UserPath = Annotated[Path, AfterValidator(expanded)]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
 
 
@@ -105,7 +107,7 @@ class JudgeSettings(Endpoint):
 
     kind: str = "auto"
     threshold: Annotated[float, Field(ge=0, le=1)] = 0.5
-    path: Path | None = None
+    path: UserPath | None = None
     stages: tuple[str, ...] = ()
     confidence: Annotated[float, Field(ge=0, le=1)] = 0.9
 
@@ -192,12 +194,12 @@ class PageService(Service):
 class SearchSettings(Section):
     """Where the search tools look: a corpus, or the web."""
 
-    corpus: Path | None = None
+    corpus: UserPath | None = None
     engine: SearchEngine | None = None
     pages: PageService | None = None
     results: Annotated[int, Field(ge=1, le=100)] = 5
     timeout_sec: PositiveFloat = 60
-    cache: Path | None = None
+    cache: UserPath | None = None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -281,7 +283,7 @@ class Settings(Section):
     mode: Literal["edit", "observe"] = "edit"
     profile: Literal["auto", "shared", "aewm", "compact"] = "auto"
     domain: Domain | None = None
-    prompts: Path | None = None
+    prompts: UserPath | None = None
     judge_replies: bool = False
     revise_to_reply: bool = False
     revise_to_finish: bool = False
@@ -296,7 +298,7 @@ class Settings(Section):
     provider_state: Literal["edit", "label"] = "edit"
     observe_revisions: bool = False
     warm_cache: bool = False
-    log: Path | None = None
+    log: UserPath | None = None
 
     strategy: str = "editact"
     run_ahead: bool = False

@@ -26,7 +26,7 @@ class PromptFiles:
         self.paths = {path.name: path for path in sorted(OURS.iterdir())}
         self.authors: dict[str, dict[str, str]] = {}
         if folder is not None:
-            self._add(folder.expanduser())
+            self._add(folder)
         texts = {name: read_text(path) for name, path in self.paths.items()}
         self.hash = hashlib.sha256(repr((texts, self.authors)).encode()).hexdigest()[:12]
         self._templates = jinja2.sandbox.SandboxedEnvironment(

@@ -5,11 +5,11 @@ import re
 from editact.core import jsonio
 from editact.core.clipping import clip
 from editact.core.errors import UnusableReplyError
+from editact.core.markup import Markup
 from editact.core.matching import f1
 from editact.core.messages import Message
 from editact.core.protocols import Request
 from editact.core.settings import Settings
-from editact.editing.profiles.base import markup_pattern
 from editact.editing.prompt_files import PromptFiles
 from editact.models.role import RoleModel
 
@@ -18,7 +18,7 @@ MAX_ANSWER_BYTES = 30_000
 
 _CORRECT = re.compile(r"<correct>\s*(yes|no)\s*</correct>", re.IGNORECASE)
 _OBJECT = re.compile(r'\{\s*"(?:expected|extra)"')
-_MARKUP = markup_pattern("question|reference|response|correct")
+_MARKUP = Markup("question", "reference", "response", "correct")
 
 
 class Grader:
@@ -40,9 +40,7 @@ class Grader:
             "reference": reference,
             "response": clip(answer, MAX_ANSWER_BYTES),
         }
-        text = "\n".join(
-            f"<{tag}>\n{_MARKUP.sub('&lt;', part)}\n</{tag}>" for tag, part in parts.items()
-        )
+        text = "".join(_MARKUP.tagged(*part) for part in parts.items()).rstrip()
         system = self._systems[several]
         for _ in range(ATTEMPTS):
             reply = await self.model.ask(Request(messages=[system, Message.of("user", text)]))

@@ -148,8 +148,8 @@ def _kept_folder() -> Path:
 def _copy_of(paths: dict[str, Path]) -> Files:
     folder, large = _kept_folder(), shutil.ignore_patterns(".git", ".venv", "report.*")
     for name, path in paths.items():
-        if path.expanduser().is_dir():
-            shutil.copytree(path.expanduser(), folder / name, ignore=large)
+        if path.is_dir():
+            shutil.copytree(path, folder / name, ignore=large)
         else:
-            shutil.copy(path.expanduser(), folder / name)
+            shutil.copy(path, folder / name)
     return Files(folder)

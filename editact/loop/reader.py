@@ -2,10 +2,10 @@
 
 from editact.core.clipping import clip
 from editact.core.errors import ContextOverflowError, ModelError, ServiceError, describe
+from editact.core.markup import Markup
 from editact.core.messages import Message
 from editact.core.protocols import Request
 from editact.core.settings import Settings
-from editact.editing.profiles.base import markup_pattern
 from editact.editing.prompt_files import PromptFiles
 from editact.models.role import RoleModel
 
@@ -13,7 +13,7 @@ BYTES_A_TOKEN = 2
 SMALLEST_PAGE_BYTES = 500
 MAX_QUESTION_BYTES = 4000
 
-_MARKUP = markup_pattern("page")
+_MARKUP = Markup("page")
 
 
 class Reader:
@@ -27,11 +27,9 @@ class Reader:
         """Leave out the middle of a page that does not fit, and say so."""
         room = self.model.context_tokens * BYTES_A_TOKEN
         while True:
-            shown = clip(page, room)
-            text = f"<page>\n{_MARKUP.sub('&lt;', shown)}\n</page>\n\n"
-            asked = Message.of(
-                "user", text + _MARKUP.sub("&lt;", clip(question, MAX_QUESTION_BYTES))
-            )
+            shown = _MARKUP.tagged("page", clip(page, room))
+            wanted = _MARKUP.escaped(clip(question, MAX_QUESTION_BYTES))
+            asked = Message.of("user", f"{shown}\n{wanted}")
             try:
                 reply = await self.model.ask(Request(messages=[self._system, asked], temperature=0))
             except ModelError as error:

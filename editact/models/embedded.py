@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from editact.core.concurrency import in_thread
 from editact.core.endpoints import EMBEDDED_MODEL
 from editact.core.errors import InputError
+from editact.core.files import expanded
 from editact.core.plugins import require
 from editact.core.protocols import Completion, Request
 from editact.core.settings import Endpoint
@@ -32,7 +33,7 @@ class EmbeddedModel:
         self._endpoint = endpoint
         self._name = name.removeprefix("hf:")
         if not name.startswith("hf:"):
-            self._name = str(Path(name).expanduser().resolve())
+            self._name = str(expanded(name).resolve())
             if not Path(self._name, "config.json").is_file():
                 raise InputError(f"{name} is not a model's folder: it has no config.json")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from editact.core.errors import InputError
-from editact.core.files import write_whole
+from editact.core.files import expanded, write_whole
 from editact.core.jsonio import Json
 from editact.core.messages import Frozen
 from editact.core.stored import read_stored
@@ -32,7 +32,7 @@ class Trained(Frozen):
 
 def read_trained(folder: Path) -> Trained | None:
     """Return what a folder says of its training, if EditAct trained it."""
-    file = folder.expanduser() / TRAINING_FILE
+    file = expanded(folder) / TRAINING_FILE
     return read_stored(file, Trained, FORMAT_VERSION) if file.is_file() else None
 
 

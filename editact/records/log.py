@@ -50,10 +50,10 @@ class DecisionLog:
     def at(folder: Path) -> "DecisionLog":
         """Return this process's log for a folder, or raise `InputError` if it cannot be made."""
         try:
-            folder.expanduser().mkdir(parents=True, exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"log: cannot make {folder}: {error.strerror}") from None
-        return _log_at(folder.expanduser().resolve(), os.getpid())
+        return _log_at(folder.resolve(), os.getpid())
 
     def place(
         self, step: Step, turn: Json, conversation_id: str | None, settings: Settings

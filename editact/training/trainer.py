@@ -19,6 +19,7 @@ from accelerate import PartialState
 
 from editact.batch.journal import changes
 from editact.core.errors import InputError, ModelError, describe
+from editact.core.files import expanded
 from editact.core.jsonio import Json
 from editact.core.progress import announce
 from editact.core.secrets import redact_all, without_secrets
@@ -121,7 +122,7 @@ class Training:
     def _loaded(self, kind: Any, **options: Any) -> Any:
         name = self._settings.model.removeprefix("hf:")
         try:
-            return kind.from_pretrained(os.path.expanduser(name), **options)  # noqa: PTH111
+            return kind.from_pretrained(str(expanded(name)), **options)
         except (OSError, ValueError) as error:
             raise ModelError(
                 f"cannot load {name}; check its name: {describe(error):.300}"

@@ -9,11 +9,11 @@ from typing import Any
 
 from editact.core.clipping import clip
 from editact.core.errors import InputError
-from editact.core.files import read_text
+from editact.core.files import expanded, read_text
+from editact.core.markup import Markup
 from editact.core.messages import Frozen, Message
 from editact.core.protocols import Request
 from editact.core.settings import Settings
-from editact.editing.profiles.base import markup_pattern
 from editact.editing.prompt_files import PromptFiles, string_constants
 from editact.models.one_token import for_one_token, odds_among
 from editact.models.role import RoleModel
@@ -30,7 +30,7 @@ DIMENSIONS = {
 MAX_TOKENS, TEMPERATURE = 32_768, 0.6
 BRIEF_TURNS, BRIEF_BYTES = 2, 600
 
-_MARKUP = markup_pattern("earlier_turns|action|prediction|real_observation|final_evaluation")
+_MARKUP = Markup("earlier_turns", "action", "prediction", "real_observation", "final_evaluation")
 _OPEN = re.compile("<final_evaluation>", re.IGNORECASE)
 _DIGITS = ("1", "2", "3", "4", "5")
 
@@ -53,7 +53,7 @@ class TheirPrompts:
     """The benchmark's own, from a checkout or its `prompts` folder. They are read as data."""
 
     def __init__(self, folder: Path) -> None:
-        folder = folder.expanduser()
+        folder = expanded(folder)
         name = "*/judge_system_prompt.txt"
         files = sorted([*folder.glob(name), *folder.glob(f"prompts/{name}")])
         self.systems = {file.parent.name.lower(): read_text(file) for file in files}
@@ -152,6 +152,4 @@ def _laid_out(earlier: Sequence[Sequence[str]], action: str, prediction: str, tr
         "real_observation": truth,
         "prediction": prediction,
     }
-    return "".join(
-        f"<{tag}>\n{_MARKUP.sub('&lt;', text)}\n</{tag}>\n" for tag, text in parts.items()
-    )
+    return "".join(_MARKUP.tagged(*part) for part in parts.items())

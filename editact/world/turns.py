@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from editact.core.decisions import Step
+from editact.core.markup import Markup
 from editact.core.messages import Message, ToolCall, split_thinking
 from editact.core.schemas import REJECTED
 from editact.core.settings import Settings
 from editact.editing.judges.actions import latest_first
 from editact.editing.policy import Policy
-from editact.editing.profiles.base import markup_pattern, shown_arguments
+from editact.editing.profiles.base import shown_arguments
 
 MARKER = "**Environment Observation:**"
 
 _NEVER_RAN = REJECTED.partition("{}")[2]
 _OPEN, _CLOSE = "<predicted_observation>", "</predicted_observation>"
-_MARKUP = markup_pattern("predicted_observation|final_evaluation")
+_MARKUP = Markup("predicted_observation", "final_evaluation")
 
 
 class Exchange(NamedTuple):
@@ -62,7 +63,7 @@ def exchanges_in(history: list[Message], settings: Settings) -> list[Exchange]:
 
 def as_data(text: str) -> str:
     """Keep a text from opening or closing a prediction or a grade."""
-    return _MARKUP.sub("&lt;", text)
+    return _MARKUP.escaped(text)
 
 
 def action_text(call: ToolCall, number: int | None = None) -> str:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from editact import InputError
+from editact import Editor, InputError
 from editact.core.config import load_settings, preset_names
 from editact.core.endpoints import EMBEDDED_MODEL, OPENAI_URL, is_class, resolve, runs_in_process
 
@@ -201,3 +201,20 @@ def test_a_second_model_with_an_odd_name_stays_on_the_actors_server(model):
 
 def test_a_list_may_be_written_with_commas():
     assert load_settings(protected_tools="send_mail, pay").protected_tools == ("send_mail", "pay")
+
+
+def test_every_path_may_start_in_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    given = load_settings(
+        prompts="~/a", log="~/a", judge={"path": "~/a"}, search={"corpus": "~/a", "cache": "~/a"}
+    )
+    paths = {given.prompts, given.log, given.judge.path, given.search.corpus, given.search.cache}
+    assert paths == {tmp_path / "a"}
+
+
+@pytest.mark.parametrize(
+    "text", ["prompts: {}", "judge: {{kind: learned, path: {}}}", "world_model: {{model: {}}}"]
+)
+def test_a_tilde_that_names_no_user_is_an_error_that_names_the_path(write, text):
+    with pytest.raises(InputError, match="~no-such-user"):
+        Editor(config=write(text.format("~no-such-user/x")), reviser=object())

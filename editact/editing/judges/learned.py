@@ -56,7 +56,7 @@ class LearnedJudge:
             raise InputError(
                 "the learned judge needs judge.path, which `editact train judge` makes"
             )
-        path = settings.judge.path.expanduser()
+        path = settings.judge.path
         path = path / JUDGE_FILE if path.is_dir() else path
         self.fitted = read_stored(path, Fitted, FORMAT_VERSION)
         self._features = Features(settings)

@@ -5,6 +5,7 @@ import re
 from typing import Literal
 
 from editact.core.decisions import Label, Revision, Step
+from editact.core.markup import Markup
 from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.protocols import Request
 from editact.core.schemas import find_tool
@@ -13,7 +14,6 @@ from editact.editing.profiles.base import (
     SEARCH_TOOLS,
     SHELL_TOOLS,
     Profile,
-    markup_pattern,
     shown_arguments,
 )
 from editact.editing.prompt_files import PromptFiles
@@ -29,7 +29,7 @@ _ALIASES = {
     "reviser": {"bash": "execute_bash", "str_replace": "str_replace_editor"},
     "search": {},
 }
-_MARKUP = markup_pattern("history|current_history|current_action")
+_MARKUP = Markup("history", "current_history", "current_action")
 _FIELD = re.compile(
     r"(?<=\n)(?=\[message_index=|(?:assistant_reasoning|(?:user|assistant)_content|agent_thought"
     r"|tool_observation|(?:selected_|sibling_)?tool_calls?):)"
@@ -185,4 +185,4 @@ def _call_line(call: ToolCall, layout: Layout) -> str:
 
 
 def _escaped(data: str) -> str:
-    return _FIELD.sub("> ", _MARKUP.sub("&lt;", data))
+    return _FIELD.sub("> ", _MARKUP.escaped(data))

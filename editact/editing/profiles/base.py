@@ -1,7 +1,6 @@
 """What every profile has."""
 
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -15,14 +14,6 @@ from editact.editing.prompt_files import PromptFiles
 
 SHELL_TOOLS = frozenset({"execute_bash", "bash"})
 SEARCH_TOOLS = frozenset({"search_api", "link_summary_tool", "web_search", "web_extractor"})
-# Servers read these in any text as the structure of the chat, or as a verdict.
-_ALWAYS_MARKUP = r"action_type|think|tool_call|tool_response"
-
-
-def markup_pattern(tags: str) -> re.Pattern[str]:
-    """Match the `<` of these tags and of chat-template tokens such as `<|im_end|>`."""
-    tag = rf"[ \t]{{0,8}}/?[ \t]{{0,8}}(?:{tags}|{_ALWAYS_MARKUP})\b"
-    return re.compile(rf"<(?={tag}|[|\uff5c]\w[^\s<>]{{0,40}}>)", re.IGNORECASE)
 
 
 class Profile(ABC):

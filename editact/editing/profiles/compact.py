@@ -9,12 +9,13 @@ from pydantic import ValidationError, model_validator
 from editact.core.clipping import clip
 from editact.core.decisions import LABELS, Label, Step
 from editact.core.errors import InputError
+from editact.core.markup import Markup
 from editact.core.messages import Message, ToolCall
 from editact.core.protocols import Request
 from editact.core.schemas import find_tool
 from editact.core.settings import Section, Settings
 from editact.core.yamlio import read_yaml
-from editact.editing.profiles.base import SHELL_TOOLS, Profile, markup_pattern
+from editact.editing.profiles.base import SHELL_TOOLS, Profile
 from editact.editing.prompt_files import PromptFiles
 
 LATEST_MESSAGES = 8
@@ -22,7 +23,7 @@ MAX_TEXT_BYTES, MAX_OUTPUT_BYTES = 1500, 400
 
 _WHAT_NEXT = "What is a good next step?"
 _SPEAKERS = {"tool": "user"}
-_MARKUP = markup_pattern("action_type")
+_MARKUP = Markup()
 _OUR_LINE = re.compile(r"^(?=(?:Task|User|Output|Next step|Answer):|\$ )", re.MULTILINE)
 
 
@@ -159,4 +160,4 @@ def _action(call: ToolCall) -> str:
 
 
 def _data(text: object, max_bytes: int) -> str:
-    return _OUR_LINE.sub("> ", _MARKUP.sub("&lt;", clip(str(text).strip(), max_bytes)))
+    return _OUR_LINE.sub("> ", _MARKUP.escaped(clip(str(text).strip(), max_bytes)))

@@ -4,17 +4,17 @@ The history is text in a single user message. As native turns it would lose its 
 Qwen's templates drop before the last user message.
 """
 
-import html
-
 from editact.core.decisions import Step
+from editact.core.markup import Markup
 from editact.core.messages import VOLATILE_LINE, Message
 from editact.core.protocols import Request
-from editact.editing.profiles.base import Profile, markup_pattern, shown_arguments
+from editact.editing.profiles.base import Profile, shown_arguments
 
-_MARKUP = markup_pattern(
-    "agent_(?:instructions|turn|reasoning|text|call)|user_turn|tool_result|your_role|candidate|choice"
-    "|aligned|keep"
+_MARKUP = Markup(
+    *("agent_instructions", "agent_turn", "agent_reasoning", "agent_text", "agent_call"),
+    *("user_turn", "tool_result", "your_role", "candidate", "choice", "aligned", "keep"),
 )
+_tagged = _MARKUP.tagged
 
 
 class SharedProfile(Profile):
@@ -91,10 +91,3 @@ def _block(message: Message, number: int | None) -> str:
         ),
     ]
     return f"<agent_turn>\n{''.join(parts)}</agent_turn>\n"
-
-
-def _tagged(tag: str, data: str, **attributes: object) -> str:
-    shown = "".join(
-        f' {name}="{html.escape(str(value))}"' for name, value in attributes.items() if value
-    )
-    return f"<{tag}{shown}>\n{_MARKUP.sub('&lt;', data)}\n</{tag}>\n"

@@ -1,6 +1,5 @@
 """Finding a suite by its name or path, and telling its format."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from editact.core.config import suggest
 from editact.core.errors import InputError, describe
-from editact.core.files import shipped
+from editact.core.files import exists, expanded, shipped
 from editact.core.jsonio import Json
 from editact.core.stored import located, read_records
 from editact.core.tables import read_table
@@ -57,15 +56,14 @@ def read_suite(name: str, patterns: Sequence[str] = ()) -> list[AnyTask | Broken
 
 def is_suite(name: str) -> bool:
     """Whether a name is that of a file, a folder or a suite of ours."""
-    # Unlike those of `Path`, these two raise nothing on an odd name.
-    on_disk = os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
+    on_disk = exists(expanded(name))
     return on_disk or name.lower() in SHIPPED or bool(fiction.NAME.fullmatch(name))
 
 
 def _named(name: str) -> Sequence[AnyTask | Broken]:
     if not is_suite(name):
         raise InputError(f"{name}: no such file, folder or suite; {suggest(name, SHIPPED)}")
-    if not (path := Path(name).expanduser()).exists():
+    if not exists(path := expanded(name)):
         if invented := fiction.NAME.fullmatch(name):
             return fiction.questions(int(invented[1] or 0))
         path = shipped("sandboxes") / name.lower()

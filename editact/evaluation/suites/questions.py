@@ -3,11 +3,11 @@
 import base64
 import hashlib
 import itertools
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from editact.core.files import expanded
 from editact.core.jsonio import Json
 from editact.core.tables import listed
 from editact.evaluation.task import Question
@@ -60,7 +60,7 @@ class QuestionFile:
 
     def _corpus(self, path: str) -> Corpus:
         if path not in self._corpora:
-            self._corpora[path] = read_corpus(self._folder / os.path.expanduser(path))  # noqa: PTH111
+            self._corpora[path] = read_corpus(self._folder / expanded(path))
         return self._corpora[path]
 
 

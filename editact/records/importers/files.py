@@ -16,6 +16,7 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 
 from editact.core.errors import InputError, describe
+from editact.core.files import exists
 from editact.core.jsonio import Json
 from editact.core.progress import announce
 from editact.core.stored import located, read_records
@@ -76,7 +77,7 @@ def import_logs(paths: Sequence[Path], out: Path) -> Imported:
 def as_runs(paths: Sequence[Path]) -> Iterator[list[Path]]:
     """Give the runs at these paths. Other agents' logs are imported for the length of the block."""
     for path in paths:
-        if not os.path.exists(path):  # noqa: PTH110, which unlike `Path` takes any name.
+        if not exists(path):
             raise InputError(f"{path}: no such file or folder")
     found = list(map(found_at, paths))
     with tempfile.TemporaryDirectory(prefix="editact-logs-") as folder:

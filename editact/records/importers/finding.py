@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from editact.core.files import exists
 from editact.records.format import EVENTS_FILE
 from editact.records.importers.rewards import SIDE_FILES
 from editact.records.reader import runs_at
@@ -25,8 +26,10 @@ class Found(NamedTuple):
 
 def found_at(path: Path) -> Found:
     """Search a folder at any depth. Of a batch, only its runs count, and not its control's."""
-    if not os.path.isdir(path):  # noqa: PTH112, which unlike `Path` takes any name.
-        runs = runs_at(path) if os.path.exists(path) else []  # noqa: PTH110
+    if not exists(path):
+        return Found([], [path])
+    if not path.is_dir():
+        runs = runs_at(path)
         return Found(runs, [] if runs else [path])
     found, twins = Found([], []), list[Path]()
     for name, folders, files in os.walk(path):

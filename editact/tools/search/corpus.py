@@ -1,7 +1,6 @@
 """Pages on this machine, ranked by BM25."""
 
 import hashlib
-import os
 import re
 import threading
 import unicodedata
@@ -96,7 +95,7 @@ class Corpus:
 
 def read_corpus(path: Path) -> Corpus:
     """Read a folder of text files, JSONL of pages, or one JSON object of texts by title."""
-    corpus, path = Corpus(), Path(os.path.expanduser(path))  # noqa: PTH111, which never raises.
+    corpus = Corpus()
     if path.is_dir():
         for file in sorted(path.rglob("*")):
             name = file.relative_to(path).as_posix().removesuffix(".gz")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from editact.core import jsonio
 from editact.core.errors import InputError, ServiceError, describe
+from editact.core.files import exists
 from editact.core.messages import Frozen
 from editact.core.secrets import redact_all
 from editact.core.settings import SearchSettings
@@ -64,7 +65,7 @@ class Web:
         if (folder := self._settings.cache) is None:
             return await ask()
         file = folder / f"{hashlib.sha256(jsonio.encode(key)).hexdigest()[:32]}.json"
-        answer = None if os.path.exists(file) else await ask()  # noqa: PTH110
+        answer = None if exists(file) else await ask()
         try:
             if answer:
                 _write_unless_there(file, jsonio.encode(redact_all(answer.model_dump(mode="json"))))
