@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from editact.core.config import suggest
 from editact.core.decisions import LABELS, Label, Step
 from editact.core.digests import digest_of
-from editact.core.errors import InputError
+from editact.core.errors import InputError, suggest
 from editact.core.messages import Message
 
 # `official` scores a model on each row's own prompt, and `judge` scores a judge through ours.

@@ -7,7 +7,7 @@ from pathlib import Path
 from editact.core.errors import InputError, describe
 from editact.core.files import exists, expanded
 from editact.core.progress import announce
-from editact.core.stored import read_records
+from editact.core.stored import lowered, read_records
 from editact.records.reader import runs_at
 from judge_bench import labelled, official, saved
 from judge_bench.cases import Dataset
@@ -29,7 +29,7 @@ def open_data(name: str) -> Dataset:
     firsts = ((file, line, record) for file in files for line, record in read_records(file))
     if (first := next(firsts, None)) is None:
         raise InputError(f"{path}: there are no labelled steps in it")
-    file, line, keys = first[0], first[1], {key.lower() for key in first[2]}
+    file, line, keys = first[0], first[1], lowered(first[2]).keys()
     if keys & {"gold_action_type", "sample_id"}:
         return Dataset(path, "official", functools.partial(official.rows_in, files))
     if keys & {"step_labels", "judges"}:

@@ -13,7 +13,7 @@ from editact.core.digests import digest_of
 from editact.core.errors import InputError
 from editact.core.messages import Frozen, Message, ToolSpec, task_in
 from editact.core.settings import Settings
-from editact.core.stored import located, read_records
+from editact.core.stored import located, lowered, read_records
 from editact.editing.profiles.base import guess_domain
 from editact.records import read_events, read_run
 from editact.records.history import turns_in
@@ -45,7 +45,7 @@ def rows_in(files: Sequence[Path]) -> Iterator[Row]:
     for file in files:
         for number, (line, record) in enumerate(read_records(file)):
             with located(file, line):
-                run = _Run.model_validate({key.lower(): value for key, value in record.items()})
+                run = _Run.model_validate(lowered(record))
                 name = str(number) if run.total_index is None else run.total_index
                 source = f"{file.name.partition('.')[0]}/" * (len(files) > 1)
                 yield from _steps_of(run, source + name, f"{file}:{line}")

@@ -9,13 +9,12 @@ from typing import Any, get_args
 
 from pydantic import ConfigDict, field_validator
 
-from editact.core.config import suggest
 from editact.core.decisions import LABELS, Label
 from editact.core.digests import digest_of
-from editact.core.errors import InputError
+from editact.core.errors import InputError, suggest
 from editact.core.messages import Frozen, Message
 from editact.core.settings import Domain
-from editact.core.stored import located, read_records
+from editact.core.stored import located, lowered, read_records
 from judge_bench.cases import EXCERPT_CHARACTERS, Case, Row, label_of
 
 MANIFEST, WHOLE_SET = "manifest.json", "action_judge_benchmark_3000.jsonl"
@@ -59,7 +58,7 @@ def rows_in(files: Sequence[Path]) -> Iterator[Row]:
     for file in files:
         for line, record in read_records(file):
             with located(file, line):
-                row = _Row.model_validate({key.lower(): value for key, value in record.items()})
+                row = _Row.model_validate(lowered(record))
                 messages = list(map(Message.from_chat, row.messages))
                 if [message.role for message in messages] != ["system", "user"]:
                     raise ValueError("messages must be one system message, then one user message")

@@ -10,7 +10,7 @@ from editact.batch.journal import BATCH_FILE, FORMAT_VERSION, Batch
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.messages import Frozen, split_thinking
-from editact.core.stored import located, read_records, read_stored
+from editact.core.stored import located, lowered, read_records, read_stored
 from editact.core.usage import Usage
 from judge_bench.cases import Case, Dataset, Row, label_of
 from judge_bench.official import label_in
@@ -60,7 +60,7 @@ def read_entrants(path: Path, data: Dataset) -> list[Entrant]:
             if "judges" in record:
                 entrants += _published(_Published.model_validate(record), data)
                 continue
-            prediction = _prediction({key.lower(): value for key, value in record.items()})
+            prediction = _prediction(lowered(record))
             # A script that resumes writes a failed row again.
             if (earlier := found.get(prediction.sample_id)) and earlier.error is None:
                 raise ValueError(f"a second prediction for {prediction.sample_id!r:.80}")

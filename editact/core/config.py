@@ -1,10 +1,9 @@
 """Settings from presets, files and overrides, with errors that name the file and the line."""
 
 import copy
-import difflib
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin
@@ -12,7 +11,7 @@ from typing import Any, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from editact.core.errors import InputError
+from editact.core.errors import InputError, suggest
 from editact.core.files import exists, expanded, shipped
 from editact.core.jsonio import Json
 from editact.core.settings import Section, Settings
@@ -73,13 +72,6 @@ def _preset(name: str) -> Json:
 def preset_names() -> list[str]:
     """List the presets that ship with EditAct."""
     return sorted(path.stem for path in shipped("configs").glob("*.yaml"))
-
-
-def suggest(wrong: str, known: Iterable[str]) -> str:
-    """End an error message with the nearest known name, or else with all of them."""
-    names = sorted(known)
-    nearest = difflib.get_close_matches(wrong.lower(), names, n=1)
-    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
 
 
 def _find(name: str, beside: Path) -> Path:

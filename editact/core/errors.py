@@ -1,5 +1,8 @@
 """Errors whose message is one line for the user: the cause and, where known, the fix."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class EditActError(Exception):
     """The base of every error that EditAct raises on purpose."""
@@ -39,3 +42,10 @@ def describe(error: BaseException) -> str:
     if isinstance(error, EditActError):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def suggest(wrong: str, known: Iterable[str]) -> str:
+    """End an error message with the nearest known name, or else with all of them."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(wrong.lower(), names, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"

@@ -1,7 +1,7 @@
 """Reading data files, with errors that name the file, the line and the cause."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
@@ -36,6 +36,11 @@ def check_version(values: Any, newest: int) -> None:
         raise ValueError("it has no format version")
     if version > newest:
         raise ValueError(f"it has format version {version}; upgrade EditAct to read it")
+
+
+def lowered(record: Mapping[Any, Any]) -> Json:
+    """Return a user's record with its keys in lower case, and no spaces around them."""
+    return {str(key).strip().lower(): value for key, value in record.items()}
 
 
 def read_records(

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from editact.core import plugins
-from editact.core.config import suggest
 from editact.core.decisions import Step
-from editact.core.errors import InputError
+from editact.core.errors import InputError, suggest
 from editact.core.messages import Message
 from editact.core.protocols import Judge, Model, Reviser
 from editact.core.settings import ReviserSettings, Settings

@@ -10,8 +10,7 @@ from typing import Any
 import jinja2
 import jinja2.sandbox
 
-from editact.core.config import suggest
-from editact.core.errors import InputError
+from editact.core.errors import InputError, suggest
 from editact.core.files import read_text
 
 OURS = Path(__file__).with_name("prompts")

@@ -1,9 +1,8 @@
 """Work in a repository, which reaches the verifier as a patch and nothing else."""
 
-import secrets
 from pathlib import Path
 
-from editact.evaluation.stage import Stage
+from editact.evaluation.stage import Stage, scratch_file
 from editact.evaluation.task import NoGradeError, Script, Solution
 
 _SCRIPTS = Path(__file__).with_name("scripts")
@@ -27,7 +26,7 @@ def solution_from(patch: str) -> Solution | None:
 
 def changes_in(stage: Stage, binary: bool) -> bytes:
     """Return the agent's patch. It has new files, and no cache or virtual environment."""
-    file = f"/tmp/.{secrets.token_hex(8)}"
+    file = scratch_file()
     try:
         if (ran := stage.run(_CHANGES, [file, "binary" * binary])).code == 0:
             return stage.sandbox.read_file(file)
@@ -39,6 +38,6 @@ def changes_in(stage: Stage, binary: bool) -> bytes:
 def apply(stage: Stage, patch: bytes) -> None:
     """Apply a patch in a new sandbox."""
     if patch:
-        stage.sandbox.write_file(file := f"/tmp/.{secrets.token_hex(8)}", patch)
+        stage.sandbox.write_file(file := scratch_file(), patch)
         if (ran := stage.run(Script('git apply --whitespace=nowarn "$1"'), [file])).code != 0:
             raise NoGradeError(f"its patch does not apply: git {ran.ending}")

@@ -44,6 +44,11 @@ class Ran(NamedTuple):
         return f"{how}: {said}" if said else how
 
 
+def scratch_file(folder: str = "/tmp") -> str:
+    """Name a file in a sandbox that nothing there could have guessed."""
+    return f"{folder}/.{secrets.token_hex(8)}"
+
+
 def sandbox_settings(environment: Environment, settings: SandboxSettings) -> SandboxSettings:
     """Lay a task's needs over the user's settings, or raise `InputError`."""
     wanted = dict(environment.sandbox)
@@ -95,7 +100,7 @@ class Stage:
         timeout_sec: float = SCRIPT_TIMEOUT_SEC,
     ) -> Ran:
         """Run a script in the working directory. No job that it starts can hold it up."""
-        stem = f"/dev/shm/.{secrets.token_hex(8)}"
+        stem = scratch_file("/dev/shm")
         program = script.program or '"$(command -v bash || echo sh)"'
         exports = _exports(self.environment.variables | dict(variables or {}))
         words = " ".join(shlex.quote(each.replace("\0", "")) for each in arguments)
@@ -125,7 +130,7 @@ class Stage:
 
     def put(self, archive: bytes, folder: str, user: str | None = None) -> None:
         """Unpack a tar archive into a folder."""
-        file, target = f"/tmp/.{secrets.token_hex(8)}", shlex.quote(folder)
+        file, target = scratch_file(), shlex.quote(folder)
         try:
             self.sandbox.write_file(file, archive)
         except OSError as error:
@@ -136,7 +141,7 @@ class Stage:
 
     def take(self, paths: Iterable[str]) -> bytes:
         """Pack those of the paths that exist, named from the root."""
-        file = f"/tmp/.{secrets.token_hex(8)}"
+        file = scratch_file()
         names = shlex.join(f".{posixpath.join(self.workspace, path)}" for path in paths)
         self.command(f"tar -cf {file} -C / {names}; chmod a+r {file}", "root")
         try:

@@ -3,8 +3,7 @@
 import re
 from typing import NamedTuple, Self
 
-from editact.core.config import suggest
-from editact.core.errors import InputError
+from editact.core.errors import InputError, suggest
 
 ABLATIONS = ("random-gate", "resample", "hint", "action-only", "reasoning-only")
 NAMES = ("react", "editact", "best3-step", "best3-trajectory", "lookahead", *ABLATIONS)

@@ -7,9 +7,8 @@ from typing import Any, Protocol
 import tenacity
 
 from editact.core import jsonio
-from editact.core.config import suggest
 from editact.core.endpoints import runs_in_process
-from editact.core.errors import ModelError
+from editact.core.errors import ModelError, suggest
 from editact.core.protocols import Completion, Request
 from editact.core.settings import Endpoint
 from editact.models.dialect import Dialect

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from editact.core import plugins
-from editact.core.config import Config, load_settings, suggest
-from editact.core.errors import InputError, SandboxError
+from editact.core.config import Config, load_settings
+from editact.core.errors import InputError, SandboxError, suggest
 from editact.core.protocols import Sandbox
 from editact.core.settings import SandboxSettings
 from editact.sandbox.bubblewrap import BubblewrapSandbox

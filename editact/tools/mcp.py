@@ -13,8 +13,7 @@ import httpx2
 
 from editact.core import plugins
 from editact.core.concurrency import in_background
-from editact.core.config import suggest
-from editact.core.errors import InputError, ServiceError, describe
+from editact.core.errors import InputError, ServiceError, describe, suggest
 from editact.core.jsonio import Json
 from editact.core.messages import ToolSpec
 from editact.core.secrets import key_in, redact

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from editact.core.config import suggest
-from editact.core.errors import ModelError
+from editact.core.errors import ModelError, suggest
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolSpec
 from editact.core.prefixes import shared_length

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from editact.core import jsonio
-from editact.core.config import suggest
-from editact.core.errors import InputError
+from editact.core.errors import InputError, suggest
 from editact.core.files import replacing
 from editact.core.jsonio import Json
 from editact.core.messages import BYTES_PER_TOKEN

@@ -1,8 +1,7 @@
 """The judge that `judge.kind` names."""
 
 from editact.core import plugins
-from editact.core.config import suggest
-from editact.core.errors import InputError
+from editact.core.errors import InputError, suggest
 from editact.core.jsonio import Json
 from editact.core.protocols import Judge
 from editact.core.settings import JudgeSettings, Settings

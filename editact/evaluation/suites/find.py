@@ -5,11 +5,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from editact.core.config import suggest
-from editact.core.errors import InputError, describe
+from editact.core.errors import InputError, describe, suggest
 from editact.core.files import exists, expanded, shipped
 from editact.core.jsonio import Json
-from editact.core.stored import located, read_records
+from editact.core.stored import located, lowered, read_records
 from editact.core.tables import read_table
 from editact.core.yamlio import read_yaml
 from editact.editing.policy import matches
@@ -100,7 +99,7 @@ def _in_file(file: Path, stem: str) -> Iterator[AnyTask | Broken]:
                         "a task must be a group of keys, such as instruction and check"
                     )
                 task: AnyTask
-                fields = {str(key).strip().lower(): value for key, value in record.items()}
+                fields = lowered(record)
                 if read_row := _reader_of_rows(fields):
                     name = str(fields.get("instance_id") or name)
                     if read_row is doc2repo.read_task and doc2repo.is_another_kind(fields):

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import PositiveFloat, model_validator
 
-from editact.core.config import suggest
+from editact.core.errors import suggest
 from editact.core.jsonio import Json
 from editact.core.settings import Section
 from editact.evaluation.stage import Stage

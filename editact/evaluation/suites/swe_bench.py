@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import Field
 
 from editact.core import plugins
-from editact.core.config import suggest
+from editact.core.errors import suggest
 from editact.core.jsonio import Json
 from editact.core.progress import warn_once
 from editact.evaluation.patches import applying

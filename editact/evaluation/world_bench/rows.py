@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 from editact.core.digests import digest_of
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
-from editact.core.stored import located, read_records
+from editact.core.stored import located, lowered, read_records
 from editact.world.turns import Case, read_prediction, without_marker
 
 ENDING = "_test.jsonl"
@@ -42,7 +42,7 @@ class Row:
     """`fields` is the row as it was read, and `gen` is any prediction in it."""
 
     def __init__(self, fields: Json) -> None:
-        given = _Fields.model_validate({k.lower(): v for k, v in fields.items() if v is not None})
+        given = _Fields.model_validate({k: v for k, v in lowered(fields).items() if v is not None})
         self.fields, self.gen, before = fields, given.gen, given.turn_idx - 1
         self.case = Case(
             domain_in(given.task),
@@ -91,7 +91,7 @@ def rows_in(files: Sequence[Path], predicted: bool = False) -> Iterator[Row]:
             with located(file, line):
                 if "messages" in record and "response" not in record:
                     raise ValueError("this is a row to train on; export with --benchmark")
-                if predicted and "gen" not in map(str.lower, record):
+                if predicted and "gen" not in lowered(record):
                     raise ValueError("it has no gen; run `editact bench world infer` first")
                 row = Row(record)
             yield row

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from editact.core.clipping import clip
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
-from editact.core.stored import located, read_records
+from editact.core.stored import located, lowered, read_records
 from editact.evaluation.world_bench.rows import Row, domain_in
 from editact.reports import entries
 from editact.reports.page import write_page
@@ -53,7 +53,7 @@ class Scores:
         self._worst: list[tuple[float, int, entries.Entry]] = []
         for line, record in read_records(file):
             with located(file, line):
-                self._add({name.lower(): value for name, value in record.items()}, line)
+                self._add(lowered(record), line)
         if not self._domains:
             raise InputError(f"{file}: there is no row in it")
         judged = any(row.grades for rows in self._domains.values() for row in rows)

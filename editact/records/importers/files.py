@@ -19,7 +19,7 @@ from editact.core.errors import InputError, describe
 from editact.core.files import exists
 from editact.core.jsonio import Json
 from editact.core.progress import announce
-from editact.core.stored import located, read_records
+from editact.core.stored import located, lowered, read_records
 from editact.records.format import Run
 from editact.records.importers import atif, chats, events
 from editact.records.importers.finding import LOG_FILE, found_at
@@ -137,7 +137,7 @@ def _readings(file: Path, skip: Callable[[InputError], None]) -> Iterator[Readin
 
 
 def _read(given: Json) -> Log:
-    record = {key.lower(): value for key, value in given.items()}
+    record = lowered(given)
     history = record.get("history")
     if str(record.get("schema_version")).upper().startswith("ATIF"):
         return atif.read(record)

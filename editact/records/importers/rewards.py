@@ -12,6 +12,7 @@ from editact.core.errors import InputError
 from editact.core.files import open_text
 from editact.core.jsonio import Json
 from editact.core.progress import warn_once
+from editact.core.stored import lowered
 from editact.core.tables import read_table
 from editact.records.importers.log import Log
 
@@ -28,9 +29,7 @@ _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 def reward_in(record: Any) -> float | None:
     """Read `reward` or `resolved` from an object, in any of their usual spellings."""
-    values = (
-        {str(k).strip().lower(): v for k, v in record.items()} if isinstance(record, dict) else {}
-    )
+    values = lowered(record) if isinstance(record, dict) else {}
     numbers = (_number(values.get(key)) for key in _KEYS)
     return next((number for number in numbers if number is not None), None)
 

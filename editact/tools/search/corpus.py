@@ -14,7 +14,7 @@ from editact.core.errors import InputError
 from editact.core.files import read_text
 from editact.core.jsonio import Json
 from editact.core.progress import warn_once
-from editact.core.stored import located, read_records
+from editact.core.stored import located, lowered, read_records
 from editact.tools.search.source import Hit, PageError
 
 SCHEME = "corpus://"
@@ -133,7 +133,7 @@ def _by_title(record: Json) -> list[tuple[str, str, str]]:
 
 
 def _page(record: Json, line: int) -> tuple[str, str, str]:
-    fields = {name.lower(): value for name, value in record.items()}
+    fields = lowered(record)
     text = next((fields[key] for key in _TEXT_KEYS if key in fields), None)
     title = next(filter(None, map(fields.get, _TITLE_KEYS)), line)
     return str(title), joined(text), str(fields.get("url") or "")
