@@ -89,6 +89,11 @@ class PerLoop(Generic[T]):
             await anext(keeper)
         return self._held[loop][0]
 
+    async def release(self) -> None:
+        """Close the running loop's resource now, for a loop that never shuts down."""
+        if held := self._held.get(asyncio.get_running_loop()):
+            await held[1].aclose()
+
     async def _keep(
         self, loop: asyncio.AbstractEventLoop, resource: T
     ) -> AsyncGenerator[None, None]:

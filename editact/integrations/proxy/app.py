@@ -35,7 +35,7 @@ def create_app(upstream: str, settings: Settings, token: str = "") -> FastAPI:
         url = load_settings(actor={"base_url": upstream}).actor.base_url or ""
     except InputError as error:
         raise InputError(str(error).replace("actor.base_url", "--upstream")) from None
-    metrics = Metrics()
+    metrics, server = Metrics(), Upstream(url)
     editor_for = editors_for(settings, metrics.count)
     editor_for(url, "default")  # Bad settings fail here.
     remember_key(token)
@@ -49,6 +49,7 @@ def create_app(upstream: str, settings: Settings, token: str = "") -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
         await in_thread(background.flush, SHUTDOWN_GRACE_SEC)
+        await server.close()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
 
@@ -64,7 +65,7 @@ def create_app(upstream: str, settings: Settings, token: str = "") -> FastAPI:
             return Response(str(error), error.status)
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    app.add_route("/{path:path}", Forwarder(Upstream(url), editor_for, metrics, admit))  # type: ignore[arg-type]
+    app.add_route("/{path:path}", Forwarder(server, editor_for, metrics, admit))  # type: ignore[arg-type]
     return app
 
 

@@ -1,12 +1,13 @@
 """HTTP to the upstream. It retries nothing, follows no redirect and keeps no cookie."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
 from urllib.request import getproxies
 
 import aiohttp
 from yarl import URL
 
-from editact.core.concurrency import PerLoop
+from editact.core.concurrency import PerLoop, in_background
 
 CONNECT_TIMEOUT_SEC = 10
 Headers = list[tuple[str, str]]
@@ -36,6 +37,10 @@ class Upstream:
         return await session.request(
             method, url, headers=headers, data=body or None, allow_redirects=False
         )
+
+    async def close(self) -> None:
+        """Close the connections that observed reviews opened. The server's loop closes its own."""
+        await asyncio.wrap_future(in_background(self._sessions.release()))
 
     async def chat_as(self, headers: Headers, body: bytes) -> tuple[int, Mapping[str, str], bytes]:
         """Post a chat request of our own, with the credentials among a client's headers."""
