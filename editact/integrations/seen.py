@@ -17,8 +17,8 @@ class SeenMessages:
     """
 
     def __init__(self) -> None:
-        self._new: dict[bytes, Message] = {}
-        self._old: dict[bytes, Message] = {}
+        self._new: dict[tuple[str, bytes], Message] = {}
+        self._old: dict[tuple[str, bytes], Message] = {}
         self._size = 0
 
     def views(self, messages: Iterable[Json]) -> list[Message]:
@@ -26,10 +26,17 @@ class SeenMessages:
         return [self._view(message) for message in messages]
 
     def _view(self, chat: Json) -> Message:
-        key = jsonio.encode(chat)
+        key = _key(chat)
         if (view := self._new.get(key)) is None:
             view = self._old.get(key) or Message.from_chat(chat)
             if self._size > GENERATION_BYTES:
                 self._old, self._new, self._size = self._new, {}, 0
-            self._new[key], self._size = view, self._size + len(key) + ENTRY_BYTES
+            self._new[key], self._size = view, self._size + sum(map(len, key)) + ENTRY_BYTES
         return view
+
+
+def _key(chat: Json) -> tuple[str, bytes]:
+    """The text is most of a message, and hashing it is far quicker than encoding it."""
+    if isinstance(chat, dict) and isinstance(text := chat.get("content"), str):
+        return text, jsonio.encode(chat | {"content": ""})
+    return "", jsonio.encode(chat)

@@ -83,6 +83,7 @@ def serve(
             log_level="warning",
             access_log=False,
             ws="none",
+            proxy_headers=False,
             timeout_keep_alive=KEEP_OPEN_SEC,
             timeout_graceful_shutdown=SHUTDOWN_GRACE_SEC,
         )
