@@ -21,7 +21,7 @@ from measure import free_port, heading, row
 
 from editact.testing import call
 
-STREAMS, ROUNDS = 200, 60
+STREAMS, ROUNDS = 200, 120
 KEY = f"sk-{secrets.token_hex(32)}"
 HEADERS = {
     "X-EditAct-Conversation": "1",
