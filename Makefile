@@ -1,13 +1,15 @@
 # Each target installs what it needs into .venv, at the versions in constraints.txt.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraints constraints.txt --compile-bytecode
+INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraints constraints.txt
 LOCK := $(BIN)/uv pip compile --quiet pyproject.toml --universal --no-annotate --no-header
 EXTRAS := embedded langchain mcp proxy ray swebench train
 # Harbor needs Python 3.12 and older libraries, so it has an environment of its own.
 HARBOR_PYTHON ?= >=3.12
 PINS := pyproject.toml constraints.txt
 CONFIG_FLAG := $(if $(CONFIG),--config $(CONFIG))
+# Hundreds of tests start Python, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench manual soak fuzz vllm lock
 

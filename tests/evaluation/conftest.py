@@ -24,13 +24,13 @@ def models(serve):
 
 @pytest.fixture
 def compare(models, tmp_path):
-    def run(suite, actor, strategies="react", trials=1, scripts=None, **options):
+    def run(suite, actor, strategies="react", trials=1, scripts=None, tasks=(), **options):
         server, settings = actor if isinstance(actor, tuple) else models(actor, **scripts or {})
         agent, separate = options.pop("agent", None), options.pop("separate", False)
         check_first, limits = options.pop("check_first", False), options.pop("limits", Limits(2))
         loaded = load_settings(**settings | {"sandbox": {"kind": "docker"}} | options)
         out = tmp_path / "out"
-        episodes = Episodes(str(suite), (), loaded, agent, separate)
+        episodes = Episodes(str(suite), tasks, loaded, agent, separate)
         episodes.run(strategies.split(","), trials, out, None, limits, check_first)
         (report := Comparison(out)).write()
         return SimpleNamespace(
