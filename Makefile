@@ -18,7 +18,7 @@ demo: .venv/.base
 	@$(BIN)/editact demo $(CONFIG_FLAG)
 
 test: lint .venv/.train .venv/.harbor
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

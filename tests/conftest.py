@@ -19,6 +19,13 @@ settings.load_profile("quick")
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 BROWSERS = ("google-chrome", "chromium", "chromium-browser")
+# One worker builds the sandbox's image while the other trains, and no long file comes last.
+FIRST = ("test_repositories", "test_grpo", "test_sft", "test_harbor", "test_tau_bench")
+
+
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(FIRST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(FIRST)))
 
 
 @pytest.fixture(autouse=True)

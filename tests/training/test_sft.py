@@ -203,20 +203,12 @@ def test_collect_export_train_and_run_the_trained_actor(serve, tokenizer, tmp_pa
 
 
 def test_lora_resumes_after_kill_9_and_loads_back_as_a_world_model(export, runs, tiny, tmp_path):
-    for task in "ab":
-        record(runs, task, TURNS)
-    export("judge,revision", validation=0.5)
-    train = {"model": tiny, "lora_rank": 2, "batch_size": 1, "save_steps": 2, "max_steps": 6}
+    record(runs, turns=TURNS)
+    export("judge,revision")
+    apart = written(tmp_path, [TASK[1], say("a")])
+    train = {"model": tiny, "lora_rank": 2, "batch_size": 1, "save_steps": 2, "max_steps": 4}
     (tmp_path / "c.yaml").write_text(yaml.safe_dump({"train": train}))
-    command = [
-        "train",
-        "sft",
-        "rows.jsonl",
-        "--validation=rows.validation.jsonl",
-        "-c",
-        "c.yaml",
-        "--out=wm",
-    ]
+    command = ["train", "sft", "rows.jsonl", f"--validation={apart}", "-c", "c.yaml", "--out=wm"]
     with subprocess.Popen([EDITACT, *command], cwd=tmp_path) as first:
         state = tmp_path / "wm/checkpoints/checkpoint-2/trainer_state.json"
         eventually(lambda: state.exists() and state.read_text().endswith("}\n"), 200)
@@ -229,7 +221,7 @@ def test_lora_resumes_after_kill_9_and_loads_back_as_a_world_model(export, runs,
     assert "lora_rank was 2" in editact(*command, "--lora-rank=4", cwd=tmp_path).stderr
     assert "validation loss went" in editact(*command, cwd=tmp_path).stdout
     trained = read_trained(tmp_path / "wm")
-    assert (trained.losses[0], len(trained.losses)) == (123, 6)
+    assert (trained.losses[0], len(trained.losses)) == (123, 4)
     assert (tmp_path / "wm/adapter/adapter_config.json").exists()
     editor = Editor(str(tmp_path / "wm"), judge={"max_tokens": 2})
     assert type(editor.stages.parts.profile).__name__ == "SharedProfile"
