@@ -33,7 +33,7 @@ manual: .venv/.dev
 	$(BIN)/pytest -m manual tests/test_manual.py
 
 soak: .venv/.dev
-	$(BIN)/pytest -m soak --capture=no tests/test_soak.py
+	$(BIN)/pytest -m soak --capture=no
 
 fuzz: .venv/.dev
 	FUZZ_ROUNDS=5000 $(BIN)/pytest --numprocesses 2 tests/test_fuzz.py

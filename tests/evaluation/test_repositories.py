@@ -149,9 +149,15 @@ def test_the_starter_repositories_are_sound():
 
 
 @pytest.mark.realdata
-def test_real_rows_load_and_a_gold_patch_passes_on_djangos_source_release(data, tmp_path):
+def test_real_rows_load(data):
     file = data / "tasks/swe-bench/instances.jsonl"
     assert [type(task) for task in read_suite(str(file))] == [Task] * 14
+
+
+@pytest.mark.realdata
+@pytest.mark.soak
+def test_a_gold_patch_passes_on_djangos_source_release(data, tmp_path):
+    file = data / "tasks/swe-bench/instances.jsonl"
     name = "editact.local/test-django:1"
     if not docker.from_env().images.list(name):
         pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", tmp_path]

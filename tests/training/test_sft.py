@@ -183,6 +183,7 @@ def test_collect_export_train_and_run_the_trained_actor(serve, tokenizer, tmp_pa
     server = serve(actor=actor, judge=playing.judge, reviser=playing.reviser)
     shared = {"system_prompt": "Work.", "sandbox": {"kind": "docker"}}
     training = {"train": {"model": NAME, "learning_rate": 3e-4, "batch_size": 1, "max_steps": 12}}
+    training["train"]["options"] = {"save_strategy": "no"}  # A checkpoint is 1.6 GB.
     (tmp_path / "a.yaml").write_text(yaml.safe_dump(server.settings | shared | training))
     (tmp_path / "b.yaml").write_text(yaml.safe_dump({"actor": {"model": "./tuned"}} | shared))
     suite = playing.quick(tmp_path)
