@@ -33,7 +33,11 @@ def bookings(message):
 
 
 @pytest.mark.realdata
-@pytest.mark.parametrize("with_ids", [True, False], ids=["by-id", "by-parent-chain"])
+@pytest.mark.parametrize(
+    "with_ids",
+    [True, pytest.param(False, marks=pytest.mark.soak)],
+    ids=["by-id", "by-parent-chain"],
+)
 def test_200_runs_replay_with_no_fallback_and_no_booking_changed(
     data, serve, proxy, tmp_path, with_ids
 ):

@@ -13,7 +13,7 @@ from editact.core.config import load_settings
 from editact.models.role import RoleModel
 from editact.models.templating import Template
 from editact.models.trained import read_trained
-from editact.testing import call, say
+from editact.testing import say
 from editact.training.examples import NO_LOSS, Tokenizing, read_rows
 from tests.evaluation import playing
 from tests.helpers import EDITACT, ROOT, TASK, TOOLS, bash, editact, eventually, together
@@ -171,9 +171,9 @@ def test_a_folder_in_use_and_a_wrong_option_are_refused(tiny, tmp_path):
 
 def test_collect_export_train_and_run_the_trained_actor(serve, tokenizer, tmp_path):
     def actor(request):
-        if request.body["messages"][-1]["role"] == "tool":
-            return call("finish", {"answer": "made"}, "It is there.")
-        return bash("touch WRONG", "A WRONG guess.")
+        if "touch done" in str(request.body["messages"]):
+            return say("Thought: It is there.\nAnswer: made")
+        return say("Thought: A WRONG guess.\n```bash\ntouch WRONG\n```")
 
     def run(*arguments):
         done = editact(*arguments, cwd=tmp_path)
@@ -182,9 +182,10 @@ def test_collect_export_train_and_run_the_trained_actor(serve, tokenizer, tmp_pa
 
     server = serve(actor=actor, judge=playing.judge, reviser=playing.reviser)
     shared = {"system_prompt": "Work.", "sandbox": {"kind": "docker"}}
-    training = {"train": {"model": NAME, "learning_rate": 3e-4, "batch_size": 1, "max_steps": 12}}
+    training = {"train": {"model": NAME, "learning_rate": 3e-4, "batch_size": 1, "max_steps": 8}}
     training["train"]["options"] = {"save_strategy": "no"}  # A checkpoint is 1.6 GB.
-    (tmp_path / "a.yaml").write_text(yaml.safe_dump(server.settings | shared | training))
+    roles = server.settings | {"actor": server.settings["actor"] | {"actions": "text"}}
+    (tmp_path / "a.yaml").write_text(yaml.safe_dump(roles | shared | training))
     (tmp_path / "b.yaml").write_text(yaml.safe_dump({"actor": {"model": "./tuned"}} | shared))
     suite = playing.quick(tmp_path)
     run("collect", suite, "--samples=1", "--out=collected", "-c", "a.yaml")
@@ -197,7 +198,7 @@ def test_collect_export_train_and_run_the_trained_actor(serve, tokenizer, tmp_pa
     assert under_loss(tokenizer, tmp_path / "rft.jsonl") == [tokenizer(wanted)["input_ids"]]
     run("train", "sft", "rft.jsonl", "--out=tuned", "-c", "a.yaml")
     losses = read_trained(tmp_path / "tuned").losses
-    assert len(losses) == 12 and losses[-1] < losses[0] / 10
+    assert len(losses) == 8 and losses[-1] < losses[0] / 10
     run("compare", suite, "--strategies=react", "--max-steps=3", "--out=after", "-c", "b.yaml")
     (episode,) = playing.episodes_in(tmp_path / "after")
     assert (episode["reward"], episode["status"], episode["steps"]) == (1, "finished", 2)
