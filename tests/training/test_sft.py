@@ -169,6 +169,7 @@ def test_a_folder_in_use_and_a_wrong_option_are_refused(tiny, tmp_path):
         train_sft([file], tmp_path / "out", settings, None)
 
 
+@pytest.mark.soak
 def test_collect_export_train_and_run_the_trained_actor(serve, tokenizer, tmp_path):
     def actor(request):
         if "touch done" in str(request.body["messages"]):
