@@ -32,7 +32,7 @@ bench: .venv/.dev .venv/.embedded .venv/.litellm
 manual: .venv/.dev
 	$(BIN)/pytest -m manual tests/test_manual.py
 
-soak: .venv/.dev
+soak: .venv/.dev .venv/.train
 	$(BIN)/pytest -m soak --capture=no
 
 fuzz: .venv/.dev

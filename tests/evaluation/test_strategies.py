@@ -31,15 +31,22 @@ def test_the_starter_suite_is_sound():
     assert (done.returncode, done.stdout.split(";")[0]) == (0, "18 of 18 tasks proved sound")
 
 
-def test_every_strategy_runs_on_a_starter_task_of_each_kind(compare):
+@pytest.mark.parametrize(
+    ("tasks", "count"),
+    [
+        (("assume-shadowed", "basic-write", "early-service", "stale-revert"), 4),
+        pytest.param((), 18, marks=pytest.mark.soak),
+    ],
+    ids=["one-of-each-kind", "all"],
+)
+def test_every_strategy_runs_on_the_starter_suite(compare, tasks, count):
     solutions = {task.instruction: task.solution.script.code for task in read_suite("starter")}
     actor = playing.actor(lambda instruction: f"bash -c {shlex.quote(solutions[instruction])}")
-    tasks = ("assume-shadowed", "basic-write", "early-service", "stale-revert")
     done = compare("starter", actor, ",".join(NAMES), tasks=tasks, gate_rate=0)
     figures = {
         name: (s["score"], s["episodes"], s["errors"]) for name, s in done.strategies.items()
     }
-    assert figures == dict.fromkeys(NAMES, (1, 4, 0))
+    assert figures == dict.fromkeys(NAMES, (1, count, 0))
 
 
 @pytest.mark.parametrize(
