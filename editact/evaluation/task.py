@@ -91,7 +91,8 @@ class Task(_Problem):
     """With `graded_in`, the verifier gets a new sandbox, and a copy of the `artifacts`.
 
     Files whose name or path fits a pattern in `withheld` are left out of that copy. A task with a
-    `harness` hands over only a patch.
+    `harness` hands over only a patch. Tasks of one `family` are related, so intervals count them
+    together; with none, a task is its own family.
     """
 
     environment: Environment
@@ -102,6 +103,8 @@ class Task(_Problem):
     artifacts: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
     harness: Harness | None = None
+    # Not in the repr, which the digest hashes: stored comparisons must still resume.
+    family: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ _QUOTES = "`*\"' "
 
 class _Entry(Section):
     id: str | None = None
+    family: str = ""
+    split_key: str = ""
     instruction: str
     files: dict[str, str] = {}
     setup: str = ""
@@ -82,6 +84,7 @@ def read_task(values: Json, name: str) -> Task:
         verifier=Checks(_strict(entry.check) if entry.check.strip() else None, entry.answer),
         solution=Solution(_strict(entry.solution)) if entry.solution.strip() else None,
         timeout_sec=entry.timeout_sec,
+        family=entry.family or entry.split_key,
     )
 
 
