@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self, get_args
 
-from pydantic import SkipValidation
+from pydantic import Field, SkipValidation
 
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
@@ -53,13 +53,15 @@ class Step(Frozen):
 class Verdict(Frozen):
     """A judge's view of one call, or of a reply. With no label, the judge abstains.
 
-    `stage` names the judge that gave it, in a cascade or where that is the learned one.
+    `stage` names the judge that gave it, in a cascade or where that is the learned one. `check`
+    names the check that failed, if one did, and `reason` then quotes its evidence.
     """
 
     label: Label | None
     reason: str = ""
     probabilities: dict[Label, float] | None = None
     stage: str = ""
+    check: str = Field("", exclude_if=lambda name: not name)  # Older runs keep their digests.
 
     @classmethod
     def from_odds(cls, label: Label, odds: Mapping[Label, float]) -> Self:
