@@ -37,7 +37,7 @@ def collect(
 ) -> None:
     """Sample runs, each with its verifier's reward, to train on. Run it again to resume."""
     from editact.batch.runner import Limits
-    from editact.evaluation.compare import Episodes
+    from editact.compare.run import Episodes
     from editact.reports.activity import showing_activity
     from editact.reports.text import printable
     from editact.training.collect import collected

@@ -7,7 +7,7 @@ import typer
 from editact.cli import options
 
 if TYPE_CHECKING:
-    from editact.evaluation.report import Comparison
+    from editact.compare.report import Comparison
 
 
 def compare(
@@ -35,9 +35,9 @@ def compare(
 ) -> None:
     """Find out whether EditAct helps, on tasks that can be verified. Run it again to resume."""
     from editact.batch.runner import Limits
+    from editact.compare.report import Comparison
+    from editact.compare.run import Episodes
     from editact.core.progress import announce
-    from editact.evaluation.compare import Episodes
-    from editact.evaluation.report import Comparison
     from editact.reports.activity import showing_activity
 
     settings = options.run_settings(

@@ -31,7 +31,7 @@ def show(
 
 
 def _comparison(folder: Path, html: Path | None) -> None:
-    from editact.evaluation.report import Comparison
+    from editact.compare.report import Comparison
 
     if html:
         Comparison(folder).write_page(html)

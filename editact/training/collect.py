@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from editact.evaluation.report import Comparison
+from editact.compare.report import Comparison
 from editact.reports.text import plural
 
 

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import pytest
 
 from editact.batch.runner import Limits
+from editact.compare.report import Comparison
+from editact.compare.run import Episodes
 from editact.core.config import load_settings
-from editact.evaluation.compare import Episodes
-from editact.evaluation.report import Comparison
 from tests.evaluation import playing
 
 

@@ -4,9 +4,9 @@ import pytest
 from scipy.stats import binomtest
 
 from editact import Usage
-from editact.evaluation.episode import Episode
-from editact.evaluation.statistics import difference_interval, pass_at, score_interval
-from editact.evaluation.summary import Plan, summarise
+from editact.compare.episode import Episode
+from editact.compare.statistics import difference_interval, pass_at, score_interval
+from editact.compare.summary import Plan, summarise
 from editact.reports.tables import percent
 from tests.evaluation.playing import quick
 from tests.helpers import editact

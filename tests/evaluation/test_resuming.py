@@ -16,7 +16,7 @@ import yaml
 
 from editact import InputError
 from editact.batch.runner import Limits
-from editact.evaluation.report import Comparison
+from editact.compare.report import Comparison
 from editact.records import read_run
 from tests.evaluation import playing
 from tests.evaluation.playing import episodes_in, harbor, quick

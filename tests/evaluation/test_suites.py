@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from editact import InputError
-from editact.evaluation.episode import episode_name
+from editact.compare.episode import episode_name
 from editact.evaluation.suites import agentbench
 from editact.evaluation.suites.find import read_suite
 from editact.evaluation.task import Broken

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from editact.compare.episode import RUNS_FOLDER, Episode, episode_name
 from editact.core import jsonio
 from editact.core.files import write_whole
 from editact.core.jsonio import Json
-from editact.evaluation.episode import RUNS_FOLDER, Episode, episode_name
 from editact.evaluation.task import AnyTask, Task
 from editact.records.format import PATCH_FILE
 

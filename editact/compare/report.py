@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from editact.batch.journal import BATCH_FILE, FORMAT_VERSION, Batch, read_results
+from editact.compare.episode import EPISODES_FILE, RUNS_FOLDER, Episode
+from editact.compare.summary import Plan, summarise
 from editact.core.errors import InputError
 from editact.core.files import write_whole
 from editact.core.jsonio import Json
 from editact.core.stored import located, read_stored
-from editact.evaluation.episode import EPISODES_FILE, RUNS_FOLDER, Episode
-from editact.evaluation.summary import Plan, summarise
 from editact.reports.charts import Point
 from editact.reports.page import write_page
 from editact.reports.run_page import RunPage, room_for

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
+from editact.compare import statistics
+from editact.compare.episode import Episode
 from editact.core.jsonio import Json
 from editact.core.messages import Frozen
 from editact.core.usage import Usage, add_usage
-from editact.evaluation import statistics
-from editact.evaluation.episode import Episode
 
 FORMAT_VERSION = 1
 Rewards = dict[str, list[float]]

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 
 from editact.batch.journal import Result
+from editact.compare.statistics import passed
 from editact.core.usage import Usage
-from editact.evaluation.statistics import passed
 
 EPISODES_FILE, RUNS_FOLDER = "episodes.jsonl", "runs"
 

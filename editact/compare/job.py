@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
+from editact.compare.episode import Episode, episode_name
 from editact.core.digests import digest_of
 from editact.core.errors import describe
 from editact.core.protocols import Sandbox
@@ -11,7 +12,6 @@ from editact.core.settings import Budget
 from editact.core.usage import metered
 from editact.evaluation.arms import Arm
 from editact.evaluation.asking import Marking, source_for
-from editact.evaluation.episode import Episode, episode_name
 from editact.evaluation.grading import graded
 from editact.evaluation.simulated import scene_of
 from editact.evaluation.stage import staged

@@ -5,8 +5,8 @@ import math
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 
-from editact.evaluation.episode import Episode
-from editact.evaluation.job import Job
+from editact.compare.episode import Episode
+from editact.compare.job import Job
 
 
 class Quota:

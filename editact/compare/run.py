@@ -7,6 +7,11 @@ from pathlib import Path
 from editact.batch.journal import open_journal
 from editact.batch.places import Place, place_at
 from editact.batch.runner import Limits, run_batch
+from editact.compare.episode import EPISODES_FILE, RUNS_FOLDER, Episode
+from editact.compare.job import Job
+from editact.compare.predictions import write_predictions
+from editact.compare.quota import Quota
+from editact.compare.summary import Plan
 from editact.core.concurrency import run_sync
 from editact.core.config import load_settings
 from editact.core.endpoints import runs_in_process
@@ -16,14 +21,9 @@ from editact.core.progress import announce
 from editact.core.settings import Settings
 from editact.evaluation.arms import Arm, read_arms
 from editact.evaluation.asking import Marking, source_for
-from editact.evaluation.episode import EPISODES_FILE, RUNS_FOLDER, Episode
-from editact.evaluation.job import Job
 from editact.evaluation.own_agent import OwnAgent
 from editact.evaluation.plan import check_sandboxes, planned_tasks, refuse_or_skip
-from editact.evaluation.predictions import write_predictions
-from editact.evaluation.quota import Quota
 from editact.evaluation.soundness import Soundness, try_tasks
-from editact.evaluation.summary import Plan
 from editact.evaluation.task import AnyTask, Question
 from editact.loop.equipment import Equipment
 

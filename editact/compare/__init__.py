@@ -1,0 +1,1 @@
+"""Comparisons of strategies: episodes, forks, statistics and the report."""
