@@ -20,12 +20,13 @@ from editact.evaluation.suites import (
     nl2repo,
     questions,
     quick,
+    small,
     swe_bench,
     swe_bench_pro,
 )
 from editact.evaluation.task import AnyTask, Broken, Task
 
-SHIPPED = ("starter", "starter-search", "starter-swe", "fiction")
+SHIPPED = ("starter", "starter-search", "starter-swe", "fiction", *small.NAMES)
 MAX_DEPTH = 4
 _YAML, _JSON, _TABLE = (".yaml", ".yml"), (".json", ".jsonl"), (".csv", ".tsv")
 # Each benchmark's rows are known by any of these columns. The first that fits is taken.
@@ -55,14 +56,16 @@ def read_suite(name: str, patterns: Sequence[str] = ()) -> list[AnyTask | Broken
 
 def is_suite(name: str) -> bool:
     """Whether a name is that of a file, a folder or a suite of ours."""
-    on_disk = exists(expanded(name))
-    return on_disk or name.lower() in SHIPPED or bool(fiction.NAME.fullmatch(name))
+    generated = small.is_named(name) or bool(fiction.NAME.fullmatch(name))
+    return generated or name.lower() in SHIPPED or exists(expanded(name))
 
 
 def _named(name: str) -> Sequence[AnyTask | Broken]:
     if not is_suite(name):
         raise InputError(f"{name}: no such file, folder or suite; {suggest(name, SHIPPED)}")
     if not exists(path := expanded(name)):
+        if small.is_named(name):
+            return small.read_tasks(name)
         if invented := fiction.NAME.fullmatch(name):
             return fiction.questions(int(invented[1] or 0))
         path = shipped("sandboxes") / name.lower()

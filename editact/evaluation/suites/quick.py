@@ -75,21 +75,21 @@ def read_task(values: Json, name: str) -> Task:
     environment = Environment(
         sandbox=entry.model_dump(include={"image", "network"}, exclude_none=True),
         texts=entry.files,
-        setup=(_strict(entry.setup),) if entry.setup.strip() else (),
+        setup=(strict(entry.setup),) if entry.setup.strip() else (),
     )
     return Task(
         id=entry.id or name,
         instruction=entry.instruction.strip(),
         environment=environment,
-        verifier=Checks(_strict(entry.check) if entry.check.strip() else None, entry.answer),
-        solution=Solution(_strict(entry.solution)) if entry.solution.strip() else None,
+        verifier=Checks(strict(entry.check) if entry.check.strip() else None, entry.answer),
+        solution=Solution(strict(entry.solution)) if entry.solution.strip() else None,
         timeout_sec=entry.timeout_sec,
         family=entry.family or entry.split_key,
     )
 
 
-def _strict(code: str) -> Script:
-    """A check of several lines must not pass on its last alone."""
+def strict(code: str) -> Script:
+    """Return a script that stops at its first failure, so that no check passes on its last line."""
     return Script("set -e\n" + code.replace("\r\n", "\n"))
 
 

@@ -1,0 +1,1 @@
+"""Task definitions that need no sandbox or model to be built."""

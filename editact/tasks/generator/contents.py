@@ -1,0 +1,128 @@
+"""Words, files, repositories and databases that families build their tasks from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from shlex import quote
+from typing import NamedTuple
+
+from editact.tasks.generator.draw import Draw
+from editact.tasks.sql_command import SQL_COMMAND
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+PEOPLE = _words(
+    "Alice Bruno Carla Dmitri Elena Farid Greta Hugo Irene Jonas Karim Laura Mateo Nadia Oscar"
+    " Priya Rosa Samir Tara Victor Wendy Yusuf"
+)
+CITIES = _words(
+    "Athens Berlin Cairo Dublin Geneva Hanoi Lagos Lima Lisbon Madrid Nairobi Oslo Prague Quito"
+    " Riga Seoul Tokyo Vienna"
+)
+FOODS = _words(
+    "apples bread butter carrots cheese coffee eggs flour garlic honey lemons milk olives onions"
+    " pasta rice salt sugar tea yogurt"
+)
+PRODUCTS = _words("bench cable chair clock desk kettle lamp mirror mug pillow rug shelf sofa vase")
+PROJECTS = _words(
+    "atlas beacon cedar comet ember falcon harbor juniper lotus maple nova orbit pebble quartz"
+    " raven summit tundra willow"
+)
+DOCUMENTS = _words(
+    "agenda budget contract draft invoice letter memo minutes outline proposal receipt recipe"
+    " resume roadmap schedule survey"
+)
+FOLDERS = _words("archive assets backup docs exports inbox misc reports shared uploads")
+SERVICES = _words("auth billing cache gateway mailer payments proxy queue scheduler storage")
+FAULTS = (
+    *("disk full", "connection refused", "out of memory", "bad checksum", "token expired"),
+    *("quota exceeded", "broken pipe", "host unreachable"),
+)
+EVENTS = ("started", "job done", "synced", "saved", "ready", "connected", "reloaded", "idle")
+SQL_FILES = {"sql": SQL_COMMAND}
+
+
+def lines(items: Iterable[object]) -> str:
+    """Return a text with one item a line."""
+    return "".join(f"{item}\n" for item in items)
+
+
+def rows(separator: str, *columns: Iterable[object]) -> str:
+    """Return a text with these columns, which are of one length."""
+    return lines(separator.join(map(str, row)) for row in zip(*columns, strict=True))
+
+
+def documents(draw: Draw, count: int, suffix: str = ".txt", folder: str = "") -> dict[str, str]:
+    """Return files of one line each, by path."""
+    prefix = f"{folder}/" if folder else ""
+    return {
+        f"{prefix}{name}{suffix}": f"{name} for {draw.one(*PEOPLE)}\n"
+        for name in draw.some(DOCUMENTS, count)
+    }
+
+
+def log_lines(draw: Draw, *, info: int, errors: int = 0) -> list[str]:
+    """Return so many lines of each level, in random order."""
+    usual = [f"INFO {draw.one(*EVENTS)}" for _ in range(info)]
+    return draw.shuffled([*usual, *(f"ERROR {draw.one(*FAULTS)}" for _ in range(errors))])
+
+
+class Commit(NamedTuple):
+    """A commit that adds or replaces one file."""
+
+    message: str
+    author: str
+    path: str
+    text: str
+
+
+def history(draw: Draw, count: int) -> list[Commit]:
+    """Return commits, oldest first, each with a file and an author of its own."""
+    return [
+        Commit(f"Add {name}", author, f"{name}.txt", f"{name} of {draw.one(*PROJECTS)}\n")
+        for name, author in zip(draw.some(DOCUMENTS, count), draw.some(PEOPLE, count), strict=True)
+    ]
+
+
+def repository(commits: Iterable[Commit], *then: str) -> str:
+    """Return a script that makes these commits on `main`, and then runs further commands."""
+    script = ["git init -q -b main --template="]
+    for day, commit in enumerate(commits, start=1):
+        who = f"{commit.author} <{commit.author.lower()}@example.com>"
+        when = f"2024-02-{day:02}T10:00:00Z"
+        script += [
+            f"printf %s {quote(commit.text)} > {commit.path}",
+            f"git add {commit.path}",
+            f"GIT_AUTHOR_NAME={commit.author} GIT_COMMITTER_DATE={when} git commit -q"
+            f" -m {quote(commit.message)} --author {quote(who)} --date {when}",
+        ]
+    return lines([*script, *then])
+
+
+class Table(NamedTuple):
+    """A SQLite table, as its name and the values of each column."""
+
+    name: str
+    columns: Mapping[str, Sequence[int | str]]
+
+    @property
+    def setup(self) -> str:
+        """A script that creates it. The task's files must include `SQL_FILES`."""
+        typed = ", ".join(
+            f"{name} {'INTEGER' if isinstance(values[0], int) else 'TEXT'}"
+            for name, values in self.columns.items()
+        )
+        values = ", ".join(map(repr, zip(*self.columns.values(), strict=True)))
+        statements = f"CREATE TABLE {self.name} ({typed}); INSERT INTO {self.name} VALUES {values}"
+        return f"chmod +x sql\n{sql(statements)}"
+
+    @property
+    def usage(self) -> str:
+        """A sentence that tells the agent of the table and of `./sql`."""
+        return f'Use ./sql "QUERY" on the SQLite table {self.name}({", ".join(self.columns)}).'
+
+
+def sql(statement: str) -> str:
+    """Return the command that runs a statement."""
+    return f"./sql {quote(statement)}"

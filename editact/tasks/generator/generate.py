@@ -1,0 +1,68 @@
+"""The halves of the generator, and their tasks for a seed.
+
+A family is a function in `dev/` or `test/`, in the module of its category. The first families were
+split by rule: in each category, order them by the SHA-256 of their names, and give the first to
+`dev`, the second to `test`, and so on. A family never moves, and its tasks depend on no other
+family. Fresh held-out families go in a new package, with a new key in `HALVES`.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from editact.tasks.generator import dev, test
+from editact.tasks.generator.definition import Definition, Family
+from editact.tasks.generator.draw import Draw
+
+HALVES = {"dev": dev.FAMILIES, "test": test.FAMILIES}
+DEFAULT_COUNT = 8
+# Exported to the set-up and to the agent's shell, so that repeating commands gives the same state.
+VARIABLES = {
+    "GIT_AUTHOR_NAME": "Dev",
+    "GIT_AUTHOR_EMAIL": "dev@example.com",
+    "GIT_AUTHOR_DATE": "2024-03-01T12:00:00Z",
+    "GIT_COMMITTER_NAME": "Dev",
+    "GIT_COMMITTER_EMAIL": "dev@example.com",
+    "GIT_COMMITTER_DATE": "2024-03-01T12:00:00Z",
+    "GIT_CONFIG_GLOBAL": "/dev/null",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "TZ": "UTC",
+}
+# Ends every set-up. A file that the set-up dated earlier keeps its date.
+FIX_TIMES = "find . -mtime -1 -exec touch -h -t 202403011200 {} +"
+
+
+class Generated(NamedTuple):
+    """An instance of a family, with the id `FAMILY-N`."""
+
+    id: str
+    family: str
+    definition: Definition
+
+
+def generate(half: str, count: int = DEFAULT_COUNT, seed: int = 0) -> Iterator[Generated]:
+    """Yield instance 1 of every family, then instance 2, and so on.
+
+    Args:
+        half: A key of `HALVES`.
+        count: The instances of each family. A higher count only adds tasks.
+        seed: Chooses names, values, sizes and wording.
+    """
+    for instance in range(1, count + 1):
+        for family in HALVES[half]:
+            name = family_name(family)
+            definition = _instance(family, Draw(seed, name, instance))
+            yield Generated(f"{name}-{instance}", name, definition)
+
+
+def family_name(family: Family) -> str:
+    """Return a family's category and function as one name, such as `files-copy`."""
+    category = family.__module__.rpartition(".")[2]
+    return f"{category}-{family.__name__}".replace("_", "-")
+
+
+def _instance(family: Family, draw: Draw) -> Definition:
+    """Draw again while the answer happens to be a number in the question."""
+    while True:
+        definition = family(draw)
+        if not (expected := definition.expected) or expected.value not in expected.given:
+            return definition
