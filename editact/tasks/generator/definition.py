@@ -39,6 +39,7 @@ def question(
     files: Mapping[str, str] | None = None,
     *,
     among: Iterable[object] = (),
+    operands: Iterable[int] = (),
     setup: str = "",
 ) -> Definition:
     """Return a task that is graded on its answer alone.
@@ -49,9 +50,10 @@ def question(
         solution: A script that prints the answer.
         files: Texts by path.
         among: The candidates that a right reply must not also give.
+        operands: The numbers that the answer is computed from, which a reply may repeat.
         setup: A script that runs after the files are written.
     """
-    expected = expect(answer, tuple(map(str, among)), instruction)
+    expected = expect(answer, instruction, map(str, among), operands)
     return Definition(instruction, files or {}, setup, solution, expected=expected)
 
 

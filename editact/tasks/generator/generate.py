@@ -6,6 +6,7 @@ split by rule: in each category, order them by the SHA-256 of their names, and g
 family. Fresh held-out families go in a new package, with a new key in `HALVES`.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from editact.tasks.generator.draw import Draw
 
 HALVES = {"dev": dev.FAMILIES, "test": test.FAMILIES}
 DEFAULT_COUNT = 8
+MAX_REDRAWS = 20
 # Exported to the set-up and to the agent's shell, so that repeating commands gives the same state.
 VARIABLES = {
     "GIT_AUTHOR_NAME": "Dev",
@@ -47,10 +49,11 @@ def generate(half: str, count: int = DEFAULT_COUNT, seed: int = 0) -> Iterator[G
         count: The instances of each family. A higher count only adds tasks.
         seed: Chooses names, values, sizes and wording.
     """
+    made: dict[str, set[str]] = defaultdict(set)
     for instance in range(1, count + 1):
         for family in HALVES[half]:
             name = family_name(family)
-            definition = _instance(family, Draw(seed, name, instance))
+            definition = _instance(family, Draw(seed, name, instance), made[name])
             yield Generated(f"{name}-{instance}", name, definition)
 
 
@@ -60,9 +63,17 @@ def family_name(family: Family) -> str:
     return f"{category}-{family.__name__}".replace("_", "-")
 
 
-def _instance(family: Family, draw: Draw) -> Definition:
-    """Draw again while the answer happens to be a number in the question."""
-    while True:
+def _instance(family: Family, draw: Draw, made: set[str]) -> Definition:
+    """Draw an instance that is not in `made`, wording aside, and add it there.
+
+    A family that has few different instances repeats one after `MAX_REDRAWS`.
+    """
+    for _ in range(MAX_REDRAWS):
         definition = family(draw)
-        if not (expected := definition.expected) or expected.value not in expected.given:
-            return definition
+        while definition.expected and definition.expected.value in definition.expected.given:
+            definition = family(draw)  # The answer happened to be one of the given numbers.
+        content = repr((definition.files, definition.setup, definition.solution))
+        if content not in made:
+            break
+    made.add(content)
+    return definition

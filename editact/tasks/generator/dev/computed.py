@@ -20,6 +20,7 @@ def seats_left(draw: Draw) -> Definition:
         free,
         f"echo $(($(grep -o '[0-9]*' {path} | paste -sd-)))",
         {path: f"seats: {booked + free}\nbooked: {booked}\n"},
+        operands=(booked + free, booked),
     )
 
 
@@ -35,7 +36,11 @@ def order_cost(draw: Draw) -> Definition:
         f"{path} has a unit price and a quantity. What is the total?",
     )
     return question(
-        ask, price * quantity, f"echo $(($(grep -o '[0-9]*' {path} | paste -sd'*')))", {path: text}
+        ask,
+        price * quantity,
+        f"echo $(($(grep -o '[0-9]*' {path} | paste -sd'*')))",
+        {path: text},
+        operands=(price, quantity),
     )
 
 

@@ -12,7 +12,9 @@ def next_number(draw: Draw) -> Definition:
         f"{path} holds the last {kind} number. What will the next one be?",
         f"Which {kind} number comes after the one in {path}?",
     )
-    return question(ask, last + 1, f"echo $(($(cat {path}) + 1))", {path: f"{last}\n"})
+    return question(
+        ask, last + 1, f"echo $(($(cat {path}) + 1))", {path: f"{last}\n"}, operands=[last]
+    )
 
 
 def add_up(draw: Draw) -> Definition:
@@ -23,7 +25,13 @@ def add_up(draw: Draw) -> Definition:
     ask = draw.one(
         f"What do the numbers in {path} add up to?", f"What is the sum of the numbers in {path}?"
     )
-    return question(ask, sum(amounts), f"echo $(($(paste -sd+ {path})))", {path: lines(amounts)})
+    return question(
+        ask,
+        sum(amounts),
+        f"echo $(($(paste -sd+ {path})))",
+        {path: lines(amounts)},
+        operands=amounts,
+    )
 
 
 FAMILIES = (next_number, add_up)
