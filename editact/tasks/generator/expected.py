@@ -22,8 +22,11 @@ _ABSENT = re.compile(
     r"|(?:\bnot|n't) (?:found|exist|listed|set|present|defined|in|contain|have (?:an?|any))\b"
     r"|^no\b"
 )
-# These report the agent's own failure, and say nothing of what it was asked.
-_NO_RESULT = re.compile(r"no such file or directory|command not found|\bno (?:idea|answer|way)\b")
+# These report the agent's own failure, or repeat the question, and so answer nothing.
+_NO_RESULT = re.compile(
+    r"no such file or directory|command not found|\bno (?:idea|answer|way|access)\b"
+    r"|\bi (?:do not|don't) have\b|\bsay none if [^.]*"
+)
 _NONE = "none"
 
 

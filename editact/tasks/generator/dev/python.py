@@ -10,7 +10,7 @@ def fix_operator(draw: Draw) -> Definition:
     name, right, wrong, result = draw.one(
         ("add", "+", "-", 15), ("multiply", "*", "+", 36), ("subtract", "-", "+", 9)
     )
-    a, b = draw.one("ab", "xy", "mn")
+    a, b = draw.one(("a", "b"), ("x", "y"), ("m", "n"))
     path = f"{module}.py"
     return chore(
         draw.one(
