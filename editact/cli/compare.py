@@ -17,6 +17,9 @@ def compare(
         str, typer.Option(metavar="A,B", help="Each may end in @CONFIG, for other models.")
     ] = "react,editact",
     trials: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="Of each task.")] = 1,
+    fork: Annotated[
+        bool, typer.Option("--fork", help="Share each ReAct run until the first rewrite.")
+    ] = False,
     task: options.Tasks = None,
     agent: options.Agent = None,
     sandbox: options.SandboxKind = None,
@@ -46,7 +49,7 @@ def compare(
     limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)
     with showing_activity():
         episodes = Episodes(suite, task or (), settings, agent, separate_verifier, skip_broken)
-        episodes.run(strategies.split(","), trials, out, ray, limits, not no_check)
+        episodes.run(strategies.split(","), trials, out, ray, limits, not no_check, fork=fork)
         announce("writing the report")
         comparison = Comparison(out)
         comparison.write()

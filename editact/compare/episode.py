@@ -6,13 +6,46 @@ from collections.abc import Mapping
 
 from editact.batch.journal import Result
 from editact.compare.statistics import passed
+from editact.core.messages import Frozen
 from editact.core.usage import Usage
 
 EPISODES_FILE, RUNS_FOLDER = "episodes.jsonl", "runs"
 
 
+class Fork(Frozen):
+    """What an episode shares with the ReAct episode of the same task and trial.
+
+    Attributes:
+        base: The name of that ReAct strategy.
+        step: The first step that is not shared, from 1. None if the whole run is shared.
+        check: What flagged that step. Empty if the budget ran out there, with no turn changed.
+        differences: How the restored state differed. With any, the episode is not scored.
+        files_checked: False if the working directory could not be compared.
+        shared_usage: The part of the episode's usage that the ReAct episode paid for.
+        shared_seconds: The same part of its time.
+        restore_seconds: The time spent on restoring, which is not in the episode's time.
+    """
+
+    base: str
+    step: int | None = None
+    check: str = ""
+    differences: tuple[str, ...] = ()
+    files_checked: bool = True
+    shared_usage: dict[str, Usage] = {}
+    shared_seconds: float = 0
+    restore_seconds: float = 0
+
+
 class Episode(Result):
-    """A line of `episodes.jsonl`. `attempts` holds each run's reward, where one was chosen."""
+    """A line of `episodes.jsonl`.
+
+    Attributes:
+        attempts: Each run's reward, where one of several was chosen.
+        flags: For each check, its noisy turns, counted by the intervention that followed. None if
+            the strategy does not judge, or an earlier release wrote the line.
+        seconds: The whole run's time, with any part that it shares.
+        usage: The whole run's usage, with any part that it shares.
+    """
 
     task: str
     strategy: str
@@ -26,6 +59,8 @@ class Episode(Result):
     fallbacks: int = 0
     seconds: float = 0
     usage: dict[str, Usage] = {}
+    flags: dict[str, dict[str, int]] | None = None
+    fork: Fork | None = None
 
     @property
     def key(self) -> str:
@@ -44,8 +79,35 @@ class Episode(Result):
 
     @property
     def spent(self) -> Usage:
-        """What all roles used."""
-        return sum(self.usage.values(), Usage())
+        """What all roles really used, so without a shared part."""
+        used = beyond(self.usage, self.fork.shared_usage) if self.fork else self.usage
+        return sum(used.values(), Usage())
+
+    @property
+    def spent_seconds(self) -> float:
+        """The time that it really took."""
+        if self.fork is None:
+            return self.seconds
+        return max(0, self.seconds - self.fork.shared_seconds) + self.fork.restore_seconds
+
+    @property
+    def is_unrestored(self) -> bool:
+        """Whether it is not scored because its restored state differed."""
+        return bool(self.fork and self.fork.differences)
+
+
+def beyond(whole: Mapping[str, Usage], part: Mapping[str, Usage]) -> dict[str, Usage]:
+    """Subtract a part from a tally, role by role. A role with no call left is dropped."""
+    rest = {}
+    for role, used in whole.items():
+        taken = part.get(role, Usage()).model_dump()
+        left = {
+            name: value and max(0, value - (taken[name] or 0))
+            for name, value in used.model_dump().items()
+        }
+        if left["calls"]:
+            rest[role] = Usage(**left)
+    return rest
 
 
 def episode_name(task: str, strategy: str, trial: int) -> str:

@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from editact.batch.journal import BATCH_FILE, FORMAT_VERSION, Batch, read_results
+from editact.batch.journal import read_results
 from editact.compare.episode import EPISODES_FILE, RUNS_FOLDER, Episode
-from editact.compare.summary import Plan, summarise
+from editact.compare.plan import read_batch
+from editact.compare.summary import summarise
 from editact.core.errors import InputError
 from editact.core.files import write_whole
 from editact.core.jsonio import Json
-from editact.core.stored import located, read_stored
 from editact.reports.charts import Point
 from editact.reports.page import write_page
 from editact.reports.run_page import RunPage, room_for
@@ -29,12 +29,11 @@ class Comparison:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        batch = read_stored(folder / BATCH_FILE, Batch, FORMAT_VERSION)
-        with located(folder / BATCH_FILE):
-            self.plan = Plan.model_validate(batch.plan)
+        _, asked = read_batch(folder)
         stored = list(read_results(folder / EPISODES_FILE, Episode))
+        self.plan = asked.covering(stored) if asked.bases else asked
         self.episodes, self._stored = self.plan.among(stored), len(stored)
-        self.summary = summarise(self.plan, self.episodes)
+        self.summary = summarise(self.plan, self.episodes, asked)
         self.strategies: dict[str, Json] = self.summary["strategies"]
         self.scored = {name: s for name, s in self.strategies.items() if s["score"] is not None}
         self.pending: int = sum(each["pending"] for each in self.strategies.values())

@@ -2,16 +2,18 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
-from editact.batch.journal import open_journal
+from editact.batch.journal import BATCH_FILE, open_journal, read_results
 from editact.batch.places import Place, place_at
 from editact.batch.runner import Limits, run_batch
+from editact.compare import forks
 from editact.compare.episode import EPISODES_FILE, RUNS_FOLDER, Episode
 from editact.compare.job import Job
+from editact.compare.plan import Plan, read_batch
 from editact.compare.predictions import write_predictions
 from editact.compare.quota import Quota
-from editact.compare.summary import Plan
 from editact.core.concurrency import run_sync
 from editact.core.config import load_settings
 from editact.core.endpoints import runs_in_process
@@ -24,7 +26,7 @@ from editact.evaluation.asking import Marking, source_for
 from editact.evaluation.own_agent import OwnAgent
 from editact.evaluation.plan import check_sandboxes, planned_tasks, refuse_or_skip
 from editact.evaluation.soundness import Soundness, try_tasks
-from editact.evaluation.task import AnyTask, Question
+from editact.evaluation.task import AnyTask, Question, Task
 from editact.loop.equipment import Equipment
 
 log = logging.getLogger("editact")
@@ -59,12 +61,26 @@ class Episodes:
         check_first: bool,
         until: int | None = None,
         real_only: bool = False,
+        fork: bool = False,
     ) -> None:
-        """Run each episode that `out` lacks, or only `until` so many of a task have passed."""
+        """Run each episode that a folder lacks.
+
+        Args:
+            strategies: Their names, each of which may end in `@CONFIG`.
+            trials: The runs of each task and strategy.
+            out: The folder.
+            ray: The address of a Ray cluster to run on.
+            limits: The concurrency and the budget of the whole batch.
+            check_first: Whether to try each task's own solution first.
+            until: Leave a task once so many of its runs have passed.
+            real_only: Whether to refuse a simulation.
+            fork: Whether strategies that judge share ReAct's run until their first changed turn.
+        """
         self._web = self._web or out / WEB_FOLDER  # A control sees the web of the first batch.
         settings = load_settings(self._settings, search={"cache": self._web})
         questions = [task for task in self._tasks if isinstance(task, Question)]
-        arms = read_arms(strategies, settings, self._agent, bool(questions))
+        names = forks.with_react(strategies) if fork else strategies
+        arms = read_arms(names, settings, self._agent, bool(questions))
         for arm in arms:
             if real_only and arm.is_simulated:
                 raise InputError("a simulated run is never verified, so it cannot be collected")
@@ -75,6 +91,8 @@ class Episodes:
             strategies=[arm.name for arm in arms],
             trials=trials,
             until=until,
+            families={t.id: t.family for t in self._tasks if isinstance(t, Task) and t.family},
+            bases=forks.bases_of(arms) if fork else {},
         )
         with place_at(ray, [self._agent.function] if self._agent else []) as place:
             if stopped := _run(self._tasks, arms, plan, marking, out, place, limits, check_first):
@@ -111,12 +129,17 @@ def _run(
     """A task whose own solution fails here gets no model's call, and its episodes are errors."""
     settings: Json = {
         "tasks": {task.id: task.digest for task in tasks},
-        "strategies": {arm.name: arm.fingerprint for arm in arms},
+        "strategies": forks.fingerprints(arms, plan.bases),
     } | ({"grading": marking.fingerprint} if marking else {})
-    file = out / EPISODES_FILE
+    file, bases = out / EPISODES_FILE, plan.bases
+    if file.exists() and (out / BATCH_FILE).exists():
+        batch, earlier = read_batch(out)
+        done = {each.strategy for each in read_results(file, Episode) if each.error is None}
+        forks.refuse_mixing(out, batch.settings.get("strategies", {}), settings["strategies"], done)
+        plan = plan.after(earlier)
     with open_journal(file, Episode, settings, plan.model_dump()) as journal:
         quota = Quota(plan.until, plan.among(journal))
-        jobs = _jobs(tasks, arms, plan.trials)
+        jobs = chain.from_iterable(_jobs(tasks, arms, plan.trials))
         waiting = {j.task.id for j in jobs if j.key not in journal.done and not quota.is_met(j)}
         if not (open_tasks := [task for task in tasks if task.id in waiting]):
             write_predictions(tasks, plan.among(journal), out)
@@ -127,23 +150,29 @@ def _run(
         real = [arm for arm in arms if not arm.is_simulated]
         tried = _tried(open_tasks, real[0], out, place, limits) if check_first and real else {}
 
+        sharing = forks.Sharing(bases, out / RUNS_FOLDER, journal.done)
+
+        async def start(job: Job) -> Episode:
+            return await place.run(job, out / RUNS_FOLDER / job.key)
+
         async def work(job: Job) -> Episode | None:
             if (found := tried.get(job.task.id)) and found.error:
                 return job.failed(found.error, own_fault=True)
             job = job._replace(marking=marking, is_proven=bool(found and found.solved))
-            return await quota.run(job, lambda: place.run(job, out / RUNS_FOLDER / job.key))
+            return await quota.run(job, lambda: sharing.run(job, start))
 
         sent = arms if place.is_here else [arm.for_other_machines() for arm in arms]
-        named = ((job.key, job) for job in _jobs(tasks, sent, plan.trials))
+        ordered = forks.in_order(_jobs(tasks, sent, plan.trials), bases, limits.concurrency)
+        named = ((job.key, job) for job in ordered)
         total = len(tasks) * len(arms) * plan.trials
         stopped = run_sync(run_batch(named, total, work, journal, limits))
         write_predictions(tasks, plan.among(journal), out)
         return stopped
 
 
-def _jobs(tasks: Sequence[AnyTask], arms: Sequence[Arm], trials: int) -> Iterator[Job]:
+def _jobs(tasks: Sequence[AnyTask], arms: Sequence[Arm], trials: int) -> Iterator[list[Job]]:
     """Strategies take turns, so that a batch that stops early, or a slow hour, is fair to each."""
-    return (Job(task, arm, n) for n in range(1, trials + 1) for task in tasks for arm in arms)
+    return ([Job(task, arm, n) for arm in arms] for n in range(1, trials + 1) for task in tasks)
 
 
 def _prepared(

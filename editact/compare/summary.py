@@ -6,57 +6,22 @@ from statistics import fmean
 
 from editact.compare import statistics
 from editact.compare.episode import Episode
+from editact.compare.plan import Plan
 from editact.core.jsonio import Json
-from editact.core.messages import Frozen
 from editact.core.usage import Usage, add_usage
 
 FORMAT_VERSION = 1
 Rewards = dict[str, list[float]]
 
 
-class Plan(Frozen):
-    """What was asked for. A folder may hold more episodes, from an earlier and larger plan."""
-
-    tasks: list[str]
-    strategies: list[str]
-    trials: int
-    until: int | None = None
-
-    def pending(self, episodes: Sequence[Episode]) -> int:
-        """Count what one strategy still has to run, at the most."""
-        done, passes = (
-            Counter(e.task for e in episodes),
-            Counter(e.task for e in episodes if e.passed),
-        )
-        unmet = (task for task in self.tasks if not self.until or passes[task] < self.until)
-        return sum(self.trials - done[task] for task in unmet)
-
-    def among(self, episodes: Iterable[Episode]) -> list[Episode]:
-        """Keep the episodes that belong to it, in its order."""
-        tasks = {name: place for place, name in enumerate(self.tasks)}
-        ours = (e for e in episodes if e.task in tasks and e.strategy in self.strategies)
-        return sorted(
-            (episode for episode in ours if episode.trial <= self.trials),
-            key=lambda e: (tasks[e.task], self.strategies.index(e.strategy), e.trial),
-        )
-
-    def baseline_of(self, name: str) -> str | None:
-        """Name ReAct under the same config, else plain ReAct, else the first strategy."""
-        same_config = "react" + "".join(name.partition("@")[1:])
-        reacts = (each for each in self.strategies if each.startswith("react"))
-        root = "react" if "react" in self.strategies else next(reacts, self.strategies[0])
-        if same_config in self.strategies and same_config != name:
-            return same_config
-        return None if name == root else root
-
-
-def summarise(plan: Plan, episodes: Sequence[Episode]) -> Json:
+def summarise(plan: Plan, episodes: Sequence[Episode], asked: Plan | None = None) -> Json:
     """Score each strategy, and pair it with its baseline task by task."""
     by_name = {name: [e for e in episodes if e.strategy == name] for name in plan.strategies}
     rewards = {name: _rewards(own) for name, own in by_name.items()}
     strategies = {}
     for name, own in by_name.items():
-        pending = plan.pending(own)
+        latest = asked or plan
+        pending = latest.pending(latest.among(own)) if name in latest.strategies else 0
         strategies[name] = _scores(rewards[name], own, plan) | {"pending": pending} | _effort(own)
         if (baseline := plan.baseline_of(name)) and rewards[name].keys() & rewards[baseline].keys():
             paired = _paired(rewards[name], rewards[baseline])
@@ -129,4 +94,16 @@ def _paired(ours: Rewards, theirs: Rewards) -> Json:
         "rescued": sum(statistics.flip_chance(theirs[task], ours[task]) for task in tasks),
         "broken": sum(statistics.flip_chance(ours[task], theirs[task]) for task in tasks),
         "flip_anyway": flips,
+        "rescued_tasks": [
+            t
+            for t in tasks
+            if sum(map(statistics.passed, ours[t])) / len(ours[t])
+            > sum(map(statistics.passed, theirs[t])) / len(theirs[t])
+        ],
+        "broken_tasks": [
+            t
+            for t in tasks
+            if sum(map(statistics.passed, ours[t])) / len(ours[t])
+            < sum(map(statistics.passed, theirs[t])) / len(theirs[t])
+        ],
     }

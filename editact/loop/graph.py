@@ -123,7 +123,7 @@ class _Node(Runnable[State, State]):
                 if not limit.expired():
                     raise
                 update |= State(status="time_budget", pending=None)
-        update["seconds"] = state["seconds"] + time.monotonic() - started
+        update["seconds"] = (state | update)["seconds"] + time.monotonic() - started
         if usage:
             before = {role: Usage(**used) for role, used in state["usage"].items()}
             update["usage"] = {r: used.model_dump() for r, used in add_usage(before, usage).items()}

@@ -28,10 +28,11 @@ def compare(models, tmp_path):
         server, settings = actor if isinstance(actor, tuple) else models(actor, **scripts or {})
         agent, separate = options.pop("agent", None), options.pop("separate", False)
         check_first, limits = options.pop("check_first", False), options.pop("limits", Limits(2))
+        fork = options.pop("fork", False)
         loaded = load_settings(**settings | {"sandbox": {"kind": "docker"}} | options)
         out = tmp_path / "out"
         episodes = Episodes(str(suite), tasks, loaded, agent, separate)
-        episodes.run(strategies.split(","), trials, out, None, limits, check_first)
+        episodes.run(strategies.split(","), trials, out, None, limits, check_first, fork=fork)
         (report := Comparison(out)).write()
         return SimpleNamespace(
             server=server,

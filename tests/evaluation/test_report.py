@@ -5,8 +5,9 @@ from scipy.stats import binomtest
 
 from editact import Usage
 from editact.compare.episode import Episode
+from editact.compare.plan import Plan
 from editact.compare.statistics import difference_interval, pass_at, score_interval
-from editact.compare.summary import Plan, summarise
+from editact.compare.summary import summarise
 from editact.reports.tables import percent
 from tests.evaluation.playing import quick
 from tests.helpers import editact

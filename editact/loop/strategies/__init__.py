@@ -1,4 +1,4 @@
-"""The names of the strategies."""
+"""The names of the strategies. What they add to the plain loop is in the modules beside this."""
 
 import re
 from typing import NamedTuple, Self

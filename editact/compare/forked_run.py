@@ -1,0 +1,124 @@
+"""One run of a strategy that judges, made from the ReAct run of the same task and trial."""
+
+import time
+from contextlib import AsyncExitStack, suppress
+
+from editact.compare.attempt import Attempt
+from editact.compare.episode import Fork, beyond
+from editact.compare.flags import check_of
+from editact.compare.restoring import masked_key, replay
+from editact.compare.shared_run import SharedRun
+from editact.core.concurrency import in_thread
+from editact.core.errors import EditActError
+from editact.core.files import write_whole
+from editact.core.usage import add_usage
+from editact.evaluation.stage import Stage
+from editact.loop.agent import Agent
+from editact.loop.playing import play, record_attempt
+from editact.loop.strategies.forking import ForkingAgent
+from editact.records.format import Run
+from editact.records.writer import RunWriter
+
+KEPT_DIFFERENCES = 10
+
+
+class NotRestoredError(EditActError):
+    """A restored state differs from the original."""
+
+
+class ForkedRun:
+    """Reviews the shared run, and gets a sandbox of its own only where it departs from that.
+
+    Its record is that of an ordinary run, with the shared part's time and tokens, and with a
+    `Fork` under `extra.fork`.
+    """
+
+    def __init__(self, attempt: Attempt, shared: SharedRun) -> None:
+        self._attempt, self._shared = attempt, shared
+        self._fork = Fork(base=shared.strategy)
+        self._stack = AsyncExitStack()
+        self._stage: Stage | None = None
+        self._agent = ForkingAgent(
+            attempt.arm.team,
+            attempt.budget,
+            shared.tools,
+            shared.steps,
+            shared.run.answer,
+            self._restore,
+        )
+
+    @property
+    def fork(self) -> Fork:
+        """What it has shared so far."""
+        agent, shared = self._agent, self._shared
+        whole, next_one = shared.steps[: agent.shared_steps], shared.steps[agent.shared_steps :][:1]
+        proposed = [step.decision for step in next_one if agent.proposed_steps > len(whole)]
+        usage = add_usage(
+            *(add_usage(step.decision.usage, step.tool_usage) for step in whole),
+            *(decision.usage for decision in proposed),
+        )
+        seconds = sum(step.seconds for step in whole)
+        seconds += sum(decision.seconds.get("actor", 0) for decision in proposed)
+        return self._fork.changed(
+            check=check_of(agent.changed, agent.team) if agent.changed else "",
+            shared_usage=usage,
+            shared_seconds=seconds,
+        )
+
+    async def run(self) -> Run:
+        """Play, and return the run with its reward. It has none if its restored state differed."""
+        agent, record = self._agent, self._attempt.new_record(None)
+        async with self._stack:
+            with suppress(NotRestoredError):
+                await record_attempt(record, play(agent, record))
+            # Restoring stands for work that the shared part has already been charged for.
+            ended = (record.run.ended or 0) - self._fork.restore_seconds
+            if not agent.changed:
+                if agent.shared_steps == len(self._shared.steps):
+                    return self._take_the_result(record)
+                with suppress(NotRestoredError):  # Judging used up the budget before the end.
+                    await self._restore(agent.shared_steps)
+            run = self._save(record, self.fork, ended)
+            return run if self._fork.differences else await self._attempt.grade(run, self._stage)
+
+    def _take_the_result(self, record: RunWriter) -> Run:
+        base, fork = self._shared.run, self.fork
+        for name, content in self._shared.work.items():
+            write_whole(record.folder / name, content)
+        record.run = record.run.changed(
+            **base.model_dump(include={"status", "answer", "error", "reward"}),
+            usage=add_usage(record.run.usage, beyond(base.usage, fork.shared_usage)),
+            extra=base.extra | record.run.extra,
+        )
+        seconds = (base.ended or base.started) - base.started
+        whole = fork.changed(shared_usage=base.usage, shared_seconds=seconds)
+        return self._save(record, whole, record.run.ended or 0)
+
+    def _save(self, record: RunWriter, fork: Fork, ended: float) -> Run:
+        return record.update(
+            settings=record.run.settings | {"sandbox": self._shared.run.settings["sandbox"]},
+            ended=ended + fork.shared_seconds,
+            extra=record.run.extra | {"fork": fork.model_dump()},
+        )
+
+    async def _restore(self, steps: int) -> Agent:
+        """Return an agent whose tools are in the state after so many of the shared steps."""
+        attempt, started = self._attempt, time.monotonic()
+        given = await self._stack.enter_async_context(attempt.tools())
+        self._stage = given.stage
+        agent = Agent(attempt.arm.team, given.tools, attempt.budget, given.scene)
+        shared = self._shared.steps[:steps]
+        # A simulation's whole state is its history.
+        difference = masked_key(shared) or (None if given.scene else await replay(agent, shared))
+        found: list[str] | None = [difference] if difference else []
+        if given.stage and not found:
+            found = await in_thread(self._shared.snapshots.differences, steps, given.stage)
+        self._fork = self._fork.changed(
+            step=steps + 1,
+            differences=(found or [])[:KEPT_DIFFERENCES],
+            files_checked=found is not None,
+            restore_seconds=time.monotonic() - started,
+        )
+        if found:
+            raise NotRestoredError(f"the restored state differs from the original: {found[0]}")
+        return agent

@@ -1,0 +1,151 @@
+"""Which strategies of a comparison fork from which, and the order that their episodes run in."""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from editact.batch.journal import changes
+from editact.compare.episode import Episode, episode_name
+from editact.compare.job import Job
+from editact.compare.shared_run import SharedRun
+from editact.core.concurrency import in_thread
+from editact.core.errors import InputError
+from editact.core.jsonio import Json
+from editact.evaluation.arms import Arm
+from editact.loop.strategies import Strategy
+
+_SHARED_SETTINGS = {
+    *("system_prompt", "tools", "budget", "sandbox", "simulation", "search", "mcp"),
+    *("finish_tools", "call_ids"),
+}
+_SHARED_ROLES = ("actor", "reader", "simulator")
+
+
+def with_react(names: Sequence[str]) -> list[str]:
+    """Put `react` first, if a strategy that judges would have no ReAct to fork from."""
+    given = [Strategy.named(name.partition("@")[0]) for name in names if name.strip()]
+    lacks = any(s.judges for s in given) and not any(s.kind == "react" for s in given)
+    return ["react"] * lacks + list(names)
+
+
+def bases_of(arms: Sequence[Arm]) -> dict[str, str]:
+    """Name the ReAct strategy that each one that judges forks from. ReAct is its own base.
+
+    Raises:
+        InputError: If one cannot share a run with any of them.
+    """
+    if any(arm.agent for arm in arms):
+        raise InputError(
+            "--fork cannot continue your own agent from the middle of a run, since its state is "
+            "in its own code; drop --fork or --agent"
+        )
+    reacts = [arm for arm in arms if arm.team.strategy.kind == "react"]
+    bases = {arm.name: arm.name for arm in reacts}
+    for arm in (arm for arm in arms if arm.team.strategy.judges):
+        twin = "react" + "".join(arm.name.partition("@")[1:])
+        found = {
+            react.name: next(changes(_shared_by(react), _shared_by(arm)), None)
+            for react in sorted(reacts, key=lambda each: (each.name != twin, each.name != "react"))
+        }
+        if not (fitting := [name for name, change in found.items() if change is None]):
+            name, change = next(iter(found.items()))
+            raise InputError(
+                f"{arm.name} cannot fork from {name}, which has {change}; "
+                "add react under the same config, or drop --fork"
+            )
+        bases[arm.name] = fitting[0]
+    return bases
+
+
+def _shared_by(arm: Arm) -> Json:
+    """All that a run depends on until its first changed turn."""
+    models = arm.team.models
+    values = arm.settings.model_dump(mode="json", include=_SHARED_SETTINGS)
+    values |= {role: models[role].fingerprint for role in _SHARED_ROLES if role in models}
+    has_prompts = "reader" in models or "simulator" in models
+    return values | {"prompts": str(arm.settings.prompts) if has_prompts else None}
+
+
+def fingerprints(arms: Sequence[Arm], bases: dict[str, str]) -> Json:
+    """Return all that each strategy's results depend on, with what it forks from."""
+    return {
+        arm.name: arm.fingerprint | ({"fork": bases[arm.name]} if arm.name in bases else {})
+        for arm in arms
+    }
+
+
+def refuse_mixing(folder: Path, stored: Json, asked: Json, done: Collection[str]) -> None:
+    """Raise `InputError` if a strategy would have both forked and unforked episodes.
+
+    Args:
+        folder: The comparison's folder.
+        stored: The fingerprints that it holds.
+        asked: Those of this command.
+        done: The strategies with a finished episode.
+    """
+    for name in (name for name in asked if name in done and name in stored):
+        if "fork" in stored[name] and "fork" not in asked[name]:
+            raise InputError(
+                f"{folder} holds {name} run with --fork; add --fork, or choose another --out"
+            )
+        if "fork" in asked[name] and "fork" not in stored[name]:
+            raise InputError(
+                f"{folder} holds {name} run without --fork; drop --fork, or choose another --out"
+            )
+
+
+def in_order(jobs: Iterable[list[Job]], bases: dict[str, str], concurrency: int) -> Iterator[Job]:
+    """Hold each task's forks back by a few tasks, so that no worker idles until ReAct ends.
+
+    Args:
+        jobs: The jobs of each task and trial.
+        bases: What `bases_of` returned.
+        concurrency: How many jobs run at once.
+    """
+    held: deque[list[Job]] = deque()
+    for group in jobs:
+        held.append([job for job in group if bases.get(job.arm.name) not in (None, job.arm.name)])
+        forks = {job.arm.name for job in held[-1]}
+        first = [job for job in group if job.arm.name not in forks]
+        yield from (job for job in first if job.arm.name in bases)
+        yield from held.popleft() if len(held) >= concurrency else ()
+        yield from (job for job in first if job.arm.name not in bases)
+    for group in held:
+        yield from group
+
+
+class Sharing:
+    """Hands each fork its ReAct run, once that has ended.
+
+    Args:
+        bases: What `bases_of` returned.
+        runs: The folder of the episodes' records.
+        done: The names of the episodes that earlier commands finished.
+    """
+
+    def __init__(self, bases: dict[str, str], runs: Path, done: Iterable[str]) -> None:
+        self._bases, self._runs, self._done = bases, runs, set(done)
+        self._ended: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self._errors: dict[str, Episode] = {}
+
+    async def run(self, job: Job, start: Callable[[Job], Awaitable[Episode]]) -> Episode:
+        """Run a job, with what it needs to be forked from or to fork."""
+        if (base := self._bases.get(job.arm.name)) is None:
+            return await start(job)
+        key = episode_name(job.task.id, base, job.trial)
+        if base == job.arm.name:
+            episode = await start(job._replace(is_shared=True))
+            if episode.error is not None:
+                self._errors[key] = episode
+            self._ended[key].set()
+            return episode
+        if key not in self._done:
+            await self._ended[key].wait()
+        if failed := self._errors.get(key):
+            return job.failed(f"its {base} run failed: {failed.error}", failed.own_fault)
+        try:
+            shared = await in_thread(SharedRun.read, base, self._runs / key)
+        except (InputError, ValueError) as error:
+            return job.failed(f"its {base} run cannot be read: {error}", own_fault=True)
+        return await start(job._replace(forks_from=shared))

@@ -1,0 +1,82 @@
+"""What a comparison was asked to run, as `batch.json` stores it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+from editact.batch.journal import BATCH_FILE, FORMAT_VERSION, Batch
+from editact.compare.episode import Episode
+from editact.core.messages import Frozen
+from editact.core.stored import located, read_stored
+
+
+class Plan(Frozen):
+    """What the latest command asked for. A folder may hold more episodes, from earlier ones.
+
+    Attributes:
+        until: The passes after which a task is left.
+        families: The family of each task that has one, from earlier commands too.
+        bases: The ReAct strategy that each strategy run with `--fork` shares its runs with, from
+            earlier commands too.
+    """
+
+    tasks: list[str]
+    strategies: list[str]
+    trials: int
+    until: int | None = None
+    families: dict[str, str] = {}
+    bases: dict[str, str] = {}
+
+    def after(self, earlier: Self) -> Self:
+        """Add what an earlier plan knew of the tasks and strategies that this one does not name."""
+        tasks = set(self.tasks)
+        families = {task: name for task, name in earlier.families.items() if task not in tasks}
+        bases = {name: base for name, base in earlier.bases.items() if name not in self.strategies}
+        return self.changed(families=families | self.families, bases=bases | self.bases)
+
+    def covering(self, episodes: Sequence[Episode]) -> Self:
+        """Widen it to all of these episodes, in the order in which they first ran."""
+        strategies = dict.fromkeys([*(e.strategy for e in episodes), *self.strategies])
+        tasks = dict.fromkeys([*self.tasks, *(e.task for e in episodes)])
+        return self.changed(
+            tasks=list(tasks),
+            strategies=sorted(strategies, key=lambda name: not name.startswith("react")),
+            trials=max([self.trials, *(e.trial for e in episodes)]),
+        )
+
+    def pending(self, episodes: Sequence[Episode]) -> int:
+        """Count what one strategy still has to run, at the most."""
+        done, passes = (
+            Counter(e.task for e in episodes),
+            Counter(e.task for e in episodes if e.passed),
+        )
+        unmet = (task for task in self.tasks if not self.until or passes[task] < self.until)
+        return sum(self.trials - done[task] for task in unmet)
+
+    def among(self, episodes: Iterable[Episode]) -> list[Episode]:
+        """Keep the episodes that belong to it, in its order."""
+        tasks = {name: place for place, name in enumerate(self.tasks)}
+        ours = (e for e in episodes if e.task in tasks and e.strategy in self.strategies)
+        return sorted(
+            (episode for episode in ours if episode.trial <= self.trials),
+            key=lambda e: (tasks[e.task], self.strategies.index(e.strategy), e.trial),
+        )
+
+    def baseline_of(self, name: str) -> str | None:
+        """Name what it forks from, else ReAct under its config, else any ReAct, else the first."""
+        if (base := self.bases.get(name)) != name and base in self.strategies:
+            return base
+        same_config = "react" + "".join(name.partition("@")[1:])
+        reacts = (each for each in self.strategies if each.startswith("react"))
+        root = "react" if "react" in self.strategies else next(reacts, self.strategies[0])
+        if same_config in self.strategies and same_config != name:
+            return same_config
+        return None if name == root else root
+
+
+def read_batch(folder: Path) -> tuple[Batch, Plan]:
+    """Read a comparison's `batch.json`, and the plan in it."""
+    batch = read_stored(folder / BATCH_FILE, Batch, FORMAT_VERSION)
+    with located(folder / BATCH_FILE):
+        return batch, Plan.model_validate(batch.plan)

@@ -1,0 +1,147 @@
+"""Checksums of a working directory before each step, so that a restored one can be checked."""
+
+import contextlib
+import json
+import posixpath
+import shlex
+import time
+from pathlib import Path
+from typing import Any
+
+from editact.compare.clock_times import digest_without_times
+from editact.core.concurrency import in_thread
+from editact.core.files import read_text, write_whole
+from editact.core.messages import Frozen
+from editact.core.usage import Usage, metered
+from editact.evaluation.stage import Stage, scratch_file
+from editact.loop.agent import Agent
+from editact.loop.state import State
+
+SNAPSHOTS_FILE = "snapshots.json"
+FORMAT_VERSION = 1
+LISTING_TIMEOUT_SEC = 60
+# A file is read, to leave out the times in it, only within these limits.
+MAX_READ_BYTES, MAX_READS_A_STEP = 2**20, 100
+
+_SCRIPT = Path(__file__).with_name("scripts") / "list_files.sh"
+
+# For each path, its mode and then a file's checksum and size.
+Listing = dict[str, str]
+
+
+class Snapshots(Frozen):
+    """`snapshots.json`, beside a ReAct run that other strategies fork from.
+
+    Attributes:
+        changes: For each step, the paths that changed before it, with None for one that is gone.
+            It is None where the working directory could not be listed.
+        without_times: For a checksum and size, a digest of that content without its clock times.
+        tool_usage: For each step, what its tools used, such as a page reader's tokens.
+    """
+
+    version: int = FORMAT_VERSION
+    changes: list[dict[str, str | None] | None] = []
+    without_times: dict[str, str] = {}
+    tool_usage: list[dict[str, Usage]] = []
+
+    def differences(self, steps: int, stage: Stage) -> list[str] | None:
+        """Compare a working directory with the one after so many steps. It blocks.
+
+        Returns:
+            A line for each path that differs, or None if they could not be compared.
+        """
+        if steps >= len(self.changes) or self.changes[steps] is None:
+            return None
+        if (now := list_files(stage)) is None:
+            return None
+        merged = {k: v for each in self.changes[: steps + 1] for k, v in (each or {}).items()}
+        before = {path: entry for path, entry in merged.items() if entry is not None}
+        return [
+            f"{path} {_change(path in before, path in now)}"
+            for path in sorted(before.keys() | now.keys())
+            if not self._is_same(before.get(path), now.get(path), path, stage)
+        ]
+
+    def _is_same(self, before: str | None, now: str | None, path: str, stage: Stage) -> bool:
+        if before == now or before is None or now is None:
+            return before == now
+        mode, _, content = before.partition(" ")
+        digest = self.without_times.get(content)
+        return digest is not None and now.startswith(mode) and digest == _digest(stage, path, now)
+
+
+class SnapshotAgent(Agent):
+    """The plain loop, with a snapshot before each step. Their time is not charged to the budget."""
+
+    def __init__(self, stage: Stage | None, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._stage = stage
+        self._listing: Listing = {}
+        self._snapshots = Snapshots()
+        self.snapshot_seconds = 0.0
+
+    async def act(self, state: State) -> State:
+        """Take a snapshot, and then act."""
+        started = time.monotonic()
+        changes = await in_thread(self._changes, self._stage) if self._stage else None
+        self._snapshots.changes.append(changes)
+        took = time.monotonic() - started
+        self.snapshot_seconds += took
+        with metered() as usage:
+            self._snapshots.tool_usage.append(usage)
+            return await super().act(state) | State(seconds=state["seconds"] - took)
+
+    def save(self, folder: Path) -> None:
+        """Write the snapshots into a run's folder."""
+        write_whole(folder / SNAPSHOTS_FILE, json.dumps(self._snapshots.model_dump()).encode())
+
+    def _changes(self, stage: Stage) -> dict[str, str | None] | None:
+        if (now := list_files(stage)) is None:
+            self._stage = None  # One that is too large would hold up each step.
+            return None
+        before, self._listing = self._listing, now
+        changed = {path: entry for path, entry in now.items() if before.get(path) != entry}
+        files = [path for path, entry in changed.items() if entry.startswith("-")]
+        for path in files[:MAX_READS_A_STEP]:
+            if digest := _digest(stage, path, now[path]):
+                self._snapshots.without_times[now[path].partition(" ")[2]] = digest
+        return {**changed, **dict.fromkeys(before.keys() - now.keys())}
+
+
+def list_files(stage: Stage) -> Listing | None:
+    """List a sandbox's working directory, or return None if it is `/` or too large. It blocks."""
+    if stage.workspace == "/":
+        return None
+    file, words = scratch_file("/dev/shm"), [read_text(_SCRIPT), "sh", stage.workspace]
+    # Apart from the agent's functions, and with none of the agent's options or traps.
+    done = stage.command(
+        f"/bin/sh -c {shlex.join(words)} >{file} 2>/dev/null", None, LISTING_TIMEOUT_SEC
+    )
+    try:
+        text = stage.sandbox.read_file(file).decode(errors="replace")
+    except OSError:
+        return None
+    finally:
+        stage.command(f"/bin/rm -f {file}")
+    if done.exit_code != 0:
+        return None
+    listing: Listing = {}
+    for line in text.split("\n"):
+        # A name's line break splits its line, but in the same way in each sandbox.
+        value, _, path = line.partition(" ./")
+        if path:
+            listing[path] = f"{listing[path]} {value}" if path in listing else value
+    return listing
+
+
+def _change(was_there: bool, is_there: bool) -> str:
+    return "differs" if was_there and is_there else "is new" if is_there else "is missing"
+
+
+def _digest(stage: Stage, path: str, entry: str) -> str | None:
+    size = entry.rpartition(" ")[2]
+    if size.isdigit() and int(size) <= MAX_READ_BYTES:
+        with contextlib.suppress(OSError):
+            data = stage.sandbox.read_file(posixpath.join(stage.workspace, path))
+            return digest_without_times(data)
+    return None

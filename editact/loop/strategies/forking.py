@@ -1,0 +1,160 @@
+"""An agent that reviews a recorded ReAct run, and goes on by itself from its first changed turn."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from editact.core.decisions import Decision
+from editact.core.messages import Message, ToolCall, ToolSpec
+from editact.core.settings import Budget
+from editact.core.usage import Usage, charge
+from editact.loop.agent import CUT, Agent, pending
+from editact.loop.state import State
+from editact.loop.team import Team
+from editact.loop.toolbox import Outcome, StandIn
+from editact.records.format import DecisionEvent, Event, MessageEvent
+
+
+class RecordedStep(NamedTuple):
+    """A turn of a recorded run, with its calls' results and the time and tokens that they took."""
+
+    decision: Decision
+    results: list[MessageEvent]
+    tool_seconds: float = 0
+    tool_usage: dict[str, Usage] = {}
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        """The turn's calls."""
+        return Message.from_chat(self.decision.message).calls
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the turn hit the token cap, so that none of its calls ran."""
+        return any(result.message["content"] == CUT.text for result in self.results)
+
+    @property
+    def seconds(self) -> float:
+        """The time that the actor and the tools took."""
+        return self.decision.seconds.get("actor", 0) + self.tool_seconds
+
+
+def recorded_steps(events: Iterable[Event]) -> list[RecordedStep]:
+    """Group the events of a run of our own loop into steps."""
+    steps: list[RecordedStep] = []
+    acted = 0.0
+    for event in events:
+        if isinstance(event, DecisionEvent):
+            steps.append(RecordedStep(event.decision, []))
+            acted = event.time
+        elif isinstance(event, MessageEvent) and event.call:
+            steps[-1].results.append(event)
+            steps[-1] = steps[-1]._replace(tool_seconds=event.time - acted)
+    return steps
+
+
+class ForkingAgent(Agent):
+    """Takes turns and results from a recorded run until a review changes a turn.
+
+    Each recorded step counts against the budget with the time and tokens that it first took.
+
+    Args:
+        team: The models of a strategy that judges.
+        budget: The budget of the whole run.
+        tools: The tools that the recorded run was offered.
+        steps: The recorded steps.
+        answer: The recorded run's answer, if it gave one.
+        restore: Given a number of steps, returns an agent whose tools are in the state after them.
+
+    Attributes:
+        proposed_steps: How many recorded turns it has proposed.
+        shared_steps: How many of those it has committed, with their recorded results.
+        changed: The first decision that changed a turn, once there is one.
+    """
+
+    def __init__(
+        self,
+        team: Team,
+        budget: Budget,
+        tools: Sequence[ToolSpec],
+        steps: Sequence[RecordedStep],
+        answer: str | None,
+        restore: Callable[[int], Awaitable[Agent]],
+    ) -> None:
+        super().__init__(team, [], budget)
+        self.toolbox.add(tools)
+        self.toolbox.keep(tools)
+        self.system = team.actor.system(tools)
+        self._steps, self._answer, self._restore = steps, answer, restore
+        self._results: list[MessageEvent] = []
+        self.proposed_steps = self.shared_steps = 0
+        self.changed: Decision | None = None
+
+    async def propose(self, state: State) -> State:
+        """Propose the recorded turn, with no call to the actor."""
+        if self.changed:
+            return await super().propose(state)
+        if self.shared_steps == len(self._steps):
+            return State(status="interrupted")  # The recorded run broke off here.
+        step = self._steps[self.shared_steps]
+        self.proposed_steps += 1
+        _charge(step.decision.usage)
+        seconds = state["seconds"] + step.decision.seconds.get("actor", 0)
+        return State(
+            pending=step.decision.model_dump(), cut=step.is_cut, notes={}, ahead=[], seconds=seconds
+        )
+
+    async def act(self, state: State) -> State:
+        """Take over the recorded results, or restore the tools if the turn was changed."""
+        if self.changed:
+            return await super().act(state)
+        if _is_changed(decision := pending(state)):
+            return await self._fork(state, decision)
+        step = self._steps[self.shared_steps]
+        self.shared_steps += 1
+        self._results = list(step.results)
+        _charge(step.tool_usage)
+        return await super().act(state) | State(seconds=state["seconds"] + step.tool_seconds)
+
+    async def _fork(self, state: State, decision: Decision) -> State:
+        self.changed, started = decision, time.monotonic()
+        try:
+            live = await self._restore(self.shared_steps)
+        except Exception:
+            self._write(self._event(decision, {}))  # The record still shows both turns.
+            raise
+        self.toolbox, self._scene = live.toolbox, live._scene
+        restoring = time.monotonic() - started
+        return await super().act(state) | State(seconds=state["seconds"] - restoring)
+
+    async def _run(
+        self, call: ToolCall, of: int, deadline: float | None, stand_in: StandIn | None
+    ) -> Outcome:
+        if self.changed:
+            return await super()._run(call, of, deadline, stand_in)
+        result = self._results.pop(0)
+        text = result.message["content"]
+        # A call to finish that was refused, or that failed, did not end the recorded run.
+        was_the_end = self.shared_steps == len(self._steps) and text == self._answer
+        return Outcome(text, was_the_end and self.toolbox.ends_run(call), result.extra)
+
+    async def _run_ahead(self, calls: Sequence[ToolCall]) -> list[str]:
+        return await super()._run_ahead(calls) if self.changed else []
+
+
+def _is_changed(decision: Decision) -> bool:
+    """A second sample that equals the first, ids apart, changes nothing."""
+    if decision.intervention not in ("rewrite", "hold"):
+        return False
+    before, after = map(Message.from_chat, (decision.proposal, decision.message))
+    return not (
+        decision.intervention == "rewrite"
+        and (before.text, before.reasoning) == (after.text, after.reasoning)
+        and len(before.calls) == len(after.calls)
+        and all(map(ToolCall.same_as, before.calls, after.calls))
+    )
+
+
+def _charge(usage: dict[str, Usage]) -> None:
+    for role, used in usage.items():
+        charge(role, used)
