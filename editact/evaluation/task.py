@@ -132,3 +132,9 @@ class Broken(NamedTuple):
 
     id: str
     cause: str
+
+
+class Skipped(NamedTuple):
+    """A row that is in order, but that EditAct cannot grade. `reason` follows the word "where"."""
+
+    reason: str

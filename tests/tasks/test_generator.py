@@ -118,7 +118,7 @@ def test_a_chore_fails_if_it_harms_another_file(tmp_path):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("small-dev:size=3", "cannot use 'size=3'; the options are count and seed"),
+        ("small-dev:size=3", "cannot use 'size=3'; the options are count, sample and seed"),
         ("small-dev:count=2,count=3", "cannot use 'count=3'"),
         ("small-dev:seed=-1", "cannot use 'seed=-1'"),
         ("small-dev:count=0", "count must be from 1 to 1000"),

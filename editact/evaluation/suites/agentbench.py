@@ -1,5 +1,6 @@
 """AgentBench's operating-system tasks."""
 
+import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -108,7 +109,16 @@ def read_task(record: Json, name: str, file: Path) -> Task:
         verifier = Chain(tuple(_link(each, example, file) for each in links))
     else:
         raise ValueError("evaluation needs a match or a check")
-    return Task(name, entry.description, environment, verifier, example and Solution(example))
+    solution, family = example and Solution(example), _family(environment, example)
+    return Task(name, entry.description, environment, verifier, solution, family=family)
+
+
+def _family(environment: Environment, example: Script | None) -> str:
+    """Tasks are related if they have the same set-up or, with none, the same example."""
+    shared = "".join(script.code for script in environment.setup) + environment.start
+    if not (words := (shared or (example.code if example else "")).split()):
+        return ""
+    return "agentbench-" + hashlib.sha256(repr(words).encode()).hexdigest()[:8]
 
 
 def _are_equal(comparison: str, values: list[str]) -> bool:

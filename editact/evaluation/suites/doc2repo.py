@@ -11,7 +11,6 @@ from typing import Any
 from pydantic import Field, PositiveInt
 
 from editact.core.jsonio import Json
-from editact.core.progress import warn_once
 from editact.evaluation.files import Files
 from editact.evaluation.patches import HIDE_THE_FUTURE, solution_from
 from editact.evaluation.stage import Stage
@@ -65,8 +64,6 @@ class ZippedTests:
 def is_another_kind(fields: Json) -> bool:
     """Whether this is one of BeyondSWE's other rows, which come in the same file."""
     kind = "".join(filter(str.isalpha, str(fields.get("task")).lower()))
-    if kind in _OTHER_KINDS:
-        warn_once("of BeyondSWE's rows, only those of Doc2Repo are read")
     return kind in _OTHER_KINDS
 
 

@@ -84,7 +84,7 @@ def read_task(values: Json, name: str) -> Task:
         verifier=Checks(strict(entry.check) if entry.check.strip() else None, entry.answer),
         solution=Solution(strict(entry.solution)) if entry.solution.strip() else None,
         timeout_sec=entry.timeout_sec,
-        family=entry.family or entry.split_key,
+        family=entry.family.strip() or entry.split_key.strip(),
     )
 
 
@@ -95,8 +95,9 @@ def strict(code: str) -> Script:
 
 def is_same(answer: str, expected: str) -> bool:
     """Whether two answers differ only in case, spacing, quotes or a full stop."""
-    return _plain(answer) == _plain(expected)
+    return plain(answer) == plain(expected)
 
 
-def _plain(answer: str) -> str:
+def plain(answer: str) -> str:
+    """Return an answer in lower case, without extra spaces, quotes or a final full stop."""
     return " ".join(answer.split()).casefold().strip(_QUOTES).removesuffix(".").strip(_QUOTES)

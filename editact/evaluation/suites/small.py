@@ -1,6 +1,5 @@
 """The suites `small-dev` and `small-test`: generated definitions, as tasks."""
 
-import re
 from dataclasses import dataclass
 
 from editact.core.errors import InputError
@@ -8,11 +7,17 @@ from editact.evaluation.stage import Stage
 from editact.evaluation.suites.quick import Checks, strict
 from editact.evaluation.task import Environment, Grade, Solution, Task
 from editact.tasks.generator.expected import Expected
-from editact.tasks.generator.generate import FIX_TIMES, HALVES, VARIABLES, Generated, generate
+from editact.tasks.generator.generate import (
+    DEFAULT_COUNT,
+    FIX_TIMES,
+    HALVES,
+    VARIABLES,
+    Generated,
+    generate,
+)
 
 NAMES = tuple(f"small-{half}" for half in HALVES)
 MAX_COUNT = 1000
-_OPTION = re.compile(r"\s*(count|seed)\s*=\s*([0-9]{1,18})\s*")
 
 
 @dataclass(frozen=True)
@@ -29,32 +34,20 @@ class ShortAnswer:
         return Grade(0, f"The expected answer is {value}, with no other candidate")
 
 
-def is_named(name: str) -> bool:
-    """Return whether a name is that of a generated suite, with or without options."""
-    return name.lower().partition(":")[0] in NAMES
-
-
-def read_tasks(name: str) -> list[Task]:
+def read_tasks(name: str, count: int = DEFAULT_COUNT, seed: int = 0) -> list[Task]:
     """Generate a suite's tasks.
 
     Args:
-        name: Such as `small-dev` or `small-dev:count=20,seed=7`.
+        name: One of `NAMES`.
+        count: The tasks of each family.
+        seed: Chooses names, values, sizes and wording.
 
     Raises:
-        InputError: If an option is unknown, repeated or out of range.
+        InputError: If the count is out of range.
     """
-    suite, _, written = name.lower().partition(":")
-    options: dict[str, int] = {}
-    for option in written.split(",") if written else ():
-        if not (found := _OPTION.fullmatch(option)) or found[1] in options:
-            raise InputError(
-                f"{name}: cannot use {option!r}; the options are count and seed, "
-                f"each once and a whole number, as in {suite}:count=20,seed=7"
-            )
-        options[found[1]] = int(found[2])
-    if not 1 <= options.get("count", 1) <= MAX_COUNT:
+    if not 1 <= count <= MAX_COUNT:
         raise InputError(f"{name}: count must be from 1 to {MAX_COUNT}")
-    return [_task(each) for each in generate(suite.removeprefix("small-"), **options)]
+    return [_task(each) for each in generate(name.removeprefix("small-"), count, seed)]
 
 
 def _task(generated: Generated) -> Task:
