@@ -4,11 +4,13 @@ import base64
 import gzip
 import hashlib
 import json
+import sqlite3
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from editact.evaluation.suites import spider_release
 from editact.evaluation.suites.find import read_suite
 from editact.evaluation.task import Broken
 from tests.evaluation import playing
@@ -58,6 +60,69 @@ def test_spider_tasks_are_sound(tmp_path, sandbox):
     suite = saved(tmp_path, SPIDER, tasks=[ASKED, mean, wrong])
     shown = editact("check", suite, "--sandbox", sandbox).stdout
     assert "FAIL s3: its own solution scores 0" in shown and "2 of 3 tasks proved sound" in shown
+
+
+def released(folder, *queries):
+    """Spider's own layout."""
+    (folder / "database/pets").mkdir(parents=True)
+    database = sqlite3.connect(folder / "database/pets/pets.sqlite")
+    with database:
+        database.execute("CREATE TABLE pet (name TEXT, age INTEGER)")
+        database.executemany("INSERT INTO pet VALUES (?, ?)", TABLES["pet"]["rows"][:3])
+    database.close()
+    rows = [{"db_id": "pets", "question": "What?", "query": each, "sql": {}} for each in queries]
+    (folder / "dev.json").write_text(json.dumps(rows, indent=4))
+    return str(folder / "dev.json")
+
+
+def test_spiders_own_files_give_sound_tasks(tmp_path):
+    youngest = "SELECT name FROM pet ORDER BY age LIMIT 1"
+    suite = released(tmp_path, youngest, youngest.lower(), "SELECT avg(age) FROM pet")
+    first, second, third = read_suite(suite)
+    assert (
+        "pet(name, age)" in first.instruction and reward(first, "Rex") == reward(third, "3.67") == 1
+    )
+    assert first.family == second.family != third.family
+    assert editact("check", suite).stdout.startswith("3 of 3 tasks proved sound")
+
+
+def test_spider_rows_that_cannot_be_graded_are_counted(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(spider_release, "MAX_INSTRUCTIONS", 10_000)
+    skipped = {
+        "the answer is not one value": [
+            "SELECT name FROM pet",
+            "SELECT min(age), max(age) FROM pet",
+            "SELECT name FROM pet WHERE age > 9",
+            "SELECT max(age) FROM pet WHERE age > 9",
+        ],
+        "a tie could give another answer": [
+            "SELECT name FROM pet ORDER BY age DESC LIMIT 1",
+            "SELECT name FROM pet GROUP BY name ORDER BY count(*) DESC limit 1",
+            "SELECT name FROM pet LIMIT 1",
+        ],
+        "the query fails, writes or takes too long": [
+            "SELECT nothing FROM pet",
+            "DELETE FROM pet",
+            f"VACUUM INTO '{tmp_path}/copy'",
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n",
+        ],
+        "the answer is blank": ["SELECT ' '"],
+    }
+    queries = [query for each in skipped.values() for query in each]
+    suite = released(tmp_path, *queries, "SELECT count(*) FROM pet")
+    (task,) = read_suite(suite)
+    assert task.id == "dev-12" and reward(task, "3") == 1 and not (tmp_path / "copy").exists()
+    assert set(caplog.messages) == {
+        f"{suite}: skipped {len(each)} of 13 rows, where {why}" for why, each in skipped.items()
+    }
+
+
+def test_a_faulty_spider_database_is_named(tmp_path):
+    suite = released(tmp_path, "SELECT 1")
+    (file := tmp_path / "database/pets/pets.sqlite").write_text("version https://git-lfs\n" * 9)
+    assert "pets.sqlite: file is not a database" in read_suite(suite)[0].cause
+    file.unlink()
+    assert f"its database {file} is missing" in read_suite(suite)[0].cause
 
 
 def test_alfa_tasks_are_sound(tmp_path):

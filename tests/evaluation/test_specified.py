@@ -87,10 +87,11 @@ def test_nl2repo_starts_empty_and_keeps_the_images_tests_and_packaging(compare, 
         assert "./workspace/test_mine.py" in kept.getnames()
 
 
-def test_doc2repo_hands_over_a_patch_and_passes_over_other_kinds(compare, suite):
+def test_doc2repo_hands_over_a_patch_and_passes_over_other_kinds(compare, suite, caplog):
     other = {"instance_id": "x", "task": "cross-repo", "image_url": "y", "FAIL_TO_PASS": "[]"}
     command = "cat *.md *.txt; echo 'N = 2' > calc.py; mkdir tests; echo > tests/test_calc.py"
     done = compare(suite(other, DOC2REPO), command, check_first=True)
+    assert "skipped 1 of 2 rows, where the task is one of BeyondSWE's" in caplog.text
     assert done.rewards == [0.5]
     assert done.server.requests()[1].body["messages"][-1]["content"] == "calc.N is 4.made"
     assert "repo_document" not in (done.runs[0] / "changes.patch").read_text()

@@ -19,6 +19,7 @@ from editact.evaluation.suites import (
     questions,
     quick,
     spider,
+    spider_release,
     swe_bench,
     swe_bench_pro,
 )
@@ -74,6 +75,7 @@ class _Rows:
         self._file, self._questions = file, questions.QuestionFile(file)
         self._with_data: tuple[tuple[Callable[[Json], bool], _Reader], ...] = (
             (spider.is_task, spider.SpiderFile(file).read),
+            (spider_release.is_task, spider_release.ReleaseFile(file).read),
             (nl2sh_alfa.is_task, nl2sh_alfa.AlfaFile(file).read),
         )
 

@@ -10,10 +10,11 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from editact.core.jsonio import Json
+from editact.evaluation.files import Files
 from editact.evaluation.stage import Stage
 from editact.evaluation.suites.companion import Companion
 from editact.evaluation.suites.quick import is_same, plain, strict
-from editact.evaluation.task import Environment, Grade, Script, Solution, Task
+from editact.evaluation.task import Environment, Grade, Script, Skipped, Solution, Task
 from editact.tasks.sql_command import SQL_COMMAND
 
 DATABASE_KEYS = {"db", "tables"}
@@ -63,9 +64,12 @@ class _Tables(BaseModel):
     tables: dict[str, _Table] = Field(min_length=1)
 
 
-class _Database(NamedTuple):
-    schema: str
-    setup: Script
+class Database(NamedTuple):
+    """The columns of each table, and the scripts and files that put them in `data.db`."""
+
+    tables: dict[str, list[str]]
+    setup: tuple[Script, ...]
+    files: Files | None = None
 
 
 @dataclass(frozen=True)
@@ -101,34 +105,46 @@ class SpiderFile:
     def __init__(self, file: Path) -> None:
         self._databases = Companion(file, "databases", "db", _read_database)
 
-    def read(self, fields: Json, name: str) -> Task:
+    def read(self, fields: Json, name: str) -> Task | Skipped:
         """Read one row, or raise `ValueError` or `InputError`."""
         row = _Row.model_validate(fields)
         database = self._databases.row(row.db)
-        return Task(
-            id=name,
-            instruction=(
-                f'{row.question}\n\nUse ./sql "SELECT ..." on these SQLite tables:\n'
-                f"{database.schema}\n\nAnswer with the value alone."
-            ),
-            environment=Environment(texts={"sql": SQL_COMMAND}, setup=(database.setup,)),
-            verifier=SameValue(row.answer),
-            solution=Solution(strict(shlex.join(["./sql", row.gold]))),
-            family=row.split_key or "",
-        )
+        return task(name, row.question, row.gold, row.answer, database, row.split_key or "")
 
 
-def _read_database(fields: Json) -> _Database:
-    schema, statements = [], []
+def task(
+    name: str, question: str, query: str, answer: str, database: Database, family: str
+) -> Task | Skipped:
+    """Return a question as a task whose solution is the query, unless doing nothing passes it."""
+    if not plain(answer):
+        return Skipped("the answer is blank")
+    schema = "\n".join(f"{table}({', '.join(each)})" for table, each in database.tables.items())
+    return Task(
+        id=name,
+        instruction=(
+            f'{question}\n\nUse ./sql "SELECT ..." on these SQLite tables:\n'
+            f"{schema}\n\nAnswer with the value alone."
+        ),
+        environment=Environment(
+            files=database.files, texts={"sql": SQL_COMMAND}, setup=database.setup
+        ),
+        verifier=SameValue(answer),
+        solution=Solution(strict(shlex.join(["./sql", query]))),
+        family=family,
+    )
+
+
+def _read_database(fields: Json) -> Database:
+    columns, statements = {}, []
     for name, table in _Tables.model_validate(fields).tables.items():
-        schema.append(f"{name}({', '.join(column for column, _ in table.columns)})")
+        columns[name] = [column for column, _ in table.columns]
         # The answers come from MySQL, which compares text without regard to case.
         typed = (f"{_quoted(column)} {kind} COLLATE NOCASE" for column, kind in table.columns)
         create = f"CREATE TABLE {_quoted(name)} ({', '.join(typed)})"
         insert = f"INSERT INTO {_quoted(name)} VALUES ({', '.join('?' for _ in table.columns)})"
         statements.append((create, insert, table.rows))
     code = f"TABLES = {json.dumps(statements)!r}{_CREATE}"
-    return _Database("\n".join(schema), Script(code, "python3"))
+    return Database(columns, (Script(code, "python3"),))
 
 
 def _quoted(name: str) -> str:
