@@ -79,3 +79,5 @@ $(BIN)/uv:
 	$(BIN)/uv venv --quiet --allow-existing .venv/$*
 	$(BIN)/uv pip install --quiet --python .venv/$* --compile-bytecode '$(PEER)'
 	@touch $@
+
+include benchmarks/llama.mk
