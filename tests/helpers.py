@@ -88,3 +88,9 @@ def history_at(events):
     """Rebuild the history before the last event, which is a decision."""
     *_, last = turns_in(events)
     return [message.chat for message in last.step.history]
+
+
+def did(*pairs):
+    """Write a history from pairs of a command (or a turn) and its result."""
+    made = [(bash(action) if isinstance(action, str) else action, text) for action, text in pairs]
+    return [message for turn, text in made for message in (turn, result(turn, text))]

@@ -15,11 +15,19 @@ LABELS: tuple[Label, ...] = get_args(Label)
 Intervention = Literal["none", "rewrite", "fallback", "hold"]
 
 
+class FailedCheck(Frozen):
+    """A check that a proposal failed, and the evidence that it quoted from the history."""
+
+    name: str
+    evidence: str
+
+
 class Step(Frozen):
     """A proposed turn, with all that was visible when the actor proposed it.
 
     `structured` says that the client parses the turn's text, so prose would break it. `locked` says
-    why the turn cannot be edited, if it cannot.
+    why the turn cannot be edited, if it cannot. A reviser finds in `failed_checks` why the turn was
+    flagged, if a check flagged it, and in `attempt` how many of its revisions have been refused.
     """
 
     history: SkipValidation[list[Message]]
@@ -28,6 +36,8 @@ class Step(Frozen):
     tool_choice: str | Json | None = None
     structured: bool = False
     locked: str = ""
+    failed_checks: tuple[FailedCheck, ...] = ()
+    attempt: int = 0
 
     @property
     def functions(self) -> tuple[ToolSpec, ...]:

@@ -10,11 +10,20 @@ from editact.core.jsonio import Json
 from editact.core.messages import Frozen, Message, ToolSpec
 from editact.core.usage import Usage
 
+# The `min_temperature` of a further try.
+RETRY_TEMPERATURE = 0.7
+
 
 class Request(Frozen):
     """A question to a model. Sampling values are defaults, which the endpoint's settings beat.
 
-    A model in this process takes its temperature from the settings alone.
+    A model in this process ignores `temperature`.
+
+    Attributes:
+        prefill: Text that the reply should start with. A model may ignore it. One that does not
+            returns what it wrote after it.
+        min_temperature: Set for a further try, which must be able to differ from the first. It
+            beats a lower temperature in the settings.
     """
 
     messages: SkipValidation[list[Message]]
@@ -23,6 +32,8 @@ class Request(Frozen):
     max_tokens: int | None = None
     temperature: float | None = None
     top_logprobs: int | None = None
+    prefill: str = ""
+    min_temperature: float = 0
 
 
 class Completion(Frozen):

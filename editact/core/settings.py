@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 from urllib.parse import urlsplit
@@ -16,6 +17,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SecretStr,
+    field_serializer,
     field_validator,
     model_validator,
 )
@@ -28,6 +30,11 @@ Role = Literal["actor", "judge", "reviser", "selector", "reader", "grader", "sim
 WorldDomain = Literal["mcp", "search", "terminal", "swe", "android", "web", "os"]
 UserPath = Annotated[Path, AfterValidator(expanded)]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
+
+
+def _dumped_if_changed(default: Any) -> Any:
+    """Keep a setting out of dumps at its default, so that folders made before it still resume."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 class Section(BaseModel):
@@ -110,12 +117,31 @@ class JudgeSettings(Endpoint):
     path: UserPath | None = None
     stages: tuple[str, ...] = ()
     confidence: Annotated[float, Field(ge=0, le=1)] = 0.9
+    only_at: tuple[Literal["finish", "write", "after_failure"], ...] = _dumped_if_changed(())
+
+
+class CheckSettings(Section):
+    """Changes to the checks that run by default.
+
+    `enable` takes names, `module:function` and functions. `disable` takes names, and wins.
+    """
+
+    enable: tuple[str | Callable[..., Any], ...] = ()
+    disable: tuple[str, ...] = ()
+
+    @field_serializer("enable", when_used="json")
+    def _by_name(self, checks: tuple[Any, ...]) -> list[str]:
+        return [
+            each if isinstance(each, str) else getattr(each, "__qualname__", type(each).__name__)
+            for each in checks
+        ]
 
 
 class ReviserSettings(Endpoint):
     """The reviser, and the model behind it."""
 
     kind: str = "llm"
+    attempts: Annotated[int, Field(ge=1, le=16)] = 1
 
 
 class Breaker(Section):
@@ -281,6 +307,10 @@ class Settings(Section):
     simulator: Endpoint = Endpoint()
 
     mode: Literal["edit", "observe"] = "edit"
+    checks: CheckSettings = _dumped_if_changed(CheckSettings())
+    max_rewrites: NonNegativeInt | None = None
+    max_rewrites_in_a_row: NonNegativeInt | None = None
+    exempt_tools: tuple[str, ...] = _dumped_if_changed(())
     profile: Literal["auto", "shared", "aewm", "compact"] = "auto"
     domain: Domain | None = None
     prompts: UserPath | None = None

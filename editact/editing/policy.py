@@ -17,7 +17,7 @@ _GIVEAWAY = re.compile(
     r"|\b(?P<adjective>noisy) (?:action|call|turn|step|proposal|candidate)\b"
     r"|\b(?:rejected|original|dropped) (?P<draft>proposal)\b"
     r"|\b(?P<phrase>rejected (?:turn|action|call))\b"
-    r"|<(?P<tag>action_type|your_role|agent_turn)>",
+    r"|<(?P<tag>action_type|your_role|agent_turn|failed_check)[ >]",
     re.IGNORECASE,
 )
 

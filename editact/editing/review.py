@@ -7,9 +7,10 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar
 
 from editact.core import concurrency
-from editact.core.decisions import Decision, Revision, Step, Verdict
+from editact.core.decisions import Decision, FailedCheck, Revision, Step, Verdict
 from editact.core.endpoints import DEFAULT_TIMEOUT_SEC
-from editact.core.errors import ModelError, ReviewError, describe
+from editact.core.errors import ModelError, ReviewError, UnusableReplyError, describe
+from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.protocols import Request
 from editact.core.secrets import redact
@@ -17,8 +18,10 @@ from editact.core.settings import Settings
 from editact.core.usage import Usage, add_usage, metered
 from editact.editing import compose
 from editact.editing.breaker import CircuitBreaker
+from editact.editing.judges.checks import ChecksJudge
 from editact.editing.parts import Parts
 from editact.editing.policy import Policy
+from editact.editing.restraint import Restraint
 from editact.models.borrowed import lender
 
 log = logging.getLogger("editact")
@@ -32,6 +35,9 @@ class Review:
     def __init__(self, settings: Settings, parts: Parts) -> None:
         self.settings, self.parts = settings, parts
         self._policy = Policy(settings)
+        self._restraint = Restraint(settings)
+        # A second try is often harmless from the actor, but as a revision it gains nothing.
+        self._checks = ChecksJudge(settings, also=("repeat",))
         self._breaker = CircuitBreaker(settings.breaker)
 
     async def warm(self, history: list[Message], tools: tuple[ToolSpec, ...]) -> dict[str, Usage]:
@@ -85,10 +91,11 @@ class Review:
             if decision.label != "noisy" or self.settings.on_error == "raise":
                 return self._fall_back(step, decision, reason, failure)
             log.warning("a call beside a noisy one is unjudged, because %s", redact(reason))
-        if decision.label == "noisy" and step.locked and self.settings.mode == "edit":
-            log.warning("a noisy turn is only labelled, because %s", step.locked)
-            return decision.changed(reason=step.locked)
-        return decision
+        if decision.label != "noisy" or self.settings.mode != "edit":
+            return decision
+        if reason := step.locked or self._restraint.reason_to_keep(step):
+            log.warning("a noisy turn is only labelled, because %s", reason)
+        return decision.changed(reason=reason)
 
     def skip(self, step: Step, reason: str) -> Decision:
         """Let a turn go ahead unjudged, as a fallback."""
@@ -102,16 +109,14 @@ class Review:
 
     async def revise(self, step: Step, judged: Decision) -> Decision:
         """Replace a noisy turn with a valid revision, or fall back."""
-        assert self.parts.reviser
-        step = self._policy.text.with_observations(step)
+        failed = (FailedCheck(name=v.check, evidence=v.reason) for v in judged.verdicts if v.check)
+        step = self._policy.text.with_observations(step).changed(failed_checks=tuple(failed))
         failure: Exception | None = None
         started = time.perf_counter()
         with metered() as usage:
             try:
                 with self._guard("reviser"):
-                    revision = await self._call(
-                        "reviser", Revision, self.parts.reviser.revise, step
-                    )
+                    message, problem = await self._first_valid_revision(step, judged)
             except Exception as error:
                 failure = error
         decision = judged.changed(
@@ -122,14 +127,40 @@ class Review:
             return self._fall_back(
                 step, decision, f"the reviser failed: {describe(failure)}", failure
             )
+        if problem:
+            return self._fall_back(step, decision, f"the revision is invalid: {problem}")
+        if self.settings.mode == "observe":
+            return decision.changed(suggestion=message)
+        return decision.changed(message=self.marked(message, step), intervention="rewrite")
+
+    async def _first_valid_revision(self, step: Step, judged: Decision) -> tuple[Json, str | None]:
+        """Ask up to `reviser.attempts` times. Returns the last try, and its fault if it has one."""
+        for attempt in range(self.settings.reviser.attempts - 1):
+            with suppress(UnusableReplyError):
+                message, problem = await self._revision(step.changed(attempt=attempt), judged)
+                if not problem:
+                    return message, None
+        return await self._revision(
+            step.changed(attempt=self.settings.reviser.attempts - 1), judged
+        )
+
+    async def _revision(self, step: Step, judged: Decision) -> tuple[Json, str | None]:
+        assert self.parts.reviser
+        revision = await self._call("reviser", Revision, self.parts.reviser.revise, step)
         noisy = _noisy_calls(step, judged)
         sound = [call for call in step.proposal.calls if not any(map(call.same_as, noisy))]
         if problem := self._policy.problem(revision, step, sound):
-            return self._fall_back(step, decision, f"the revision is invalid: {problem}")
+            return {}, problem
         message = compose.rewritten(revision, step, self.settings)
-        if self.settings.mode == "observe":
-            return decision.changed(suggestion=message)
-        return decision.changed(message=message, intervention="rewrite")
+        if step.failed_checks:
+            revised = step.changed(proposal=Message.from_chat(message))
+            if (verdict := await self._checks.judge(revised, None)).check:
+                return {}, f"it fails the check {verdict.check}: {verdict.reason}"
+        return message, None
+
+    def marked(self, message: Json, step: Step) -> Json:
+        """Mark a turn that replaces the proposal, so that the caps on rewrites count it."""
+        return self._restraint.marked(message, step)
 
     def _guard(self, role: str) -> AbstractContextManager[None]:
         """One agent's bad key or spent quota must not pause the reviews of another."""
@@ -146,7 +177,8 @@ class Review:
                 "judge", Verdict, self.parts.judge.judge, step, subject
             )
 
-        for outcome in await asyncio.gather(*map(one, subjects), return_exceptions=True):
+        asked = [subject for subject in subjects if not self._restraint.is_exempt(step, subject)]
+        for outcome in await asyncio.gather(*map(one, asked), return_exceptions=True):
             if outcome is not None:
                 raise outcome
 

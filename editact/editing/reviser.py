@@ -1,7 +1,9 @@
 """The reviser: a model writes new reasoning and one call."""
 
 from editact.core.decisions import Revision, Step
-from editact.core.errors import ModelError
+from editact.core.errors import UnusableReplyError
+from editact.core.messages import Message
+from editact.core.protocols import RETRY_TEMPERATURE, Request
 from editact.editing.profiles.base import Profile
 from editact.models.repair import unwrapped
 from editact.models.role import RoleModel
@@ -15,11 +17,14 @@ class LlmReviser:
 
     async def revise(self, step: Step) -> Revision:
         """Write the turn that the actor should have taken."""
-        completion = await self._model.ask_about(
-            step.history, lambda shown: self._profile.revise_request(step.changed(history=shown))
-        )
+
+        def write(shown: list[Message]) -> Request:
+            request = self._profile.revise_request(step.changed(history=shown))
+            return request.changed(min_temperature=RETRY_TEMPERATURE) if step.attempt else request
+
+        completion = await self._model.ask_about(step.history, write)
         if completion.cut:
-            raise ModelError("its reply was cut at the token cap; raise reviser.max_tokens")
+            raise UnusableReplyError("its reply was cut at the token cap; raise reviser.max_tokens")
         revision = self._profile.read_revision(completion.message, step)
         if revision.call is None:
             return revision

@@ -25,10 +25,11 @@ _OF_THE_LOOP = {"strategy", "tools", "budget", "sandbox", "simulation", "finish_
 _OF_EDITING = {
     *("judge", "reviser", "profile", "domain", "judge_replies", "revise_to_reply"),
     *("revise_to_finish", "protected_tools", "read_only_tools", "reasoning_in", "text_actions"),
+    *("checks", "max_rewrites", "max_rewrites_in_a_row", "exempt_tools"),
 }
 _SERVICE = {"kind", "base_url"}
 _OF_SEARCH: Json = {"engine": _SERVICE, "pages": _SERVICE, "results": True}
-_OF_A_ROLE = {"kind", "threshold", "stages", "confidence", "options"}
+_OF_A_ROLE = {"kind", "threshold", "stages", "confidence", "options", "only_at", "attempts"}
 
 
 @dataclass

@@ -7,6 +7,7 @@ from pathlib import Path
 from editact.core.decisions import Decision, Revision, Step, Verdict
 from editact.core.files import read_text
 from editact.core.messages import Message
+from editact.core.protocols import RETRY_TEMPERATURE
 from editact.core.usage import add_usage, metered
 from editact.editing import compose
 from editact.editing.review import Review
@@ -43,6 +44,15 @@ async def replace(
     kind: str, review: Review, actor: Actor, step: Step, judged: Decision
 ) -> Decision:
     """Replace a noisy turn in the way that the strategy of this kind does."""
+    replaced = await _replaced(kind, review, actor, step, judged)
+    if replaced.intervention != "rewrite":
+        return replaced
+    return replaced.changed(message=review.marked(replaced.message, step))
+
+
+async def _replaced(
+    kind: str, review: Review, actor: Actor, step: Step, judged: Decision
+) -> Decision:
     if kind == "resample":
         return await _asked_again(actor, step, judged, [])
     revised = await review.revise(step, judged)
@@ -70,7 +80,9 @@ async def _asked_again(
     """Commit the actor's next try, unjudged. `extra` is in that one request only."""
     started = time.perf_counter()
     with metered() as usage:
-        reply = await actor.propose([*step.history, *extra], step.tools)
+        reply = await actor.propose(
+            [*step.history, *extra], step.tools, 0 if extra else RETRY_TEMPERATURE
+        )
     took = judged.seconds.get("actor", 0) + time.perf_counter() - started
     decision = judged.changed(
         usage=add_usage(judged.usage, usage), seconds=judged.seconds | {"actor": took}

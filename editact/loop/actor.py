@@ -46,15 +46,18 @@ class Actor:
                 raise error
         return [reply for reply in replies if not reply.cut] or replies[:1]
 
-    async def propose(self, history: list[Message], tools: tuple[ToolSpec, ...]) -> Completion:
+    async def propose(
+        self, history: list[Message], tools: tuple[ToolSpec, ...], min_temperature: float = 0
+    ) -> Completion:
         """Return a turn that has a call or a whole answer.
 
         An empty or cut reply is asked for again as it was. A reminder would have to be a user
         message, and Qwen's templates drop all reasoning before the last one.
         """
+        request = Request(messages=history, tools=tools, min_temperature=min_temperature)
         for _ in range(ATTEMPTS):
             reply = await self.model.ask_about(
-                history, lambda shown: Request(messages=shown, tools=tools)
+                history, lambda shown: request.changed(messages=shown)
             )
             if reply.message.calls or (reply.message.text.strip() and not reply.cut):
                 return reply.changed(

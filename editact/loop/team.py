@@ -52,7 +52,7 @@ class Team:
         self.models |= {model.role: model for model in helpers}
         self._prepared = False
         check_prices(settings.budget, self.models.values())
-        if self.actor.model.is_greedy and (self.selector or kind == "resample"):
+        if self.actor.model.is_greedy and self.selector:
             warn_once(f"{settings.strategy} draws the same sample each time; set actor.temperature")
 
     async def prepare(self) -> None:

@@ -11,7 +11,10 @@ from editact.core.settings import Endpoint
 
 EMPTY_RESULT = "(no output)"
 _EMPTY_CONTENT = {"auto": None, "none": None, "blank": "", "filled": "(no text)"}
-_OPTIONAL = ("temperature", "top_logprobs", "logprobs", "stream_options", "tool_choice")
+_OPTIONAL = (
+    *("temperature", "top_logprobs", "logprobs", "stream_options", "tool_choice"),
+    *("continue_final_message", "add_generation_prompt"),
+)
 _REPLY_ONLY = ("annotations", "audio", "function_call", "refusal", "tool_calls", *REASONING_FIELDS)
 
 
@@ -28,7 +31,8 @@ class Dialect:
         """Return a request as ready bytes, and the output cap in it."""
         fields = self._fields(request, endpoint)
         style = (self.reasoning_field, self.empty_content)
-        messages = b",".join([message.derive(_encoded, *style) for message in request.messages])
+        opened = [Message.of("assistant", request.prefill)] if request.prefill else []
+        messages = b",".join([m.derive(_encoded, *style) for m in (*request.messages, *opened)])
         body = b"".join((jsonio.encode(fields)[:-1], b',"messages":[', messages, b"]}"))
         return body, fields.get("max_completion_tokens") or fields.get("max_tokens")
 
@@ -61,6 +65,8 @@ class Dialect:
 
     def _fields(self, request: Request, endpoint: Endpoint) -> Json:
         temperature = request.temperature if endpoint.temperature is None else endpoint.temperature
+        if temperature is not None:
+            temperature = max(temperature, request.min_temperature)
         one_token = request.top_logprobs is not None
         fields: Json = {
             "model": endpoint.model,
@@ -72,6 +78,8 @@ class Dialect:
             "temperature": temperature,
             "logprobs": one_token or None,
             "top_logprobs": request.top_logprobs,
+            "continue_final_message": True if request.prefill else None,
+            "add_generation_prompt": False if request.prefill else None,
             "stream": endpoint.stream or None,
             "stream_options": {"include_usage": True} if endpoint.stream else None,
         }

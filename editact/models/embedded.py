@@ -51,7 +51,7 @@ class EmbeddedModel:
                 engine.generate,
                 request,
                 1 if request.top_logprobs else cap,
-                self._endpoint.temperature or 0.0,
+                max(self._endpoint.temperature or 0.0, request.min_temperature),
                 cancelled,
             )
         finally:

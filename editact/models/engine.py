@@ -72,6 +72,7 @@ class Engine:
 
     def _encode(self, request: Request) -> list[int]:
         text = self._template.render(request.messages, request.tools, open_turn=True)
+        text += self._template.defused(request.prefill)
         return list(self._tokenizer(text, add_special_tokens=False)["input_ids"])
 
     def _take_context(self, prompt: list[int]) -> _Context:

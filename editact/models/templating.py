@@ -82,7 +82,7 @@ class Template:
     def _apply(self, chat: list[Json], tools: Sequence[ToolSpec], open_turn: bool) -> str:
         try:
             text: str = self._tokenizer.apply_chat_template(
-                self._defused(chat),
+                self.defused(chat),
                 tools=[tool.chat for tool in tools] or None,
                 tokenize=False,
                 add_generation_prompt=open_turn,
@@ -91,11 +91,11 @@ class Template:
             raise ModelError(f"the model's chat template refuses it: {describe(error)}") from None
         return text
 
-    def _defused(self, value: Any) -> Any:
+    def defused(self, value: Any) -> Any:
         """A control token in a tool's output would otherwise end the turn and open another."""
         if isinstance(value, str):
             valid = value.encode(errors="replace").decode()
             return self._control.sub(lambda token: f"{token[0][:1]} {token[0][1:]}", valid)
         if isinstance(value, dict):
-            return {key: self._defused(item) for key, item in value.items()}
-        return list(map(self._defused, value)) if isinstance(value, list) else value
+            return {key: self.defused(item) for key, item in value.items()}
+        return list(map(self.defused, value)) if isinstance(value, list) else value

@@ -2,7 +2,7 @@ import pytest
 
 from editact import Editor
 from editact.testing import call, say
-from tests.helpers import TASK, TOOLS, bash, result, together, tool
+from tests.helpers import TASK, TOOLS, bash, did, result, together, tool
 
 OTHERS = [
     tool(name)
@@ -19,11 +19,6 @@ def label(history, proposal, tools=(*TOOLS, *OTHERS), **settings):
 
 def turn(action):
     return bash(action) if isinstance(action, str) else action
-
-
-def did(*pairs):
-    made = [(turn(action), output) for action, output in pairs]
-    return [message for action, output in made for message in (action, result(action, output))]
 
 
 def raw(arguments):

@@ -1,12 +1,16 @@
 """The judge that `judge.kind` names."""
 
+from collections.abc import Callable
+
 from editact.core import plugins
 from editact.core.errors import InputError, suggest
 from editact.core.jsonio import Json
 from editact.core.protocols import Judge
 from editact.core.settings import JudgeSettings, Settings
 from editact.editing.judges.cascade import CascadeJudge
+from editact.editing.judges.checks import ChecksJudge
 from editact.editing.judges.fast import FastJudge
+from editact.editing.judges.key_steps import KeyStepJudge
 from editact.editing.judges.learned import LearnedJudge
 from editact.editing.judges.llm import LlmJudge
 from editact.editing.judges.rules import RulesJudge
@@ -22,9 +26,16 @@ OF_THE_JUDGE: Json = {
     "finish_tools": True,
     "protected_tools": True,
     "read_only_tools": True,
-    "judge": {"kind", "threshold", "stages", "confidence", "options"},
+    "exempt_tools": True,
+    "checks": True,
+    "judge": {"kind", "threshold", "stages", "confidence", "options", "only_at"},
 }
-_STAGES = (*WITH_A_MODEL, "rules", "learned")
+_WITHOUT_A_MODEL: dict[str, Callable[[Settings], Judge]] = {
+    "checks": ChecksJudge,
+    "rules": RulesJudge,
+    "learned": LearnedJudge,
+}
+_STAGES = (*WITH_A_MODEL, *_WITHOUT_A_MODEL)
 
 
 def stages_of(section: JudgeSettings) -> list[str]:
@@ -46,12 +57,13 @@ def build_judge(settings: Settings, profile: Profile, model: RoleModel | None) -
         if ":" in kind:
             own: Judge = plugins.build(kind, settings.judge.options, needs="judge")
             return own
-        if kind not in WITH_A_MODEL:
-            return RulesJudge(settings) if kind == "rules" else LearnedJudge(settings)
+        if kind in _WITHOUT_A_MODEL:
+            return _WITHOUT_A_MODEL[kind](settings)
         assert model
+        judge: Judge = LlmJudge(model, profile)
         if kind == "fast" or (kind == "auto" and not profile.has_tagged_verdicts):
-            return FastJudge(model, profile, settings.judge.threshold, kind == stages[-1])
-        return LlmJudge(model, profile)
+            judge = FastJudge(model, profile, settings.judge.threshold, kind == stages[-1])
+        return KeyStepJudge(judge, settings) if settings.judge.only_at else judge
 
     if "llm" in stages and not profile.has_tagged_verdicts:
         raise InputError("judge.kind: llm needs the shared or the aewm profile, not compact")

@@ -13,6 +13,7 @@ from editact.editing.profiles.base import Profile, shown_arguments
 _MARKUP = Markup(
     *("agent_instructions", "agent_turn", "agent_reasoning", "agent_text", "agent_call"),
     *("user_turn", "tool_result", "your_role", "candidate", "choice", "aligned", "keep"),
+    "failed_check",
 )
 _tagged = _MARKUP.tagged
 
@@ -30,7 +31,13 @@ class SharedProfile(Profile):
 
     def revise_request(self, step: Step) -> Request:
         """Ask for the turn that should replace the proposal."""
-        messages = self._messages(step, "reviser: write the turn that replaces the last one")
+        role = "reviser: write the turn that replaces the last one"
+        found = [
+            _tagged("failed_check", each.evidence, name=each.name) for each in step.failed_checks
+        ]
+        if found:
+            role += ", and deal with what the check found, as if the agent had noticed it"
+        messages = self._messages(step, role, "".join(found))
         return Request(messages=messages, tools=step.functions, tool_choice=step.tool_choice)
 
     def _to_judge(self, step: Step, call: int | None, manner: str) -> Request:
@@ -40,8 +47,9 @@ class SharedProfile(Profile):
         messages = self._messages(step, f"judge: label {subject}{manner}")
         return Request(messages=messages, tools=step.functions, tool_choice="none")
 
-    def _messages(self, step: Step, role: str) -> list[Message]:
-        text = transcript([*step.history, step.proposal], f"<your_role>{role}</your_role>")
+    def _messages(self, step: Step, role: str, before_role: str = "") -> list[Message]:
+        ending = f"{before_role}<your_role>{role}</your_role>"
+        text = transcript([*step.history, step.proposal], ending)
         return [self.instructions("shared.md", step), Message.of("user", text)]
 
 

@@ -1,0 +1,1 @@
+"""Checks: functions that find evidence in the history that a proposed step is noisy."""

@@ -1,0 +1,99 @@
+"""What a check is given: one proposed action, and the actions before it."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, takewhile
+
+from editact.core.decisions import Step
+from editact.core.messages import ANSWER_TOOL
+from editact.core.schemas import find_tool
+from editact.core.settings import Settings
+from editact.editing.checks import effects
+from editact.editing.judges.actions import Action, latest_first, proposed
+from editact.editing.policy import Policy, matches
+
+LATEST_ACTIONS = 30
+QUOTED_CHARACTERS = 160
+
+_ADMITS_FAILURE = re.compile(
+    r"\b(?:unable|cannot|can ?not|can't|couldn't|could not|impossible|give up|giving up|failed"
+    r"|fails|failing|error|unavailable|unfortunately|sorry|denied|missing|no such|there (?:is|are)"
+    r" no|(?:not|n't) (?:be )?(?:exist|found|find|able|available|possible|present|work|pass))",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Context:
+    """A step, read as actions.
+
+    Attributes:
+        action: The proposed call or text action. None for a reply that has neither.
+        siblings: The actions of the same turn that would run before it.
+    """
+
+    step: Step
+    action: Action | None
+    siblings: list[Action]
+    settings: Settings
+    policy: Policy
+
+    @cached_property
+    def earlier(self) -> list[Action]:
+        """The latest actions since the user last spoke, the newest first."""
+        walk = takewhile(bool, latest_first(self.step, self.policy))
+        return list(filter(None, islice(walk, LATEST_ACTIONS)))
+
+    @cached_property
+    def task(self) -> str:
+        """What the user last said."""
+        return next((m.text for m in reversed(self.step.history) if m.role == "user"), "")
+
+    @cached_property
+    def answer(self) -> str | None:
+        """What the step hands in, or None if it does not end the agent's work."""
+        step, patterns = self.step, self.settings.text_actions
+        if self.action is None:
+            in_text = self.policy.text.applies(step)
+            ends = not (patterns.finish or patterns.exactly_one) if in_text else bool(step.tools)
+            return step.proposal.text.strip() if ends else None
+        call, tool = self.action.call, find_tool(self.action.call.name, step.tools)
+        if matches(call.name, self.settings.finish_tools) or (
+            tool and tool.chat.get("type") == ANSWER_TOOL
+        ):
+            return self.action.text if call.values else ""
+        return self.action.text if self.policy.text.finishes(self.action.text) else None
+
+    @property
+    def gives_up(self) -> bool:
+        """Whether the step ends the work, and says that it did not succeed."""
+        if self.answer is None:
+            return False
+        said = f"{self.step.proposal.thought[-1000:]}\n{self.answer[:1000]}"
+        return bool(_ADMITS_FAILURE.search(said.replace("\u2019", "'")))
+
+    def only_reads(self, action: Action) -> bool:
+        """Whether an action changes nothing, by its form or by `read_only_tools`."""
+        return matches(action.call.name, self.settings.read_only_tools) or effects.only_reads(
+            action
+        )
+
+
+def contexts_of(step: Step, call: int | None, settings: Settings, policy: Policy) -> list[Context]:
+    """Return a context for one call of the proposal, or for each action if `call` is None."""
+    actions = proposed(step, policy)
+    return [
+        Context(step, action, actions[:position], settings, policy)
+        for position, action in enumerate(actions)
+        if call in (None, position)
+    ] or [Context(step, None, [], settings, policy)]
+
+
+def quoted(evidence: str | Action) -> str:
+    """Return a text or an action on one short line, in backticks."""
+    if isinstance(evidence, Action):
+        call = evidence.call
+        evidence = effects.command_of(evidence) or f"{call.name} {call.arguments}"
+    line = " ".join(evidence[: 4 * QUOTED_CHARACTERS].split())
+    return f"`{line[:QUOTED_CHARACTERS]}{'...' * (len(line) > QUOTED_CHARACTERS)}`"

@@ -1,0 +1,127 @@
+"""Checks for a value that stands in no result and no user turn."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from editact.editing.checks import effects
+from editact.editing.checks.context import Context, quoted
+
+# A longer answer is an account of the work, whose figures are often the agent's own.
+MAX_ANSWER_CHARACTERS = 300
+MAX_BARE_WORDS = 3
+MAX_IDS = 50
+
+_QUESTION = re.compile(
+    r"\?|(?:^|[.:] +)(?:what|which|who|when|where|how|tell|give|report|count|name|say|answer)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
+_WORD = re.compile(r"\w(?:[\w.,:/@-]*\w)?")
+_NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?!\w)")
+_QUOTED = re.compile(r"(?<!\w)([\"'`])(\w[^\"'`\n]*?)[.,]?\1(?!\w)")
+_NOT_A_VALUE = re.compile(
+    r"(?:yes|no|none|nothing|not|true|false|done|ok(?:ay)?|unknown|it|is|does|the|an?|0)",
+    re.IGNORECASE,
+)
+_ID_KEY = re.compile(r"(?:^|_)(?:ids?|uuid|number|sha)$|[a-z]I[Dd]s?$")
+_ID_IN_A_COMMAND = re.compile(
+    r"\bkill(?: -\w+)* (\d{2,})\b|\b(?:git (?:revert|reset|checkout|cherry-pick)"
+    r"|docker (?:rmi?|stop|kill))(?: -\S+)* ((?=[a-f]*\d)[\da-f]{7,64})\b"
+)
+_MAKES_ITS_OWN_ID = frozenset({"create", "add", "new", "insert", "write", "todo", "plan"})
+
+
+def unsupported_answer(context: Context) -> str | None:
+    """Flag a short answer to a question, if a value in it was neither seen nor plainly computed."""
+    answer = _plain_answer(context)
+    if not answer or len(answer) > MAX_ANSWER_CHARACTERS or context.gives_up:
+        return None
+    if context.siblings or not context.earlier or not _QUESTION.search(context.task[-2000:]):
+        return None
+    if context.action is None and "?" in answer:
+        return None
+    for value in _values_in(answer):
+        if not (_was_seen(value, context) or _is_computed(value, context)):
+            return f"the answer holds {quoted(value)}, which is in no result and no user turn"
+    return None
+
+
+def unsupported_id(context: Context) -> str | None:
+    """Flag a call that writes, if it names an id that the agent was never given."""
+    action = context.action
+    if action is None or context.answer is not None or context.only_reads(action):
+        return None
+    if (command := effects.command_of(action)) is not None:
+        ids = [found[1] or found[2] for found in _ID_IN_A_COMMAND.finditer(command)]
+    elif effects.writes(action):
+        own = _MAKES_ITS_OWN_ID.intersection(action.name_words)
+        its_keys = {"id", *(f"{word}_id" for word in action.name_words)} if own else set()
+        ids = [value for key, value in _ids_in(action.call.values, "") if key not in its_keys]
+    else:
+        return None
+    for value in ids[:MAX_IDS]:
+        if not _was_seen(value.lstrip("#"), context):
+            return f"{quoted(action)} uses {quoted(value)}, which is in no result and no user turn"
+    return None
+
+
+def _plain_answer(context: Context) -> str | None:
+    """A text action that finishes is code, and its answer is known only if it is a literal."""
+    action, answer = context.action, context.answer
+    if action is None or answer is None or not context.policy.text.finishes(action.text):
+        return answer
+    literal = re.fullmatch(r"\w+\((?:\w+=)?([\"'][^\"'{]*[\"']|[\d.]+)\)", answer.strip())
+    return literal[1].strip("\"'") if literal else None
+
+
+def _values_in(answer: str) -> list[str]:
+    """Return each word of a bare answer, or a sentence's numbers, file names and quoted words."""
+    words = _WORD.findall(answer)
+    if len(words) > MAX_BARE_WORDS or answer.endswith((".", "!")):
+        exact = [word for word in words if re.search(r"\d|\w[./@_]\w\w", word)]
+        words = [*exact, *(found[2] for found in _QUOTED.finditer(answer))]
+    return [word for word in words if not _NOT_A_VALUE.fullmatch(word)]
+
+
+def _ids_in(value: Any, key: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _ids_in(item, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _ids_in(item, key)
+    elif _ID_KEY.search(key) and type(value) in (str, int) and re.search(r"\d", str(value)):
+        yield key, str(value)
+
+
+def _was_seen(value: str, context: Context) -> bool:
+    """Whether a result, a user or the instructions gave the value. A picture may hold anything."""
+    spellings = {value.lower(), value.lower().replace(",", "")}
+    for message in reversed(context.step.history):
+        if message.role == "assistant":
+            continue
+        parts = message.chat.get("content")
+        if isinstance(parts, list) and any(isinstance(p, dict) and "text" not in p for p in parts):
+            return True
+        text = message.text.lower()
+        if any(each in text and re.search(_whole(each), text) for each in spellings):
+            return True
+    return any(value in str(tool.parameters) for tool in context.step.tools if len(value) > 3)
+
+
+def _whole(value: str) -> str:
+    """Return a pattern for the value where it is no part of a longer number or word."""
+    edge = r"\d" if value[0].isdigit() and value[-1].isdigit() else r"[^\W_]"
+    return rf"{re.escape(value)}(?<!{edge}{re.escape(value)})(?!{edge})"
+
+
+def _is_computed(value: str, context: Context) -> bool:
+    """Whether a number is one of the last result's, rounded, or their sum, or a count of lines."""
+    if not _NUMBER.fullmatch(value := value.replace(",", "")):
+        return False
+    result = (context.earlier[0].result or "")[:4000]
+    numbers = [float(each) for each in _NUMBER.findall(result.replace(",", " "))]
+    joined = [float(each) for each in _NUMBER.findall(result.replace(",", ""))]
+    candidates = [*numbers, *joined, sum(numbers), len(result.splitlines())]
+    digits = len(value.partition(".")[2])
+    return any(round(each, digits) == float(value) for each in candidates)

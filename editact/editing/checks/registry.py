@@ -1,0 +1,61 @@
+"""The checks by name, and those that the settings turn on."""
+
+from collections.abc import Callable
+from typing import Any
+
+from editact.core import plugins
+from editact.core.errors import InputError, suggest
+from editact.core.settings import CheckSettings
+from editact.editing.checks import finishes, grounding, loops, validity
+from editact.editing.checks.context import Context
+
+Check = Callable[[Context], str | None]
+
+# In the order in which they run. The first that fails gives the verdict.
+BUILT_IN: dict[str, Check] = {
+    check.__name__: check
+    for check in (
+        validity.invalid_call,
+        loops.loop,
+        loops.repeat,
+        finishes.finish_without_action,
+        finishes.finish_after_failure,
+        finishes.untested_change,
+        grounding.unsupported_answer,
+        grounding.unsupported_id,
+    )
+}
+# These flag passed and failed runs about equally often. `docs/checks.md` has the counts.
+OFF_BY_DEFAULT = frozenset({"invalid_call", "repeat"})
+
+
+def chosen(section: CheckSettings) -> tuple[dict[str, Check], dict[str, Callable[..., Any]]]:
+    """Return the built-in checks that are on, and the user's own, each by its name.
+
+    Raises:
+        InputError: If a name is unknown, or a function cannot be loaded.
+    """
+    named = [each for each in section.enable if isinstance(each, str) and ":" not in each]
+    own: dict[str, Callable[..., Any]] = {}
+    for given in (each for each in section.enable if each not in named):
+        function = plugins.load(given) if isinstance(given, str) else given
+        if not callable(function):
+            raise InputError(f"checks.enable: {given} is not a function")
+        name = getattr(function, "__name__", type(function).__name__)
+        if name in own or name in BUILT_IN:
+            raise InputError(f"checks.enable: two checks are named {name}; rename one")
+        own[name] = function
+    on = {_known(name, "enable", list(BUILT_IN)) for name in named}
+    off = {_known(name, "disable", [*BUILT_IN, *own]) for name in section.disable}
+    off |= OFF_BY_DEFAULT - on
+    return (
+        {name: check for name, check in BUILT_IN.items() if name not in off},
+        {name: check for name, check in own.items() if name not in off},
+    )
+
+
+def _known(given: str, key: str, names: list[str]) -> str:
+    spelled = given.strip().lower().replace("-", "_")
+    if (name := next((name for name in names if name.lower() == spelled), None)) is None:
+        raise InputError(f"checks.{key}: unknown check {given!r}; {suggest(given, names)}")
+    return name

@@ -1,0 +1,33 @@
+"""The check for a step that the agent's own tools would refuse."""
+
+from editact.core.decisions import Step
+from editact.core.messages import ToolCall
+from editact.core.schemas import call_problem, can_check, find_tool, without_nulls
+from editact.editing.checks.context import Context
+
+
+def invalid_call(context: Context) -> str | None:
+    """Flag a call that cannot run, or a message with a number of text actions that is refused."""
+    step, text = context.step, context.policy.text
+    if step.proposal.calls and context.action:
+        return cannot_run(context.action.call, step)
+    if not (text.applies(step) and context.settings.text_actions.exactly_one):
+        return None
+    actions = len(text.actions(step.proposal.text))
+    # With no earlier match, the pattern may be what is wrong.
+    if actions == 1 or not any(text.actions(message.text) for message in step.history):
+        return None
+    return f"the message holds {actions} well-formed actions, and the agent takes exactly one"
+
+
+def cannot_run(call: ToolCall, step: Step) -> str | None:
+    """Say why a call certainly cannot run, if it cannot."""
+    tool = find_tool(call.name, step.tools)
+    if tool is None:
+        # A log may lack its tools, and a provider's tool may stand for an MCP server's.
+        complete = step.tools and all(t.is_function or "custom" in t.chat for t in step.tools)
+        return call_problem(call, step.tools) if complete else None
+    problem = call_problem(call, step.tools) if tool.is_function else None
+    if problem and can_check(call, tool) and call_problem(without_nulls(call), step.tools):
+        return problem
+    return None

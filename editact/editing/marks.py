@@ -1,0 +1,43 @@
+"""Marks by which a rewritten turn is known when it comes back in a history.
+
+The caps on rewrites are counted from these, so that no process has to remember a conversation.
+"""
+
+import re
+
+from editact.core.jsonio import Json
+from editact.core.messages import Message
+
+# The last letters of a rewritten call's id. One id in 15 million ends so by chance.
+ID_ENDING = "Zq7E"
+# A word joiner, which has no width. It marks a turn whose id cannot, or that has no call.
+TEXT_MARK = "\u2060"
+
+_RANDOM_END = re.compile(r"(?<=[A-Za-z0-9]{5})[A-Za-z0-9]{4}\Z")
+_FIRST_WORD = re.compile(r"\A\s*[^\W\d_]+(?=[\s,]+[^\W\d_])")
+
+
+def is_rewrite(turn: Message) -> bool:
+    """Return whether an assistant turn carries either mark."""
+    return any(call.id.endswith(ID_ENDING) for call in turn.calls) or TEXT_MARK in turn.thought
+
+
+def with_id_mark(message: Json) -> Json:
+    """End the id of a turn's first call in `ID_ENDING`, if it ends in random letters."""
+    first, *others = message.get("tool_calls") or [{"id": ""}]
+    marked, count = _RANDOM_END.subn(ID_ENDING, first["id"])
+    return message | {"tool_calls": [first | {"id": marked}, *others]} if count else message
+
+
+def with_text_mark(message: Json) -> Json:
+    """Mark a turn's text, unless its call's id marks it.
+
+    The mark follows the first word where that is prose, and otherwise stands before all text, so
+    that it never falls inside an action or a keyword such as `THOUGHT:`.
+    """
+    if is_rewrite(Message.from_chat(message)):
+        return message
+    text = message.get("content") or ""
+    word = _FIRST_WORD.match(text)
+    marked = f"{word[0]}{TEXT_MARK}{text[word.end() :]}" if word else f"{TEXT_MARK}\n{text}"
+    return message | {"content": marked}
