@@ -184,8 +184,8 @@ def test_a_set_reads_alike_however_it_was_saved(tmp_path, files):
     (clean,) = read_suite(saved(tmp_path / "clean", files))
     for stem, rows in files.items():
         lines = (json.dumps({key.upper(): value for key, value in row.items()}) for row in rows)
-        (tmp_path / f"{stem}.jsonl").write_text("\ufeff\r\n" + "\r\n\r\n".join(lines))
-    (task,) = read_suite(str(tmp_path / "tasks.jsonl"))
+        (tmp_path / f"{stem}.JSONL").write_text("\ufeff\r\n" + "\r\n\r\n".join(lines))
+    (task,) = read_suite(str(tmp_path / "tasks.JSONL"))
     assert task == clean and task.family == files["tasks"][0]["split_key"]
 
 
@@ -193,10 +193,15 @@ def without(row, key):
     return {name: value for name, value in row.items() if name != key}
 
 
+def with_entry(**changed):
+    return {"trees": [ALFA["trees"][0] | {"entries": [ENTRIES[1] | changed]}]}
+
+
 @pytest.mark.parametrize(
     ("files", "changed", "cause"),
     [
         (SPIDER, {"databases": None}, "its tasks need databases.jsonl.gz in the same folder"),
+        (SPIDER, {"databases": []}, "databases.jsonl.gz: it has no rows"),
         (SPIDER, {"tasks": [ASKED | {"db": "pet"}]}, "no db 'pet'; did you mean 'pets'"),
         (SPIDER, {"tasks": [ASKED | {"answer": None}]}, "tasks.jsonl.gz:1: answer"),
         (SPIDER, {"tasks": [without(ASKED, "gold")]}, "gold: Field required"),
@@ -208,6 +213,8 @@ def without(row, key):
         (ALFA, {"tasks": [without(SHELL, "digest")]}, "kind state needs the key 'digest'"),
         (ALFA, {"tasks": [without(SHELL, "kind")]}, "a task needs the key 'kind'"),
         (ALFA, {"trees": [*ALFA["trees"], ALFA["trees"][0] | {"entries": []}]}, "two rows have"),
+        (ALFA, with_entry(base64="aG?kK"), "trees.jsonl.gz:1: entries.0.base64"),
+        (ALFA, with_entry(mtime=1e12), "entries.0.mtime: Input should be less than"),
     ],
 )
 def test_a_fault_is_named(tmp_path, files, changed, cause):

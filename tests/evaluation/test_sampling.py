@@ -89,7 +89,7 @@ def test_any_options_are_read_or_refused(written):
 
 def test_a_family_reaches_the_comparison_and_changes_no_digest(compare, tmp_path):
     before = [task.digest for task in read_suite(str(quick(tmp_path, {}, {}, {})))]
-    suite = quick(tmp_path, {"family": " made "}, {"split_key": 7}, {})
+    suite = quick(tmp_path, {"family": " Made "}, {"split_key": 7}, {})
     assert [task.digest for task in read_suite(str(suite))] == before
     compare(suite, "touch done", sandbox={"kind": "bubblewrap"})
     assert read_batch(tmp_path / "out")[1].families == {"t0": "made", "t1": "7"}

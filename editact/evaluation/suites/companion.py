@@ -50,16 +50,21 @@ class Companion(Generic[Row]):
             return str(error)
 
     def _read(self) -> dict[str, Row]:
-        paths = [self._suite.with_name(self._stem + suffix) for suffix in _SUFFIXES]
-        if (path := next(filter(Path.is_file, paths), None)) is None:
-            raise InputError(f"{self._suite}: its tasks need {paths[0].name} in the same folder")
+        beside = {each.name.lower(): each for each in self._suite.parent.iterdir()}
+        names = [self._stem + suffix for suffix in _SUFFIXES]
+        if (path := next((beside[name] for name in names if name in beside), None)) is None:
+            raise InputError(f"{self._suite}: its tasks need {names[0]} in the same folder")
         rows: dict[str, Row] = {}
         for line, record in read_records(path):
             with located(path, line):
                 fields = lowered(record)
-                if not (name := str(fields.get(self._key, "")).strip()):
+                if not (
+                    name := "" if fields.get(self._key) is None else str(fields[self._key]).strip()
+                ):
                     raise ValueError(f"a row needs the key {self._key!r}")
                 row = self._parse(fields)
                 if rows.setdefault(name, row) != row:
                     raise ValueError(f"two rows have the {self._key} {name!r}")
+        if not rows:
+            raise InputError(f"{path}: it has no rows")
         return rows

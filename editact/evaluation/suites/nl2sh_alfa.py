@@ -1,12 +1,13 @@
 """NL2SH-ALFA's shell tasks, each on its file system. They change paths outside the workspace."""
 
+import base64
 import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from editact.core.jsonio import Json
 from editact.evaluation.stage import Stage
@@ -22,6 +23,8 @@ _Kind = Annotated[
     Literal["value", "lines", "state"], BeforeValidator(lambda kind: str(kind).strip().lower())
 ]
 _Absolute = Annotated[str, Field(pattern="^/")]
+_Base64 = Annotated[bytes, BeforeValidator(lambda text: base64.b64decode(str(text), validate=True))]
+_YEAR_5000_SEC = 95_617_584_000
 _ENDINGS = {
     "value": "\n\nAnswer with the value alone.",
     "lines": "\n\nAnswer with the command's output alone.",
@@ -80,8 +83,8 @@ class _Row(BaseModel):
 class _Entry(BaseModel):
     path: _Absolute
     mode: int = Field(ge=0, le=0o7777)
-    mtime: float | None = None
-    base64: Base64Bytes | None = None
+    mtime: float | None = Field(None, ge=0, lt=_YEAR_5000_SEC)
+    base64: _Base64 | None = None
 
 
 class _Entries(BaseModel):

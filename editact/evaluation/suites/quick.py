@@ -84,7 +84,7 @@ def read_task(values: Json, name: str) -> Task:
         verifier=Checks(strict(entry.check) if entry.check.strip() else None, entry.answer),
         solution=Solution(strict(entry.solution)) if entry.solution.strip() else None,
         timeout_sec=entry.timeout_sec,
-        family=entry.family.strip() or entry.split_key.strip(),
+        family=(entry.family.strip() or entry.split_key.strip()).casefold(),
     )
 
 
