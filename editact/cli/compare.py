@@ -61,4 +61,5 @@ def print_comparison(comparison: "Comparison", *more: str) -> None:
     """Print the tables, then the verdicts."""
     from editact.reports.tables import print_tables
 
-    print_tables(comparison.tables, [*comparison.verdicts, *comparison.notes, *more])
+    lines = [*comparison.verdicts, *comparison.notes, *comparison.remarks, *more]
+    print_tables(comparison.tables, lines)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from typing import Literal
 
 from editact.batch.journal import Result
 from editact.compare.statistics import passed
@@ -10,6 +11,8 @@ from editact.core.messages import Frozen
 from editact.core.usage import Usage
 
 EPISODES_FILE, RUNS_FOLDER = "episodes.jsonl", "runs"
+
+Outcome = Literal["rescued", "broken", "not scored", "both failed", "both passed"]
 
 
 class Fork(Frozen):
@@ -84,16 +87,28 @@ class Episode(Result):
         return sum(used.values(), Usage())
 
     @property
-    def spent_seconds(self) -> float:
-        """The time that it really took."""
-        if self.fork is None:
-            return self.seconds
-        return max(0, self.seconds - self.fork.shared_seconds) + self.fork.restore_seconds
+    def tokens(self) -> int:
+        """The tokens of all roles, with any part that it shares."""
+        return sum(used.total_tokens for used in self.usage.values())
 
     @property
     def is_unrestored(self) -> bool:
         """Whether it is not scored because its restored state differed."""
         return bool(self.fork and self.fork.differences)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the agent ran to its end."""
+        return self.error is None and not self.is_unrestored
+
+
+def outcome_of(forked: Episode, base: Episode | None) -> Outcome:
+    """Say how a forked episode ended, against the ReAct episode that it forked from."""
+    if base is None or base.reward is None or forked.reward is None:
+        return "not scored"
+    if passed(base.reward):
+        return "both passed" if passed(forked.reward) else "broken"
+    return "rescued" if passed(forked.reward) else "both failed"
 
 
 def beyond(whole: Mapping[str, Usage], part: Mapping[str, Usage]) -> dict[str, Usage]:

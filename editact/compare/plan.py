@@ -63,6 +63,14 @@ class Plan(Frozen):
             key=lambda e: (tasks[e.task], self.strategies.index(e.strategy), e.trial),
         )
 
+    def families_of(self, tasks: Iterable[str]) -> list[tuple[str, str]]:
+        """Return each task's family. A task with none is related to no other."""
+        return [("family", self.families[t]) if t in self.families else ("task", t) for t in tasks]
+
+    def share_runs(self, one: str, other: str) -> bool:
+        """Return whether two strategies' episodes begin with the same ReAct runs."""
+        return one in self.bases and self.bases[one] == self.bases.get(other)
+
     def baseline_of(self, name: str) -> str | None:
         """Name what it forks from, else ReAct under its config, else any ReAct, else the first."""
         if (base := self.bases.get(name)) != name and base in self.strategies:

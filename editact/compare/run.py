@@ -14,6 +14,7 @@ from editact.compare.job import Job
 from editact.compare.plan import Plan, read_batch
 from editact.compare.predictions import write_predictions
 from editact.compare.quota import Quota
+from editact.compare.sharing import Sharing, in_order
 from editact.core.concurrency import run_sync
 from editact.core.config import load_settings
 from editact.core.endpoints import runs_in_process
@@ -150,7 +151,7 @@ def _run(
         real = [arm for arm in arms if not arm.is_simulated]
         tried = _tried(open_tasks, real[0], out, place, limits) if check_first and real else {}
 
-        sharing = forks.Sharing(bases, out / RUNS_FOLDER, journal.done)
+        sharing = Sharing(bases, out / RUNS_FOLDER, journal.done)
 
         async def start(job: Job) -> Episode:
             return await place.run(job, out / RUNS_FOLDER / job.key)
@@ -162,7 +163,7 @@ def _run(
             return await quota.run(job, lambda: sharing.run(job, start))
 
         sent = arms if place.is_here else [arm.for_other_machines() for arm in arms]
-        ordered = forks.in_order(_jobs(tasks, sent, plan.trials), bases, limits.concurrency)
+        ordered = in_order(_jobs(tasks, sent, plan.trials), bases, limits.concurrency)
         named = ((job.key, job) for job in ordered)
         total = len(tasks) * len(arms) * plan.trials
         stopped = run_sync(run_batch(named, total, work, journal, limits))

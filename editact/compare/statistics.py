@@ -1,10 +1,65 @@
-"""Estimates from rewards. The unit is the task, since trials of one task are not independent."""
+"""Estimates from rewards.
+
+The unit is the task, since trials of one task are not independent. Tasks of one family are not
+independent either, so they count for less, by how much they agree.
+"""
 
 import math
-from collections.abc import Sequence
-from statistics import fmean, stdev
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from statistics import fmean
+from typing import NamedTuple, Self
 
-Z = 1.959964
+Z, Z_90, Z_80 = 1.959964, 1.281552, 0.841621  # Normal quantiles: 97.5%, 90% and 80%.
+NEGLIGIBLE_DIFFERENCE = 0.05
+_MAX_TASKS = 10**9
+
+
+class Sample(NamedTuple):
+    """One value for each task, reduced to what an interval needs.
+
+    Attributes:
+        tasks: The number of values.
+        size: The number of independent tasks that would say as much.
+        families: The number of equally large families that would say as much.
+    """
+
+    mean: float
+    variance: float
+    tasks: int
+    size: float
+    families: float
+
+    @classmethod
+    def of(cls, values: Sequence[float], families: Sequence[Hashable] | None = None) -> Self:
+        """Measure the design effect with the cluster-robust (CR2) variance.
+
+        Args:
+            values: One for each task.
+            families: Each task's family. By default all are unrelated.
+        """
+        count, mean = len(values), fmean(values)
+        variance = fmean((value - mean) ** 2 for value in values)
+        residuals = defaultdict(list)
+        for family, value in zip(families or range(count), values, strict=True):
+            residuals[family].append(value - mean)
+        groups = residuals.values()
+        # With one family, or no spread, nothing shows that a family's tasks can disagree.
+        effect = most = sum(len(group) ** 2 for group in groups) / count
+        if len(groups) > 1 and min(values) < max(values):
+            between = sum(sum(group) ** 2 / (count - len(group)) for group in groups)
+            effect = min(most, max(1, between * (count - 1) / (count * variance)))
+            # Few families often hide how alike their tasks are, so add one whose tasks all agree.
+            effect += (most - effect) / (len(groups) + 1)
+        return cls(mean, variance, count, count / effect, count / most)
+
+    def grown(self, more: int) -> Self:
+        """Return it with more tasks like its own, in new families."""
+        times = 1 + more / self.tasks
+        return self._replace(
+            tasks=self.tasks + more, size=self.size * times, families=self.families * times
+        )
 
 
 def passed(reward: float) -> bool:
@@ -12,24 +67,42 @@ def passed(reward: float) -> bool:
     return reward >= 1
 
 
-def score_interval(means: Sequence[float]) -> tuple[float, float]:
-    """Return Wilson's 95% interval. Unlike a bootstrap's, it has a width at 0 and at 1."""
-    count, score = len(means), fmean(means)
+def score_interval(means: Sample) -> tuple[float, float]:
+    """Return Wilson's 95% interval. Unlike a bootstrap's, it has a width at 0 and at 1.
+
+    It is widened where the families are few, as in Korn and Graubard's interval.
+    """
+    count, score = means.size * (_t(means.tasks) / _t(means.families)) ** 2, means.mean
     centre = (score + Z**2 / (2 * count)) / (1 + Z**2 / count)
     half = Z * math.sqrt(score * (1 - score) / count + Z**2 / (4 * count**2)) / (1 + Z**2 / count)
     return max(0, min(score, centre - half)), min(1, max(score, centre + half))
 
 
-def difference_interval(gaps: Sequence[float]) -> tuple[float, float]:
+def difference_interval(gaps: Sample) -> tuple[float, float]:
     """Return a 95% t interval for paired differences, with one win and one loss added.
 
     That is Bonett and Price's adjustment. Without it, three wins in three tasks would look certain.
     """
-    from scipy import special
+    centre, error = _adjusted(gaps)
+    half = _t(gaps.families) * error
+    return max(-1, min(gaps.mean, centre - half)), min(1, max(gaps.mean, centre + half))
 
-    padded = [*gaps, 1, -1]
-    half = float(special.stdtrit(len(padded) - 1, 0.975)) * stdev(padded) / math.sqrt(len(padded))
-    return max(-1, fmean(padded) - half), min(1, fmean(padded) + half)
+
+def tasks_to_show(gaps: Sample) -> int | None:
+    """Return the further tasks that give an 80% chance of an interval without 0.
+
+    It assumes that the observed difference is the true one, and returns None if that is 0.
+    """
+    return _more_tasks(gaps, abs, Z_80)
+
+
+def tasks_to_bound(gaps: Sample) -> int | None:
+    """Return the further tasks that give an 80% chance of an interval of negligible values only.
+
+    It assumes that the observed difference is the true one, and returns None if that is too large.
+    """
+    # The interval can be too long at either end, so each end must hold 90% of the time.
+    return _more_tasks(gaps, lambda centre: NEGLIGIBLE_DIFFERENCE - abs(centre), Z_90)
 
 
 def pass_at(k: int, rewards: Sequence[float]) -> float | None:
@@ -46,3 +119,28 @@ def flip_chance(before: Sequence[float], after: Sequence[float]) -> float:
 def own_flip_chance(rewards: Sequence[float]) -> float:
     """Return that share for two different trials of one strategy."""
     return flip_chance(rewards, rewards) * len(rewards) / (len(rewards) - 1)
+
+
+def _more_tasks(gaps: Sample, room: Callable[[float], float], z: float) -> int | None:
+    """Search for the size at which half the interval, and `z` more errors, fit the room."""
+
+    def is_enough(more: int) -> bool:
+        centre, error = _adjusted(grown := gaps.grown(more))
+        return (_t(grown.families) + z) * error <= room(centre)
+
+    needed = bisect_left(range(_MAX_TASKS), True, key=is_enough)
+    return needed if needed < _MAX_TASKS else None
+
+
+def _adjusted(gaps: Sample) -> tuple[float, float]:
+    """Return the mean and its standard error, with one win and one loss added."""
+    count = gaps.size + 2
+    centre = gaps.mean * gaps.size / count
+    squares = gaps.size * (gaps.variance + gaps.mean**2) + 2 - count * centre**2
+    return centre, math.sqrt(squares / (count - 1) / count)
+
+
+def _t(families: float) -> float:
+    from scipy import special
+
+    return float(special.stdtrit(families + 1, 0.975))

@@ -1,11 +1,14 @@
 """A comparison's figures, as they stand in `summary.json`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
 from statistics import fmean
 
 from editact.compare import statistics
+from editact.compare.by_check import by_check
 from editact.compare.episode import Episode
+from editact.compare.pairing import paired
 from editact.compare.plan import Plan
 from editact.core.jsonio import Json
 from editact.core.usage import Usage, add_usage
@@ -15,19 +18,39 @@ Rewards = dict[str, list[float]]
 
 
 def summarise(plan: Plan, episodes: Sequence[Episode], asked: Plan | None = None) -> Json:
-    """Score each strategy, and pair it with its baseline task by task."""
+    """Score each strategy, and pair it with its baseline and with the others, task by task.
+
+    Args:
+        plan: The tasks, strategies and trials to cover.
+        episodes: Those that belong to the plan.
+        asked: What the latest command asked for, if that is less. Only that can be pending.
+    """
     by_name = {name: [e for e in episodes if e.strategy == name] for name in plan.strategies}
-    rewards = {name: _rewards(own) for name, own in by_name.items()}
-    strategies = {}
+    strategies, asked = {}, asked or plan
     for name, own in by_name.items():
-        latest = asked or plan
-        pending = latest.pending(latest.among(own)) if name in latest.strategies else 0
-        strategies[name] = _scores(rewards[name], own, plan) | {"pending": pending} | _effort(own)
-        if (baseline := plan.baseline_of(name)) and rewards[name].keys() & rewards[baseline].keys():
-            paired = _paired(rewards[name], rewards[baseline])
-            strategies[name]["versus"] = {"baseline": baseline} | paired
-    sizes = {"tasks": len(plan.tasks), "trials": plan.trials}
-    return {"version": FORMAT_VERSION, **sizes, "strategies": strategies}
+        pending = asked.pending(asked.among(own)) if name in asked.strategies else 0
+        figures = _scores(own, plan) | {"pending": pending} | _effort(own)
+        baseline = by_name.get(plan.baseline_of(name) or "", [])
+        strategies[name] = figures | by_check(own, baseline)
+        if versus := paired(own, baseline, plan):
+            strategies[name]["versus"] = versus
+    return {
+        "version": FORMAT_VERSION,
+        "tasks": len(plan.tasks),
+        "families": len(set(plan.families_of(plan.tasks))),
+        "trials": plan.trials,
+        "strategies": strategies,
+        "pairs": list(_other_pairs(by_name, plan)),
+    }
+
+
+def _other_pairs(by_name: dict[str, list[Episode]], plan: Plan) -> Iterator[Json]:
+    """Pair the strategies that are nobody's baseline, with any `editact` first."""
+    baselines = set(map(plan.baseline_of, by_name))
+    names = [name for name in by_name if name not in baselines]
+    for one, other in combinations(sorted(names, key=lambda n: not n.startswith("editact")), 2):
+        if versus := paired(by_name[one], by_name[other], plan):
+            yield {"strategy": one} | versus
 
 
 def _rewards(episodes: Iterable[Episode]) -> Rewards:
@@ -38,8 +61,10 @@ def _rewards(episodes: Iterable[Episode]) -> Rewards:
     return dict(rewards)
 
 
-def _scores(rewards: Rewards, episodes: Sequence[Episode], plan: Plan) -> Json:
+def _scores(episodes: Sequence[Episode], plan: Plan) -> Json:
+    rewards = _rewards(episodes)
     means = [fmean(each) for each in rewards.values()]
+    sample = statistics.Sample.of(means, plan.families_of(rewards)) if means else None
     attempts: Rewards = defaultdict(list)
     for episode in episodes:
         attempts[episode.task] += episode.attempts
@@ -51,18 +76,19 @@ def _scores(rewards: Rewards, episodes: Sequence[Episode], plan: Plan) -> Json:
     )
     return {
         "score": fmean(means) if means else None,
-        "interval": statistics.score_interval(means) if means else None,
+        "interval": statistics.score_interval(sample) if sample else None,
         "pass_at_k": ceiling,
         "tasks": len(means),
         "simulated": any(episode.simulated for episode in episodes),
         "episodes": len(episodes),
         "errors": sum(episode.error is not None for episode in episodes),
+        "unrestored": sum(episode.is_unrestored for episode in episodes),
     }
 
 
 def _effort(episodes: Sequence[Episode]) -> Json:
     """Means are over the scored episodes, and `usage` is the total over all."""
-    scored = [episode for episode in episodes if episode.error is None]
+    scored = [episode for episode in episodes if episode.is_complete]
     count, steps = max(len(scored), 1), sum(episode.steps for episode in scored)
     choices = sum(1 if episode.attempts else episode.steps for episode in scored)
     used = add_usage(*(episode.usage for episode in scored))
@@ -77,33 +103,4 @@ def _effort(episodes: Sequence[Episode]) -> Json:
         "rewrite_rate": sum(episode.rewrites for episode in scored) / max(steps, 1),
         "fallback_rate": sum(episode.fallbacks for episode in scored) / max(choices, 1),
         "usage": {role: each.model_dump() for role, each in total.items()},
-    }
-
-
-def _paired(ours: Rewards, theirs: Rewards) -> Json:
-    tasks = [task for task in ours if task in theirs]
-    gaps = [fmean(ours[task]) - fmean(theirs[task]) for task in tasks]
-    low, high = statistics.difference_interval(gaps)
-    repeated = [theirs[task] for task in tasks if len(theirs[task]) > 1]
-    flips = fmean(map(statistics.own_flip_chance, repeated)) * len(tasks) if repeated else None
-    return {
-        "tasks": len(tasks),
-        "difference": fmean(gaps),
-        "interval": (min(low, fmean(gaps)), max(high, fmean(gaps))),
-        "within_noise": low <= 0 <= high,
-        "rescued": sum(statistics.flip_chance(theirs[task], ours[task]) for task in tasks),
-        "broken": sum(statistics.flip_chance(ours[task], theirs[task]) for task in tasks),
-        "flip_anyway": flips,
-        "rescued_tasks": [
-            t
-            for t in tasks
-            if sum(map(statistics.passed, ours[t])) / len(ours[t])
-            > sum(map(statistics.passed, theirs[t])) / len(theirs[t])
-        ],
-        "broken_tasks": [
-            t
-            for t in tasks
-            if sum(map(statistics.passed, ours[t])) / len(ours[t])
-            < sum(map(statistics.passed, theirs[t])) / len(theirs[t])
-        ],
     }

@@ -1,8 +1,9 @@
 """A run as things to show. The terminal and the page draw the same entries."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
+from editact.core.clipping import clip
 from editact.core.decisions import Decision
 from editact.core.jsonio import Json
 from editact.core.messages import Message
@@ -39,6 +40,11 @@ class Row(NamedTuple):
     tone: Tone = ""
     calls: tuple[str, ...] = ()
 
+    def clipped(self, room: int) -> Self:
+        """Shorten the text and each call to so many bytes."""
+        calls = tuple(clip(call, room) for call in self.calls)
+        return self._replace(text=clip(self.text, room), calls=calls)
+
 
 class Entry(NamedTuple):
     """Rows, under a title if they are a step."""
@@ -69,7 +75,7 @@ class Entries:
             if message.role == "tool":
                 return Entry([Row("result", message.text, "faint")])
             if self._full or not message.is_instruction:
-                return Entry([_turn(message.role, message.chat)])
+                return Entry([turn_row(message.role, message.chat)])
         return Entry([])
 
 
@@ -83,21 +89,21 @@ def decision_entry(decision: Decision, title: str, notes: Json | None = None) ->
     for number, candidate in enumerate(notes.get("candidates", ()), start=1):
         if number != notes.get("chosen"):
             rows += [
-                _turn("not chosen", candidate, "faint"),
+                turn_row("not chosen", candidate, "faint"),
                 *_simulated(*foreseen.get(number, ())),
             ]
     rows += [Row("selector", str(notes.get("reason")), "faint")] * bool(notes.get("reason"))
     rows += [Row("because", decision.reason, "note")] * bool(decision.reason)
     if decision.intervention in ("rewrite", "hold"):
         rows += [
-            _turn("before", decision.proposal, "bad"),
-            _turn("after", decision.message, "good"),
+            turn_row("before", decision.proposal, "bad"),
+            turn_row("after", decision.message, "good"),
         ]
     else:
-        rows.append(_turn("before" if decision.suggestion else "agent", decision.proposal))
+        rows.append(turn_row("before" if decision.suggestion else "agent", decision.proposal))
     rows += _simulated(*foreseen.get(notes.get("chosen", 0), ()))
     if decision.suggestion:
-        rows.append(_turn("would be", decision.suggestion, "good"))
+        rows.append(turn_row("would be", decision.suggestion, "good"))
     intervention = "" if decision.intervention == "none" else decision.intervention
     return Entry(rows, title, decision.label or "", intervention)
 
@@ -137,7 +143,8 @@ def _simulated(*predictions: Json) -> Iterator[Row]:
         yield from (Row("note", text, "note") for text in notes)
 
 
-def _turn(name: str, chat: Json, tone: Tone = "") -> Row:
+def turn_row(name: str, chat: Json, tone: Tone = "") -> Row:
+    """Show a message's text and calls."""
     message = Message.from_chat(chat)
     thought = message.text if message.reasoning == message.text else message.thought
     return Row(name, thought, tone, tuple(map(call_line, message.calls)))

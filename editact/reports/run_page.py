@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from editact.core.clipping import clip
 from editact.core.errors import InputError
 from editact.records.reader import read_events, read_run, runs_in
 from editact.reports.entries import Entries, Entry, Row, ending_rows
@@ -46,11 +45,7 @@ class RunPage:
     def _fitted(self, entry: Entry) -> Entry:
         if (room := self._room) is None:
             return entry
-        rows = [
-            row._replace(text=clip(row.text, room), calls=tuple(clip(c, room) for c in row.calls))
-            for row in entry.rows
-        ]
-        return entry._replace(rows=rows)
+        return entry._replace(rows=[row.clipped(room) for row in entry.rows])
 
 
 def write_runs(file: Path, title: str, opening: Iterable[Entry], pages: Iterable[RunPage]) -> None:

@@ -28,6 +28,18 @@ def actor(commands):
     return reply
 
 
+def following(request):
+    """Runs the commands that the instruction lists, one a step, and then answers."""
+    messages = request.body.get("messages", [{"role": "user", "content": ""}])
+    commands = next(m["content"] for m in messages if m["role"] == "user").split(" THEN ")
+    done = sum(message["role"] == "tool" for message in messages)
+    return bash(commands[done], "My own thought.") if done < len(commands) else say("Done.")
+
+
+def listed_task(name, *commands, check="test -e done"):
+    return {"id": name, "instruction": " THEN ".join(commands), "check": check}
+
+
 def judge(request):
     return verdict(
         "noisy" if "WRONG" in prompt_of(request).split("<agent_turn>")[-1] else "critical"

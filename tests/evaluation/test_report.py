@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 from editact import Usage
 from editact.compare.episode import Episode
 from editact.compare.plan import Plan
-from editact.compare.statistics import difference_interval, pass_at, score_interval
+from editact.compare.statistics import Sample, difference_interval, pass_at, score_interval
 from editact.compare.summary import summarise
 from editact.reports.tables import percent
 from tests.evaluation.playing import quick
@@ -67,13 +67,16 @@ def test_equal_strategies_are_seldom_called_different(tasks):
     gaps = (
         [chance.randint(0, 1) - chance.randint(0, 1) for _ in range(tasks)] for _ in range(1000)
     )
-    assert sum(not low <= 0 <= high for low, high in map(difference_interval, gaps)) <= 60
+    intervals = map(difference_interval, map(Sample.of, gaps))
+    assert sum(not low <= 0 <= high for low, high in intervals) <= 60
 
 
 @pytest.mark.parametrize("passes", [0, 7, 18])
 def test_the_scores_interval_is_wilsons(passes):
     expected = binomtest(passes, 18).proportion_ci(method="wilson")
-    assert score_interval([1] * passes + [0] * (18 - passes)) == pytest.approx(expected, abs=1e-6)
+    assert score_interval(Sample.of([1] * passes + [0] * (18 - passes))) == pytest.approx(
+        expected, abs=1e-6
+    )
 
 
 def test_e9_pass_at_k_is_unbiased_and_undefined_below_k():

@@ -2,7 +2,9 @@ import contextlib
 import functools
 import json
 import os
+import re
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
@@ -95,6 +97,15 @@ def test_a_budget_stops_with_whole_pairs_pending(compare, tmp_path):
 def test_a_version_1_comparison_still_opens():
     strategies = Comparison(ROOT / "tests/evaluation/version_1").strategies
     assert {name: s["score"] for name, s in strategies.items()} == {"react": 0, "editact": 1}
+
+
+def test_a_comparison_begun_by_the_first_release_resumes(compare, models, tmp_path):
+    setup = models("touch WRONG")
+    out = shutil.copytree(ROOT / "tests/evaluation/released", tmp_path / "out")
+    stored = (out / "batch.json").read_text()
+    (out / "batch.json").write_text(re.sub(r"http://[\d.:]+/v1", setup[0].url, stored))
+    done = compare(quick(tmp_path), setup, "react,editact", 2, sandbox={"kind": "bubblewrap"})
+    assert done.rewards == [0, 0, 1, 1] and len(setup[0].requests("actor")) == 2 * 2
 
 
 def test_after_kill_9_each_episode_ends_exactly_once_and_no_container_is_left(
@@ -198,3 +209,20 @@ def test_on_ray_every_episode_ends_though_a_node_is_killed_and_no_disk_is_shared
     assert len(server.requests("actor")) > 12 and not containers_of(*killed)
     assert {r.headers["authorization"] for r in server.requests("actor")} == {"Bearer a-secret-key"}
     assert b"Advice from the driver" in server.requests("judge")[0].content
+
+
+def test_forks_run_on_ray_with_no_disk_shared(cluster, models):
+    address, _, driver = cluster
+    server, settings = models(playing.following)
+    (driver / "config.yaml").write_text(yaml.safe_dump(settings))
+    tasks = [("kept", "touch done"), ("rescued", "echo a >file", "WRONG")]
+    suite = quick(driver, *(playing.listed_task(*each) for each in tasks))
+    words = ("--fork", "--ray", address, "--no-check", "--out=out", "--config=config.yaml")
+    assert editact("compare", suite, *words, cwd=driver).returncode == 0
+    report = Comparison(driver / "out")
+    assert [each.reward for each in report.episodes] == [1, 1, 0, 1]
+    assert [(f.step, f.files_checked) for e in report.episodes if (f := e.fork)] == [
+        (None, True),
+        (2, True),
+    ]
+    assert len(server.requests("actor")) == 2 + 3 + 1
