@@ -10,9 +10,12 @@ from measure import heading, row
 
 from editact import Editor, Step
 from editact.testing import call
+from editact.tools.finish import Finish
 from editact.tools.shell import ExecuteBash
 
+TOOLS = [ExecuteBash.spec.chat, Finish.spec.chat]
 FITTED = Path(__file__).parents[1] / "tests/training/version_1"
+KINDS = ("checks", "rules", "learned")
 CHARACTERS = 4 * 30_000
 chance = random.Random(0)
 WORDS = ["".join(chance.choices("etaoinshrdlu", k=chance.randint(2, 9))) for _ in range(3000)]
@@ -26,8 +29,13 @@ def turn():
     return call("execute_bash", {"command": f"grep -rn '{text(120)}' src | head"}, text(300))
 
 
+def finish():
+    """Its answer stands only in the first message, so the whole history is searched."""
+    return call("finish", {"answer": "4.17.2"}, text(300))
+
+
 def history(turns):
-    messages = [{"role": "user", "content": text(2000)}]
+    messages = [{"role": "user", "content": f"{text(2000)}. Is it 4.17.2?"}]
     for made in (turn() for _ in range(turns)):
         output = text(CHARACTERS // turns - 420)
         messages += [
@@ -37,15 +45,15 @@ def history(turns):
     return messages
 
 
-async def medians_ms(kind, messages):
+async def medians_ms(kind, messages, propose):
     """Each step is read anew, as a drop-in reads it, so nothing is cached."""
     editor = Editor(judge={"kind": kind, "path": FITTED}, mode="observe")
     judging, whole = [], []
-    for proposal in [turn() for _ in range(300)]:
+    for proposal in [propose() for _ in range(300)]:
         started = time.perf_counter()
-        step = Step.from_chat(messages, proposal, [ExecuteBash.spec.chat], None)
+        step = Step.from_chat(messages, proposal, TOOLS, None)
         read = time.perf_counter()
-        await editor.decide(step, None)
+        assert (await editor.decide(step, None)).label != "noisy" or kind == "learned"
         judging.append(time.perf_counter() - read)
         whole.append(time.perf_counter() - started)
     return [1000 * statistics.median(each) for each in (judging, whole)]
@@ -53,7 +61,7 @@ async def medians_ms(kind, messages):
 
 heading("A decision with no model, at a 30,000-token history, median")
 for turns in (10, 60):
-    for kind in ("rules", "learned"):
-        alone, with_reading = asyncio.run(medians_ms(kind, history(turns)))
+    for kind, propose in (*((kind, turn) for kind in KINDS), ("checks", finish)):
+        alone, with_reading = asyncio.run(medians_ms(kind, history(turns), propose))
         note = f"{with_reading:.2f} ms with reading the chat dicts (target: under 2)"
-        row(f"{kind}, {turns} turns", f"{alone:.2f} ms", note)
+        row(f"{kind}, {turns} turns, a {propose.__name__}", f"{alone:.2f} ms", note)

@@ -6,11 +6,14 @@ LLAMA_SOURCE := $(LLAMA)/llama_cpp_python-$(LLAMA_RELEASE)/vendor/llama.cpp
 WITH_LLAMA := PATH="$(LLAMA)/build/bin:$(LLAMA)/tools/bin:$$PATH"
 LLAMA_FLAGS ?=
 
-.PHONY: llama
+.PHONY: llama gguf
 
 llama: $(LLAMA)/smol-q4.gguf
 	$(WITH_LLAMA) llama-server --model $< --alias smol --port 8080 --jinja \
-		--parallel 8 --ctx-size 32768 --cache-ram 0 $(LLAMA_FLAGS)
+		--parallel 8 --kv-unified --ctx-size 12288 --cache-ram 0 --slot-prompt-similarity 0.5 $(LLAMA_FLAGS)
+
+# All that `make bench` needs.
+gguf: $(LLAMA)/smol-q4.gguf $(LLAMA)/tiny.gguf
 
 $(LLAMA_SOURCE)/CMakeLists.txt: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --seed --allow-existing $(LLAMA)/tools

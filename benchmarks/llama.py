@@ -10,21 +10,23 @@ from pathlib import Path
 
 from measure import free_port, skip
 
-FOLDER = Path(os.environ.get("GGUF", "")).expanduser()
+BUILT = Path(__file__).parents[1] / ".venv/llama"
+FOLDER = Path(os.environ.get("GGUF", BUILT)).expanduser()
+SERVER = shutil.which("llama-server", path=BUILT / "build/bin") or shutil.which("llama-server")
 
 
 def require(*files):
-    if not shutil.which("llama-server"):
-        skip("llama-server is not on PATH")
+    if not SERVER:
+        skip("llama-server is missing; `make gguf` builds it")
     if not all((FOLDER / name).is_file() for name in files):
-        skip(f"GGUF must name a folder with {' and '.join(files)}")
+        skip(f"{FOLDER} lacks {' or '.join(files)}; `make gguf` converts them")
 
 
 @contextlib.contextmanager
 def llama_server(file, slots=1, core=None):
     """Yield the settings of a role that it serves. Each slot keeps one prompt cached."""
     port = free_port()
-    command = ["llama-server", "--model", FOLDER / file, "--alias", "smol", "--port", str(port)]
+    command = [SERVER, "--model", FOLDER / file, "--alias", "smol", "--port", str(port)]
     command += ["--parallel", str(slots), "--ctx-size", str(8192 * slots), "--cache-ram", "0"]
     if core is not None:
         own = sorted(os.sched_getaffinity(0))[core]

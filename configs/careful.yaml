@@ -1,6 +1,8 @@
 # Edit only on evidence, and seldom. It names no model and no strategy, so it lies over any config.
 judge: {kind: checks}
+checks: {enable: [repeat]}
 judge_replies: true
 reviser: {attempts: 3}
 max_rewrites: 6
 max_rewrites_in_a_row: 3
+revise_to_finish: true

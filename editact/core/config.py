@@ -50,6 +50,11 @@ def overlaid(settings: Settings, name: str) -> Settings:
     return _checked(_merge(_plain(settings), _read(_find(name, Path()), places, ())), places, {})
 
 
+def underlaid(settings: Settings, preset: str) -> Settings:
+    """Take from a preset whatever the settings leave unset."""
+    return _checked(preset_values(preset), {}, _plain(settings))
+
+
 def _checked(values: Json, places: dict[Place, str], overrides: Json) -> Settings:
     try:
         return Settings.model_validate(_merge(values, overrides))

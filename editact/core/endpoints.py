@@ -51,6 +51,11 @@ def resolve(settings: Settings, role: Role) -> Endpoint:
     return _changed(own, base_url=url, api_key=_key_for(own, url))
 
 
+def is_embedded(settings: Settings, role: Role) -> bool:
+    """Whether the embedded model plays this role."""
+    return resolve(settings, role).model == EMBEDDED_MODEL
+
+
 def named_world_model(settings: Settings) -> str | None:
     """Return the world model's name, where the user gave one."""
     return _with_environment(settings.world_model, "WM").model

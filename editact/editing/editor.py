@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from editact.core.concurrency import in_background, run_sync
-from editact.core.config import Config, load_settings
+from editact.core.config import Config, load_settings, underlaid
 from editact.core.decisions import Decision, Step
+from editact.core.endpoints import is_embedded
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolSpec
 from editact.core.protocols import Judge, Model, Reviser
+from editact.core.settings import Settings
 from editact.core.usage import Usage, add_usage
 from editact.editing import background
 from editact.editing.parts import build_parts
@@ -54,6 +56,8 @@ class Editor:
             settings["reviser"], reviser = reviser, None
         world_model = {"model": name, "base_url": base_url, "api_key": api_key}
         self.settings = load_settings(load_settings(config, **settings), world_model=world_model)
+        if judge is None and own_model is None and _embedded_model_would_judge(self.settings):
+            self.settings = underlaid(self.settings, "careful")
         self.stages = Review(self.settings, build_parts(self.settings, own_model, judge, reviser))
         self.counts: Counter[str] = Counter()
         self._on_decision = on_decision
@@ -172,3 +176,9 @@ class Editor:
                 await called
         except Exception:
             log.exception("on_decision failed")
+
+
+def _embedded_model_would_judge(settings: Settings) -> bool:
+    """Its verdicts do more harm than good, so it edits by them only where `judge` is configured."""
+    unset = not settings.judge.model_fields_set
+    return settings.mode == "edit" and unset and is_embedded(settings, "judge")

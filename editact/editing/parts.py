@@ -10,6 +10,7 @@ from editact.core.messages import Message
 from editact.core.protocols import Judge, Model, Reviser
 from editact.core.settings import ReviserSettings, Settings
 from editact.editing.judges.kinds import WITH_A_MODEL, build_judge, stages_of
+from editact.editing.prefill_reviser import PrefillReviser
 from editact.editing.profiles.aewm import AewmProfile, is_aewm
 from editact.editing.profiles.base import Profile
 from editact.editing.profiles.compact import CompactProfile
@@ -42,7 +43,7 @@ def build_parts(
     settings: Settings, model: Model | None, judge: Judge | None, reviser: Reviser | None
 ) -> Parts:
     """Build whatever was not handed over ready-made."""
-    prompts = PromptFiles(settings.prompts)
+    prompts = PromptFiles(settings.prompts, "checks" in stages_of(settings.judge))
     models = {}
     if judge is None and set(stages_of(settings.judge)) & set(WITH_A_MODEL):
         models["judge"] = RoleModel(settings, "judge", model)
@@ -53,10 +54,16 @@ def build_parts(
     reviser = reviser or _users_own(settings.reviser)
     if reviser is None and (settings.mode == "edit" or settings.observe_revisions):
         models["reviser"] = RoleModel(settings, "reviser", model)
-        reviser = LlmReviser(
-            models["reviser"], _profile(settings, prompts, models["reviser"], profile)
-        )
+        reviser = _reviser(settings, models["reviser"], profile)
     return Parts(judge, reviser, profile, models)
+
+
+def _reviser(settings: Settings, model: RoleModel, judges_profile: Profile) -> Reviser:
+    profile = _profile(settings, judges_profile.prompts, model, judges_profile)
+    asked = LlmReviser(model, profile)
+    if model.writes_text and isinstance(profile, CompactProfile):
+        return PrefillReviser(model, profile.prompts, settings, asked)
+    return asked
 
 
 def _users_own(section: ReviserSettings) -> Any:

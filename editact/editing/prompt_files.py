@@ -14,6 +14,7 @@ from editact.core.errors import InputError, suggest
 from editact.core.files import read_text
 
 OURS = Path(__file__).with_name("prompts")
+OPENING = "opening.md"
 _IN_CHECKOUT = Path("aweagent/scaffold/editact/prompts")
 _AUTHORS_DOMAINS = ("terminal", "swe", "search")
 
@@ -21,13 +22,15 @@ _AUTHORS_DOMAINS = ("terminal", "swe", "search")
 class PromptFiles:
     """Jinja templates that fail on a missing variable, and the AEWM authors' own prompts."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, with_checks: bool = False) -> None:
+        """The hash covers the prompt for failed checks only `with_checks`."""
         self.paths = {path.name: path for path in sorted(OURS.iterdir())}
         self.authors: dict[str, dict[str, str]] = {}
         if folder is not None:
             self._add(folder)
         texts = {name: read_text(path) for name, path in self.paths.items()}
-        self.hash = hashlib.sha256(repr((texts, self.authors)).encode()).hexdigest()[:12]
+        used = {name: text for name, text in texts.items() if with_checks or name != OPENING}
+        self.hash = hashlib.sha256(repr((used, self.authors)).encode()).hexdigest()[:12]
         self._templates = jinja2.sandbox.SandboxedEnvironment(
             loader=jinja2.DictLoader({name: text.strip() + "\n" for name, text in texts.items()}),
             undefined=jinja2.StrictUndefined,

@@ -18,6 +18,7 @@ from editact.core.settings import Settings
 from editact.core.usage import Usage, add_usage, metered
 from editact.editing import compose
 from editact.editing.breaker import CircuitBreaker
+from editact.editing.checks.registry import OFF_BY_DEFAULT
 from editact.editing.judges.checks import ChecksJudge
 from editact.editing.parts import Parts
 from editact.editing.policy import Policy
@@ -36,8 +37,8 @@ class Review:
         self.settings, self.parts = settings, parts
         self._policy = Policy(settings)
         self._restraint = Restraint(settings)
-        # A second try is often harmless from the actor, but as a revision it gains nothing.
-        self._checks = ChecksJudge(settings, also=("repeat",))
+        # Checks that are too strict for the actor's turns still bind a revision.
+        self._checks = ChecksJudge(settings, also=tuple(OFF_BY_DEFAULT))
         self._breaker = CircuitBreaker(settings.breaker)
 
     async def warm(self, history: list[Message], tools: tuple[ToolSpec, ...]) -> dict[str, Usage]:

@@ -61,7 +61,7 @@ class Arm:
     @functools.cached_property
     def fingerprint(self) -> Json:
         """All that its results depend on."""
-        team, settings = self.team, self.settings
+        team, settings = self.team, self.team.settings
         used = _OF_THE_LOOP | (_OF_EDITING if team.review else set())
         used |= {"profile"} if team.selector else set()
         used |= {"gate_rate"} if team.strategy.kind == "random-gate" else set()
@@ -79,7 +79,8 @@ class Arm:
             values["search"] = chosen | {"corpus": settings.search.corpus and repr(team.source)}
         if team.review and settings.judge.path:
             values["learned"] = _copy_of({"judge": settings.judge.path}).digest
-        prompts = PromptFiles(settings.prompts).hash if len(team.models) > 1 else None
+        files = team.review.parts.profile.prompts if team.review else PromptFiles(settings.prompts)
+        prompts = files.hash if len(team.models) > 1 else None
         agent = self.agent.fingerprint if self.agent else team.actor.system().text
         return values | {"prompts": prompts, "agent": agent}
 

@@ -38,6 +38,8 @@ class Team:
         self.actor, kind = Actor(settings, actor), self.strategy.kind
         usual = None if named_world_model(settings) else actor
         self.editor = (editor or _editor(settings, usual)) if self.strategy.judges else None
+        if self.editor and editor is None:
+            self.settings = self.editor.settings  # With the defaults for its model.
         self.review = self.editor.stages if self.editor else None
         self.looks_ahead = kind == "lookahead"
         selects = self.strategy.samples > 1

@@ -110,7 +110,7 @@ class RoleModel:
         if request.tool_choice == "none":
             return completion
         if self.writes_text:
-            return from_text(completion, request.tools)
+            return from_text(completion, request.tools, request.prefill)
         message = with_recovered_calls(completion.message, request.tools)
         if message is completion.message:
             return completion

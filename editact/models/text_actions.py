@@ -67,9 +67,11 @@ def as_text(request: Request) -> Request:
     return request.changed(messages=messages, tools=(), tool_choice=None)
 
 
-def from_text(completion: Completion, tools: Sequence[ToolSpec]) -> Completion:
+def from_text(completion: Completion, tools: Sequence[ToolSpec], prefill: str = "") -> Completion:
     """Read the first action in a reply as a call. What follows it is the model's guesswork."""
     text = completion.message.text
+    if prefill and not text.lstrip().startswith("Thought:"):  # Or the server ignored the prefill.
+        text = f"{prefill}\n{text.lstrip()}" if prefill.endswith("bash") else prefill + text
     if not tools or not (found := _ACTION.search(text)):
         return completion
     thought = text[: found.start()].strip().removeprefix("Thought:").strip()
@@ -87,6 +89,12 @@ def from_text(completion: Completion, tools: Sequence[ToolSpec]) -> Completion:
             call = ToolCall(name=found["kind"], arguments=body.strip() or "{}")
     message = Message.of("assistant", thought, [call])
     return completion.changed(message=message, cut=cut)
+
+
+def call_opening(tools: Sequence[ToolSpec]) -> str:
+    """Return the text with which a call starts, as far as these tools settle it."""
+    names = [tool.name for tool in tools if tool.name != FINISH]
+    return "```" + ("bash" if SHELL in names else names[0] if len(names) == 1 else "")
 
 
 def _format_of(tools: Sequence[ToolSpec]) -> str:

@@ -8,6 +8,7 @@ from editact.testing import call, say
 from tests.helpers import TOOLS, bash, did, prompt_of, together, tool
 
 MISSING = "cat: a.txt: No such file or directory\n[exit status 1]"
+NO_PSQL = "bash: line 1: psql: command not found\n[exit status 127]"
 SHOP = [tool(name) for name in ("get_order", "cancel_order", "create_note", "edit", "scroll_down")]
 
 
@@ -87,6 +88,13 @@ def test_a_step_that_adds_up_is_no_loop():
             "No such",
         ),
         ("Fix it.", [("sed -i s/a/b/ x.py", "")], finish("done"), "untested_change", "x.py"),
+        ("Fix it.", [("cat x.py", "a = 1")], finish("done"), "finish_without_change", "only read"),
+        ("Copy a.txt to b.txt.", [("touch b.txt", "")], finish("done"), "unused_name", "a.txt"),
+        ("Ask ./db for it.", [("psql", NO_PSQL)], bash("which psql"), "unused_name", "./db"),
+        ("Go.", [("psql -l", NO_PSQL)], bash("psql -V"), "missing_program", "psql: command not"),
+        ("How many are there?", [("ls", "a\nb")], finish("a, b"), "missing_number", "How many"),
+        ("Go.", [("echo a >> f", "")], bash("echo a >> f"), "repeat", "echo a >> f"),
+        ("Go.", [], call("python", {}), "invalid_call", "python"),
         ("Which port?", [("cat conf", "port 81")], finish("8080"), "unsupported_answer", "8080"),
         (
             "Cancel my order.",
@@ -111,6 +119,22 @@ def test_each_check_names_itself_quotes_its_evidence_and_can_be_turned_off(
     [
         ("What is 12 times 3?", [], finish("36")),
         ("Hello.", [], say("Hello! What can I do for you?")),
+        ("What is the capital of Peru?", [], finish("Lima")),
+        ("What does it cost?", [("cat bill", "price: 7\nitems: 5")], finish("35")),
+        ("How many are there?", [("ls", "a\nb")], finish("There are two.")),
+        ("Delete *.tmp, but keep a.txt.", [("rm *.tmp", "")], finish("done")),
+        ("Fix src/a.py.", [("cd src", ""), ("./fix a.py", "")], finish("done")),
+        ("What is in a.txt?", [("cat a.txt", MISSING)], bash("ls")),
+        ("Go.", [("psql", NO_PSQL), ("apt-get install psql", "ok")], bash("psql")),
+        ("Go.", [("tmux send-keys Down", "")], bash("tmux send-keys Down")),
+        (
+            "Tidy up.",
+            [
+                ("rm a.tmp", ""),
+                ("ls a.tmp", "ls: cannot access 'a.tmp': No such file or directory"),
+            ],
+            finish("done"),
+        ),
         ("What is the total?", [("cat bill", "3\n4")], finish("7")),
         ("How many names are there?", [("cat names", "Ann\nBo\nCy")], finish("3")),
         ("Which file holds TODO?", [("grep -l TODO *", "[exit status 1]")], finish("none")),

@@ -12,10 +12,18 @@ from editact.core.settings import Settings
 from editact.editing.checks import effects
 from editact.editing.judges.actions import Action, latest_first, proposed
 from editact.editing.policy import Policy, matches
+from editact.editing.profiles.base import SHELL_TOOLS
 
 LATEST_ACTIONS = 30
 QUOTED_CHARACTERS = 160
+# A longer task is a report, which names and asks more than the work has to deal with.
+MAX_TASK_CHARACTERS = 400
 
+_QUESTION = re.compile(
+    r"\?|(?:^|[.:] +)(?:what|which|who|when|where|how|tell|give|report|count|name|say|answer"
+    r"|work out)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
 _ADMITS_FAILURE = re.compile(
     r"\b(?:unable|cannot|can ?not|can't|couldn't|could not|impossible|give up|giving up|failed"
     r"|fails|failing|error|unavailable|unfortunately|sorry|denied|missing|no such|there (?:is|are)"
@@ -49,6 +57,16 @@ class Context:
     def task(self) -> str:
         """What the user last said."""
         return next((m.text for m in reversed(self.step.history) if m.role == "user"), "")
+
+    @property
+    def has_shell(self) -> bool:
+        """Whether a shell is among the tools."""
+        return any(tool.name.lower() in SHELL_TOOLS for tool in self.step.tools)
+
+    @property
+    def is_question(self) -> bool:
+        """Whether the task asks for an answer, and not only for a change."""
+        return bool(_QUESTION.search(self.task[-2000:]))
 
     @cached_property
     def answer(self) -> str | None:

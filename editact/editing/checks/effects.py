@@ -115,7 +115,8 @@ def changed_code(action: Action) -> str | None:
         return found and (found[1] or found[2])
     values = action.call.values or {}
     paths = [str(value) for key, value in values.items() if re.search("path|file_?name", key)]
-    found = _NAMES_CODE.search(" ".join(paths) or action.text[:200])
+    patch = action.text[:200] if "patch" in action.name_words else ""
+    found = _NAMES_CODE.search(" ".join(paths) or patch)
     return found[0] if found else None
 
 

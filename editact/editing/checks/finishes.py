@@ -4,10 +4,9 @@ import re
 from itertools import takewhile
 
 from editact.editing.checks import effects
-from editact.editing.checks.context import Context, quoted
+from editact.editing.checks.context import LATEST_ACTIONS, MAX_TASK_CHARACTERS, Context, quoted
 from editact.editing.checks.results import failure_in
 from editact.editing.judges.actions import latest_first
-from editact.editing.profiles.base import SHELL_TOOLS
 
 MAX_CHARACTERS = 2000
 
@@ -15,13 +14,26 @@ MAX_CHARACTERS = 2000
 _IN_THE_ENVIRONMENT = re.compile(
     r"(?<![\w@./-])(?:[\w-]{1,80}\.[a-z][a-z0-9]{0,5}|\.{0,2}/?[\w.-]{1,80}/[a-z][\w./-]*)(?<!e\.g)"
     r"(?<!i\.e)\b|\b(?:files?|folders?|director(?:y|ies)|repo(?:sitory)?|branch(?:es)?|commits?"
-    r"|tables?|database|logs?|scripts?|tests?|project|bug)\b",
+    r"|tables?|database|logs?|scripts?|tests?|project|bug|list|here|this|these|my|our)\b",
     re.IGNORECASE,
 )
 _CLAIMS_WORK = re.compile(
     r"\b(?:I(?: have|'ve)?|(?:has|have) been|is now)(?: successfully)? (?:fixed|created|updated"
     r"|deleted|removed|moved|renamed|copied|written|wrote|changed|added|installed|cancell?ed|booked"
     r"|sent|saved|ran)\b|\btests (?:now )?pass|^(?:all )?done\b",
+    re.IGNORECASE,
+)
+_ORDERS_A_CHANGE = re.compile(
+    r"(?:^|[.,:] +)(?:please )?(?:add|append|change|copy|create|delete|edit|fix|insert|move|put"
+    r"|remove|rename|replace|save|set|update)\b",
+    re.IGNORECASE,
+)
+_ASKS_FOR_A_COUNT = re.compile(
+    r"(?:^|[.,:] +)(?:how many|count)\b(?!.*\b(?:save|write|put)\b)", re.I
+)
+_A_NUMBER = re.compile(
+    r"\d|\b(?:no|none|zero|once|twice|single|both|one|two|three|four|five|six|seven|eight|nine|ten"
+    r"|eleven|twelve|\w+teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand)\b",
     re.IGNORECASE,
 )
 _RUNNER = re.compile(r"bash|shell|exec|terminal|command|run|test", re.IGNORECASE)
@@ -38,10 +50,9 @@ def finish_without_action(context: Context) -> str | None:
         return None
     if claim := _CLAIMS_WORK.search(answer[:MAX_CHARACTERS]):
         return f"the answer says {quoted(claim[0])}, but no action has been taken"
-    has_shell = any(tool.name.lower() in SHELL_TOOLS for tool in step.tools)
-    if context.action is None and ("?" in answer or not has_shell):
+    if context.action is None and ("?" in answer or not context.has_shell):
         return None
-    if _is_self_contained(context.task):
+    if _is_self_contained(context):
         return None
     return f"the task is {quoted(context.task)}, and no action has been taken"
 
@@ -55,7 +66,7 @@ def finish_after_failure(context: Context) -> str | None:
     if context.answer is None or context.siblings or not context.earlier:
         return None
     last = context.earlier[0]
-    if not (failure := failure_in(last)):
+    if not (failure := failure_in(last)) or _is_already_removed(failure, context):
         return None
     if context.action is None and effects.command_of(last) is None:
         if context.gives_up or not _CLAIMS_WORK.search(context.answer[:MAX_CHARACTERS]):
@@ -63,6 +74,37 @@ def finish_after_failure(context: Context) -> str | None:
     elif context.gives_up and len(list(takewhile(failure_in, context.earlier))) > 1:
         return None
     return f"{quoted(last)} failed with {quoted(failure)}, and nothing has dealt with that"
+
+
+def finish_without_change(context: Context) -> str | None:
+    """Flag a finish where the task orders a change, and every action has only read."""
+    if context.answer is None or not context.earlier or context.gives_up:
+        return None
+    if not is_unchanged(context):
+        return None
+    return f"the task is {quoted(context.task)}, and every action has only read"
+
+
+def is_unchanged(context: Context) -> bool:
+    """Whether a task for a shell orders a change, and no action can have made one."""
+    if context.is_question or not (
+        context.has_shell and _ORDERS_A_CHANGE.search(context.task[:200])
+    ):
+        return False
+    actions = (*context.siblings, *context.earlier)
+    return len(context.earlier) < LATEST_ACTIONS and all(map(context.only_reads, actions))
+
+
+def missing_number(context: Context) -> str | None:
+    """Flag an answer with no number, where a short task asks for a count."""
+    answer = context.answer
+    if not answer or context.gives_up or len(context.task) > MAX_TASK_CHARACTERS:
+        return None
+    if context.policy.text.applies(context.step) or (context.action is None and "?" in answer):
+        return None
+    if not _ASKS_FOR_A_COUNT.search(context.task) or _A_NUMBER.search(answer):
+        return None
+    return f"the task is {quoted(context.task)}, and the answer holds no number"
 
 
 def untested_change(context: Context) -> str | None:
@@ -80,8 +122,16 @@ def untested_change(context: Context) -> str | None:
     return None
 
 
-def _is_self_contained(task: str) -> bool:
-    """Whether a task holds its own data, as a sum or a quoted text does, and names no file."""
-    task = task[-MAX_CHARACTERS:]
+def _is_already_removed(failure: str, context: Context) -> bool:
+    """Whether the failure only shows a file to be gone, as in cleaning up after the work."""
+    if not re.match("(?:ls|rm): .*No such file", failure):
+        return False
+    return any(effects.writes(each) and not failure_in(each) for each in context.earlier[1:])
+
+
+def _is_self_contained(context: Context) -> bool:
+    """Whether a task names no file, and holds its own data or asks about a thing with a name."""
+    task = context.task[-MAX_CHARACTERS:]
     holds_data = re.search(r"\d\W.*\d|\d.*[?.]|(?<!\w)(['\"`]).+\1", task)
-    return bool(holds_data) and not _IN_THE_ENVIRONMENT.search(task)
+    is_general = context.is_question and re.search(r"[a-z,] [A-Z]\w", task)
+    return bool(holds_data or is_general) and not _IN_THE_ENVIRONMENT.search(task)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import permutations
 from typing import Any
 
 from editact.editing.checks import effects
@@ -11,11 +12,9 @@ from editact.editing.checks.context import Context, quoted
 MAX_ANSWER_CHARACTERS = 300
 MAX_BARE_WORDS = 3
 MAX_IDS = 50
+# Among more numbers, nearly any small value is the sum or the difference of two.
+MAX_OPERANDS = 6
 
-_QUESTION = re.compile(
-    r"\?|(?:^|[.:] +)(?:what|which|who|when|where|how|tell|give|report|count|name|say|answer)\b",
-    re.IGNORECASE | re.MULTILINE,
-)
 _WORD = re.compile(r"\w(?:[\w.,:/@-]*\w)?")
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?!\w)")
 _QUOTED = re.compile(r"(?<!\w)([\"'`])(\w[^\"'`\n]*?)[.,]?\1(?!\w)")
@@ -36,7 +35,7 @@ def unsupported_answer(context: Context) -> str | None:
     answer = _plain_answer(context)
     if not answer or len(answer) > MAX_ANSWER_CHARACTERS or context.gives_up:
         return None
-    if context.siblings or not context.earlier or not _QUESTION.search(context.task[-2000:]):
+    if context.siblings or not context.earlier or not context.is_question:
         return None
     if context.action is None and "?" in answer:
         return None
@@ -116,12 +115,15 @@ def _whole(value: str) -> str:
 
 
 def _is_computed(value: str, context: Context) -> bool:
-    """Whether a number is one of the last result's, rounded, or their sum, or a count of lines."""
+    """Whether a number follows from the last result by rounding, counting or one operation."""
     if not _NUMBER.fullmatch(value := value.replace(",", "")):
         return False
     result = (context.earlier[0].result or "")[:4000]
     numbers = [float(each) for each in _NUMBER.findall(result.replace(",", " "))]
     joined = [float(each) for each in _NUMBER.findall(result.replace(",", ""))]
     candidates = [*numbers, *joined, sum(numbers), len(result.splitlines())]
+    given = [*numbers, *map(float, _NUMBER.findall(context.task[-MAX_ANSWER_CHARACTERS:]))]
+    for a, b in permutations(given, 2) if len(given) <= MAX_OPERANDS else ():
+        candidates += [a + b, a - b, a * b, *([a / b, 100 * a / b] if b else [])]
     digits = len(value.partition(".")[2])
     return any(round(each, digits) == float(value) for each in candidates)

@@ -26,6 +26,7 @@ _MEANS_TO_WAIT = re.compile(
 _STARTS_A_JOB = re.compile(
     r"(?<![&>|\\])&(?![&>\w=])|\b(?:nohup|tmux|sbatch|screen -d)\b|--detach|background\": true"
 )
+_PRESSES_KEYS = re.compile(r"\b(?:send-keys|xdotool|adb)\b")
 _FOLLOWS_A_LOG = re.compile(r"\btail\b.*(?:\.(?:log|out)\b|/log)|/proc/|\blogs -")
 
 
@@ -54,15 +55,16 @@ def loop(context: Context) -> str | None:
 
 
 def repeat(context: Context) -> str | None:
-    """Flag the second try of a call, where nothing has changed since the first."""
-    if context.action is None or not (times := _times_made(context)):
+    """Flag a call that is the same as the one just before it."""
+    action = context.action
+    if action is None or _times_made(context)[:1] != [0]:
         return None
-    last = context.earlier[times[0]]
-    if last.result is None or _changes(context.earlier[: times[0]], context):
+    last, command = context.earlier[0], effects.command_of(action)
+    if last.result is None or _may_be_polling(action, last, context):
         return None
-    if _may_be_polling(context.action, last, context) or _may_add_up(context.action, last, context):
+    if (command is None or _PRESSES_KEYS.search(command)) and _may_add_up(action, last, context):
         return None
-    return f"{quoted(context.action)} has already {_outcome(last)}, and nothing has changed"
+    return f"{quoted(action)} has just {_outcome(last)}, and nothing has changed"
 
 
 def _times_made(context: Context) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Any
 from editact.core import plugins
 from editact.core.errors import InputError, suggest
 from editact.core.settings import CheckSettings
-from editact.editing.checks import finishes, grounding, loops, validity
+from editact.editing.checks import finishes, grounding, loops, names, validity
 from editact.editing.checks.context import Context
 
 Check = Callable[[Context], str | None]
@@ -16,17 +16,22 @@ BUILT_IN: dict[str, Check] = {
     check.__name__: check
     for check in (
         validity.invalid_call,
+        validity.malformed_action,
         loops.loop,
+        names.missing_program,
         loops.repeat,
         finishes.finish_without_action,
         finishes.finish_after_failure,
+        names.unused_name,
+        finishes.finish_without_change,
+        finishes.missing_number,
         finishes.untested_change,
         grounding.unsupported_answer,
         grounding.unsupported_id,
     )
 }
 # These flag passed and failed runs about equally often. `docs/checks.md` has the counts.
-OFF_BY_DEFAULT = frozenset({"invalid_call", "repeat"})
+OFF_BY_DEFAULT = frozenset({"malformed_action", "repeat", "untested_change", "unsupported_id"})
 
 
 def chosen(section: CheckSettings) -> tuple[dict[str, Check], dict[str, Callable[..., Any]]]:

@@ -70,7 +70,8 @@ def failure_in(action: Action) -> str | None:
         *(name.rpartition("/")[2] for name in programs(command or "")),
     }
     for found in _DIAGNOSTIC.finditer(text):
-        if found["program"] is None or found["program"] in started:
+        from_the_shell = re.search(r": line \d+: ", found[0])
+        if found["program"] is None or found["program"] in started or from_the_shell:
             return found[0].removeprefix("<output>")
     status, reads = _STATUS.search(text), command is not None and only_reads(action)
     code = int(status[1] or status[2]) if status else None

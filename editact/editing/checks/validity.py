@@ -1,4 +1,4 @@
-"""The check for a step that the agent's own tools would refuse."""
+"""Checks for a step that the agent's own tools would refuse."""
 
 from editact.core.decisions import Step
 from editact.core.messages import ToolCall
@@ -7,11 +7,17 @@ from editact.editing.checks.context import Context
 
 
 def invalid_call(context: Context) -> str | None:
-    """Flag a call that cannot run, or a message with a number of text actions that is refused."""
+    """Flag a call to a tool that does not exist, or with arguments that it does not take."""
+    action, step = context.action, context.step
+    return cannot_run(action.call, step) if action and step.proposal.calls else None
+
+
+def malformed_action(context: Context) -> str | None:
+    """Flag a message with a number of text actions that the agent refuses."""
     step, text = context.step, context.policy.text
-    if step.proposal.calls and context.action:
-        return cannot_run(context.action.call, step)
-    if not (text.applies(step) and context.settings.text_actions.exactly_one):
+    if step.proposal.calls or not (
+        text.applies(step) and context.settings.text_actions.exactly_one
+    ):
         return None
     actions = len(text.actions(step.proposal.text))
     # With no earlier match, the pattern may be what is wrong.

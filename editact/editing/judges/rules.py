@@ -4,7 +4,7 @@ from editact.core.decisions import Step, Verdict
 from editact.core.settings import Settings
 from editact.editing.checks.context import contexts_of
 from editact.editing.checks.loops import loop
-from editact.editing.checks.validity import invalid_call
+from editact.editing.checks.validity import invalid_call, malformed_action
 from editact.editing.policy import Policy
 
 
@@ -23,5 +23,9 @@ class RulesJudge:
     def fault(self, step: Step, call: int | None) -> str | None:
         """Say what is certainly wrong, if anything is."""
         contexts = contexts_of(step, call, self._settings, self._policy)
-        faults = (check(context) for context in contexts for check in (invalid_call, loop))
+        faults = (
+            check(context)
+            for context in contexts
+            for check in (invalid_call, malformed_action, loop)
+        )
         return next(filter(None, faults), None)
