@@ -97,6 +97,7 @@ def test_the_models_are_asked_exactly_what_they_are_asked_without_forking(fork, 
         ("cat /proc/sys/kernel/random/uuid", "step 1, $ cat /proc/sys/kernel/random/uuid: it gave"),
         ("head -c 16 /dev/urandom >key", "key differs"),
         ("mktemp -p . >/dev/null", " is "),
+        ("echo sk-" + "a1B2" * 10, "step 1 holds a key, which its record masks"),
     ],
 )
 def test_a_state_that_cannot_be_restored_is_said_counted_and_not_scored(
@@ -260,3 +261,26 @@ def test_the_page_shows_each_fork_side_by_side_with_text_as_text(fork, browse, t
     (done.runs[-1] / "events.jsonl").write_text("damaged\n\n")
     assert editact("show", tmp_path / "out", "--html", tmp_path / "shown.html").returncode == 0
     assert "events.jsonl" in browse(tmp_path / "shown.html").locator(".fork").first.inner_text()
+
+
+def test_a_question_forks_without_searching_again(fork, service, tmp_path):
+    def actor(request):
+        messages = request.body["messages"]
+        if messages[-1]["role"] == "user":
+            return call("search_api", {"query": messages[-1]["content"]}, "I search.")
+        return call("finish", {"answer": "Oslo" if "easy" in messages[1]["content"] else "WRONG"})
+
+    engine = service(lambda _: (200, {"results": [{"title": "T", "url": "https://a.test"}]}))
+    (tmp_path / "q.csv").write_text("question,answer\neasy,Oslo\nhard,Oslo")
+    done = fork(
+        tmp_path / "q.csv",
+        actor,
+        scripts={"reviser": lambda _: call("finish", {"answer": "Oslo"}, "It is Oslo.")},
+        search={"engine": {"kind": "searxng", "base_url": engine.url}},
+        revise_to_finish=True,
+    )
+    assert done.rewards == [1, 1, 0, 1] and len(engine.asked) == 2
+    assert [(e.status, e.fork.step) for e in done.episodes[1::2]] == [
+        ("finished", None),
+        ("finished", 2),
+    ]
