@@ -1,6 +1,7 @@
-"""How often each check flags failed and passed runs: python benchmarks/check_hits.py DATA.
+"""How often each check flags failed and passed runs: python benchmarks/check_hits.py DATA RUNS.
 
-DATA holds the public sets that docs/checks.md names. Each check runs alone, on every step.
+DATA holds the public sets that docs/checks.md names, and RUNS is the folder of a comparison, whose
+ReAct runs are counted. Each check runs alone, on every step.
 """
 
 import sys
@@ -35,7 +36,7 @@ SETS = {
     ],
 }
 LOOPS = "labelled/mirage-bench/loops.jsonl.gz"
-DEFAULT = "any that is on by default"
+OURS, DEFAULT, CAREFUL = "1.7B model", "any that is on", "any in `careful`"
 
 
 def flags_in(source):
@@ -60,17 +61,27 @@ def row_of(source, rows):
     return rows[int(source.run.extra["source"].rpartition(":")[2])]
 
 
-def hits(data, scratch):
-    """Count the runs with a flag, by set, check and outcome. The check "runs" counts them all."""
-    counts = defaultdict(Counter)
+def scored_runs(data, comparison, scratch):
+    """Yield each run's set, the run and its reward."""
     for title, names in SETS.items():
         rows = dict(read_records(data / names[0])) if title == "HotpotQA" else None
         for source in imported([data / name for name in names], scratch / title):
             reward = row_of(source, rows)["final_label"] if rows else source.run.reward
-            found = {name for _, name, _ in flags_in(source)}
-            for name in {"runs", *found, *([DEFAULT] if found - OFF_BY_DEFAULT else [])}:
-                for group in (title, "All") if reward is not None else ():
-                    counts[group][name, reward >= 1] += 1
+            yield title, source, reward
+    for source in sources_in(sorted(comparison.glob("runs/*__react__*")), load_settings()):
+        yield OURS, source, source.run.reward
+
+
+def hits(runs):
+    """Count the runs with a flag, by set, check and outcome. The check "runs" counts them all."""
+    counts = defaultdict(Counter)
+    off_in_careful = OFF_BY_DEFAULT - set(load_settings("careful").checks.enable)
+    for title, source, reward in (run for run in runs if run[2] is not None):
+        found = {name for _, name, _ in flags_in(source)}
+        on = {DEFAULT: found - OFF_BY_DEFAULT, CAREFUL: found - off_in_careful}
+        for name in {"runs", *found, *filter(on.get, on)}:
+            for group in (title, "All"):
+                counts[group][name, reward >= 1] += 1
     return counts
 
 
@@ -84,10 +95,10 @@ def loops_found(data, scratch):
     return found, len(rows)
 
 
-def main(data, scratch):
-    counts, groups = hits(data, scratch), [*SETS, "All"]
+def main(data, comparison, scratch):
+    counts, groups = hits(scored_runs(data, comparison, scratch)), [*SETS, OURS, "All"]
     print("| Failed / passed runs |", " | ".join(groups), "|")
-    for name in ("runs", *BUILT_IN, DEFAULT):
+    for name in ("runs", *BUILT_IN, DEFAULT, CAREFUL):
         cells = (f"{counts[g][name, False]} / {counts[g][name, True]}" for g in groups)
         print(f"| {name} |", " | ".join(cells), "|")
     print(
@@ -99,4 +110,4 @@ def main(data, scratch):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1]), Path(scratch))
+        main(Path(sys.argv[1]), Path(sys.argv[2]), Path(scratch))

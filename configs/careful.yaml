@@ -1,6 +1,6 @@
 # Edit only on evidence, and seldom. It names no model and no strategy, so it lies over any config.
 judge: {kind: checks}
-checks: {enable: [repeat]}
+checks: {enable: [repeat, finish_without_change, missing_number, unsupported_id]}
 judge_replies: true
 reviser: {attempts: 3}
 max_rewrites: 6

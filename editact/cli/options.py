@@ -46,7 +46,7 @@ Simulate = Annotated[
 ]
 Network = Annotated[bool, typer.Option("--network", help="Let the sandbox online.")]
 MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="The step budget of a run.")]
-Suite = Annotated[str, typer.Argument(help="`starter`, or a file or folder of tasks.")]
+Suite = Annotated[str, typer.Argument(help="`starter`, `small-dev`, or a file or folder of tasks.")]
 Tasks = Annotated[
     list[str] | None,
     typer.Option(metavar="PATTERN", help="Only the tasks with such an id. It may be repeated."),

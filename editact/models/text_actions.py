@@ -13,6 +13,7 @@ SHELL, SEARCH, FINISH = "execute_bash", "search_api", "finish"
 _ACTION = re.compile(
     r"^[ \t]*(?:(?P<fence>`{3,})(?P<kind>[\w.-]*)[ \t]*\r?\n|Answer:)", re.MULTILINE
 )
+_OPEN_FENCE = re.compile(r"```[\w.-]+\Z")
 _SHELL_KINDS = ("", "bash", "sh", "shell", "console")
 _EXAMPLE = (
     Message.of("user", "Which colour is named in the theme file?"),
@@ -71,7 +72,7 @@ def from_text(completion: Completion, tools: Sequence[ToolSpec], prefill: str = 
     """Read the first action in a reply as a call. What follows it is the model's guesswork."""
     text = completion.message.text
     if prefill and not text.lstrip().startswith("Thought:"):  # Or the server ignored the prefill.
-        text = f"{prefill}\n{text.lstrip()}" if prefill.endswith("bash") else prefill + text
+        text = f"{prefill}\n{text.lstrip()}" if _OPEN_FENCE.search(prefill) else prefill + text
     if not tools or not (found := _ACTION.search(text)):
         return completion
     thought = text[: found.start()].strip().removeprefix("Thought:").strip()

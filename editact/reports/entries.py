@@ -84,6 +84,7 @@ def decision_entry(decision: Decision, title: str, notes: Json | None = None) ->
     rows, notes = [], notes or {}
     for number, verdict in enumerate(decision.verdicts, start=1):
         which = f"call {number}, {verdict.label or 'unjudged'}: " * (len(decision.verdicts) > 1)
+        which += f"{verdict.check}: " * bool(verdict.check)
         rows += [Row("judge", which + verdict.reason, "faint")] * bool(which or verdict.reason)
     foreseen = dict(enumerate(notes.get("simulated", ()), start=1))
     for number, candidate in enumerate(notes.get("candidates", ()), start=1):

@@ -94,7 +94,8 @@ def test_a_step_that_adds_up_is_no_loop():
         ("Go.", [("psql -l", NO_PSQL)], bash("psql -V"), "missing_program", "psql: command not"),
         ("How many are there?", [("ls", "a\nb")], finish("a, b"), "missing_number", "How many"),
         ("Go.", [("echo a >> f", "")], bash("echo a >> f"), "repeat", "echo a >> f"),
-        ("Go.", [], call("python", {}), "invalid_call", "python"),
+        ("Go.", [], call("python", {}), "unknown_tool", "python"),
+        ("Go.", [], call("execute_bash", {}), "invalid_arguments", "command"),
         ("Which port?", [("cat conf", "port 81")], finish("8080"), "unsupported_answer", "8080"),
         (
             "Cancel my order.",

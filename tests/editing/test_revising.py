@@ -109,3 +109,12 @@ def test_only_the_embedded_model_gets_careful_by_default(serve):
     served = Editor(world_model=serve(judge=[]).settings["judge"])
     for editor in (served, Editor(judge={"kind": "fast"}), Editor(judge={"threshold": 0.8})):
         assert "judge" in editor.stages.parts.models and editor.settings.max_rewrites is None
+
+
+def test_a_small_model_is_shown_the_evidence_for_an_agents_text_action(careful):
+    pattern = {"action": "(?s)<run>(.*?)</run>"}
+    editor, server = careful([say("I look. <run>ls</run>")], "text", text_actions=pattern)
+    read = say("<run>cat a.txt</run>")
+    decision = editor.review([FAILED[0], *[read, {"role": "user", "content": MISSING}] * 2], read)
+    assert decision.intervention == "rewrite"
+    assert "Note: `cat a.txt` has failed" in server.requests()[0].body["messages"][-1]["content"]

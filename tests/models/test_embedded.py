@@ -42,6 +42,16 @@ async def test_it_writes_what_transformers_writes_with_a_cold_or_a_warm_cache(mo
     assert warm.cut and (warm.usage.prompt_tokens, warm.usage.cached_tokens) == (length, length - 1)
 
 
+async def test_it_continues_a_prefill(model):
+    request = Request(messages=[QUESTION], prefill="The capital of Italy is", max_tokens=1)
+    assert (await model.ask(request)).message.text == " Rome"
+
+
+async def test_a_further_try_is_sampled(model):
+    request = Request(messages=[QUESTION], max_tokens=1, min_temperature=100)
+    assert len({(await model.ask(request)).message.text for _ in range(3)}) > 1
+
+
 async def test_it_gives_the_first_tokens_probabilities(model):
     reply = await model.ask(Request(messages=[QUESTION], top_logprobs=5))
     assert max(reply.top_logprobs, key=reply.top_logprobs.get) == reply.message.text

@@ -37,7 +37,9 @@ def unsupported_answer(context: Context) -> str | None:
         return None
     if context.siblings or not context.earlier or not context.is_question:
         return None
-    if context.action is None and "?" in answer:
+    # In a conversation, a reply may ask back, or hold a figure worked out over several turns.
+    user_turns = sum(message.role == "user" for message in context.step.history)
+    if context.action is None and ("?" in answer or user_turns > 1):
         return None
     for value in _values_in(answer):
         if not (_was_seen(value, context) or _is_computed(value, context)):

@@ -14,7 +14,7 @@ _NAME = re.compile(
     r"|(?<!\w)\"(?![A-Z_]+\")(?P<text>\w[^\"\n]*)\"(?!\w)"
 )
 _RULES_OUT = re.compile(
-    r"\b(?:not|n't|never|without|except|but|keep|leave|ignore|e\.g|example|such as|like)\b",
+    r"\b(?:not|n't|never|without|except|but|keep|leave|ignore|e\.g|example|such as|like|format)\b|[{<]",
     re.IGNORECASE,
 )
 _NOT_FOUND = re.compile(r"([\w.+-]+): (?:command )?not found")

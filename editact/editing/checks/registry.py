@@ -15,7 +15,8 @@ Check = Callable[[Context], str | None]
 BUILT_IN: dict[str, Check] = {
     check.__name__: check
     for check in (
-        validity.invalid_call,
+        validity.unknown_tool,
+        validity.invalid_arguments,
         validity.malformed_action,
         loops.loop,
         names.missing_program,
@@ -30,8 +31,14 @@ BUILT_IN: dict[str, Check] = {
         grounding.unsupported_id,
     )
 }
-# These flag passed and failed runs about equally often. `docs/checks.md` has the counts.
-OFF_BY_DEFAULT = frozenset({"malformed_action", "repeat", "untested_change", "unsupported_id"})
+# On real runs these do not tell the failed from the passed, or `repeat` not for a strong agent.
+# docs/checks.md has the counts.
+OFF_BY_DEFAULT = frozenset(
+    {
+        *("invalid_arguments", "malformed_action", "repeat", "finish_without_change"),
+        *("missing_number", "untested_change", "unsupported_id"),
+    }
+)
 
 
 def chosen(section: CheckSettings) -> tuple[dict[str, Check], dict[str, Callable[..., Any]]]:

@@ -6,10 +6,22 @@ from editact.core.schemas import call_problem, can_check, find_tool, without_nul
 from editact.editing.checks.context import Context
 
 
-def invalid_call(context: Context) -> str | None:
-    """Flag a call to a tool that does not exist, or with arguments that it does not take."""
+def unknown_tool(context: Context) -> str | None:
+    """Flag a call to a tool that is not on offer."""
+    return _fault(context, of_a_known_tool=False)
+
+
+def invalid_arguments(context: Context) -> str | None:
+    """Flag a call whose arguments are not JSON, or break the tool's schema."""
+    return _fault(context, of_a_known_tool=True)
+
+
+def _fault(context: Context, of_a_known_tool: bool) -> str | None:
     action, step = context.action, context.step
-    return cannot_run(action.call, step) if action and step.proposal.calls else None
+    if action is None or not step.proposal.calls:
+        return None
+    is_known = find_tool(action.call.name, step.tools) is not None
+    return cannot_run(action.call, step) if is_known == of_a_known_tool else None
 
 
 def malformed_action(context: Context) -> str | None:

@@ -4,8 +4,10 @@ from editact.core.decisions import Step, Verdict
 from editact.core.settings import Settings
 from editact.editing.checks.context import contexts_of
 from editact.editing.checks.loops import loop
-from editact.editing.checks.validity import invalid_call, malformed_action
+from editact.editing.checks.validity import invalid_arguments, malformed_action, unknown_tool
 from editact.editing.policy import Policy
+
+_CHECKS = (unknown_tool, invalid_arguments, malformed_action, loop)
 
 
 class RulesJudge:
@@ -23,9 +25,5 @@ class RulesJudge:
     def fault(self, step: Step, call: int | None) -> str | None:
         """Say what is certainly wrong, if anything is."""
         contexts = contexts_of(step, call, self._settings, self._policy)
-        faults = (
-            check(context)
-            for context in contexts
-            for check in (invalid_call, malformed_action, loop)
-        )
+        faults = (check(context) for context in contexts for check in _CHECKS)
         return next(filter(None, faults), None)

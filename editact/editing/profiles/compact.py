@@ -108,7 +108,9 @@ class CompactProfile(Profile):
         if self._policy.text.applies(step):
             # Only the agent's own prompt teaches its format.
             *turns, last = (Message.of(_SPEAKERS.get(m.role, m.role), m.text) for m in step.history)
-            return Request(messages=[*turns, Message.of(last.role, f"{last.text}\n{_WHAT_NEXT}")])
+            return Request(
+                messages=[*turns, Message.of(last.role, f"{last.text}\n{_question(step)}")]
+            )
         opening = self._reviser if find_tool("execute_bash", step.tools) else self._reviser[:1]
         return Request(messages=[*opening, _asked_to_revise(step)], tools=step.functions)
 
@@ -118,7 +120,12 @@ def _asked_to_judge(step: Step, call: int | None = None) -> Message:
 
 
 def _asked_to_revise(step: Step) -> Message:
-    return Message.of("user", "\n".join([*so_far(step.history), _WHAT_NEXT]))
+    return Message.of("user", "\n".join([*so_far(step.history), _question(step)]))
+
+
+def _question(step: Step) -> str:
+    found = (f"Note: {_data(each.evidence, MAX_OUTPUT_BYTES)}." for each in step.failed_checks)
+    return "\n".join([*found, _WHAT_NEXT])
 
 
 def next_step(turn: Message, call: int | None = None, results: Sequence[Message] = ()) -> list[str]:
