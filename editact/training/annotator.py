@@ -13,8 +13,8 @@ from editact.core.messages import Message
 from editact.core.progress import warn_once
 from editact.core.protocols import Request
 from editact.core.settings import Settings
-from editact.editing.judges.llm import read_verdict
 from editact.editing.checks.validity import cannot_run
+from editact.editing.judges.llm import read_verdict
 from editact.editing.policy import Policy, matches
 from editact.editing.profiles.shared import transcript
 from editact.models.role import HISTORY_SHARE, RoleModel

@@ -14,7 +14,8 @@ _NAME = re.compile(
     r"|(?<!\w)\"(?![A-Z_]+\")(?P<text>\w[^\"\n]*)\"(?!\w)"
 )
 _RULES_OUT = re.compile(
-    r"\b(?:not|n't|never|without|except|but|keep|leave|ignore|e\.g|example|such as|like|format)\b|[{<]",
+    r"\b(?:not|n't|never|without|except|but|keep|leave|ignore|e\.g|example|such as|like|format)\b"
+    r"|[{<]",
     re.IGNORECASE,
 )
 _NOT_FOUND = re.compile(r"([\w.+-]+): (?:command )?not found")
