@@ -14,7 +14,7 @@ from editact.core.settings import Settings
 from editact.editing.checks.context import MAX_TASK_CHARACTERS, Context, contexts_of
 from editact.editing.checks.finishes import is_unchanged
 from editact.editing.checks.names import unused_names
-from editact.editing.checks.results import failure_in
+from editact.editing.checks.results import failure_in, is_empty
 from editact.editing.policy import Policy
 from editact.editing.prompt_files import OPENING, PromptFiles
 from editact.editing.reviser import LlmReviser
@@ -53,7 +53,7 @@ class PrefillReviser:
 
     def _opening(self, context: Context) -> str:
         step, check = context.step, context.step.failed_checks[0]
-        failure = next(filter(None, map(failure_in, context.earlier[:2])), "")
+        failure = _latest_failure(context)
         missing = re.search(r"([^\s'\"]+)['\"]?: (?:\[Errno 2\] )?No such file", failure)
         finish = text_actions.FINISH
         return self._prompts.render(
@@ -73,3 +73,12 @@ class PrefillReviser:
             and not self._policy.may_not_end_with(finish),
             call=text_actions.call_opening(step.functions),
         )
+
+
+def _latest_failure(context: Context) -> str:
+    """Return how the latest action failed, passing over looks that found nothing."""
+    telling = (
+        each for each in context.earlier if not (is_empty(each) and context.only_reads(each))
+    )
+    latest = next(telling, None)
+    return (latest and failure_in(latest)) or ""

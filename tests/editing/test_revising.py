@@ -118,3 +118,9 @@ def test_a_small_model_is_shown_the_evidence_for_an_agents_text_action(careful):
     decision = editor.review([FAILED[0], *[read, {"role": "user", "content": MISSING}] * 2], read)
     assert decision.intervention == "rewrite"
     assert "Note: `cat a.txt` has failed" in server.requests()[0].body["messages"][-1]["content"]
+
+
+def test_a_failure_that_was_dealt_with_is_not_brought_up_again(careful):
+    editor, _ = careful([say(" 5")], "text")
+    history = [*FAILED, *did(("cat docs/a.txt", "5"))]
+    assert command_in(editor.review(history, bash("cat docs/a.txt"), TOOLS)) == '{"answer": "5"}'
