@@ -63,7 +63,7 @@ def _predict(
             announce("checking the model")
             run_sync(asker.model.prepare())
         jobs = ((name, (name, question)) for name, question in data.questions(cases))
-        stopped = run_sync(run_batch(jobs, len(cases), asker.ask, journal, limits))
+        stopped = run_sync(run_batch(jobs, [case.id for case in cases], asker.ask, journal, limits))
         made = {each.sample_id: each.changed(content=each.content[-1500:]) for each in journal}
     notes = [f"Stopped early, since {stopped}. The same command resumes."] if stopped else []
     if known := sum(case.task in asker.seen for case in cases):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from datetime import timedelta
 from typing import Generic, NamedTuple, TypeVar
 
@@ -41,18 +41,19 @@ class Limits(NamedTuple):
 
 async def run_batch(
     jobs: Iterable[tuple[str, Job]],
-    total: int,
+    names: Collection[str],
     work: Callable[[Job], Awaitable[R | None]],
     journal: Journal[R],
     limits: Limits,
 ) -> str | None:
     """Do each named job that the journal lacks. Returns why it stopped early, if it did.
 
-    Jobs in flight end and are kept when a budget runs out, so it can be exceeded by those. Work
-    that returns `None` was not needed after all.
+    `names` are those of all the jobs; the journal may hold others too. Jobs in flight end and are
+    kept when a budget runs out, so it can be exceeded by those. Work that returns `None` was not
+    needed after all.
     """
     waiting = (job for name, job in jobs if name not in journal.done)
-    tally = _Tally(journal, total, limits)
+    tally = _Tally(journal, names, limits)
     stopped: str | None = None
 
     async def worker() -> None:
@@ -66,7 +67,7 @@ async def run_batch(
             await asyncio.sleep(0)  # Work that never waits must still let Ctrl-C in.
 
     tally.show()
-    workers = [asyncio.ensure_future(worker()) for _ in range(min(limits.concurrency, total))]
+    workers = [asyncio.ensure_future(worker()) for _ in range(min(limits.concurrency, len(names)))]
     try:
         await asyncio.gather(*workers)
     finally:
@@ -77,10 +78,12 @@ async def run_batch(
 
 
 class _Tally(Generic[R]):
-    def __init__(self, journal: Journal[R], total: int, limits: Limits) -> None:
+    def __init__(self, journal: Journal[R], names: Collection[str], limits: Limits) -> None:
         self._journal = journal
-        self._total, self._limits = total, limits
-        self._started, self._resumed = time.monotonic(), len(journal.done)
+        self._total, self._limits = len(names), limits
+        self._started = time.monotonic()
+        self._resumed = len(journal.done.intersection(names))
+        self._of_others = len(journal.done) - self._resumed
         self._errors = self._in_a_row = 0
         self._last_error: str | None = None
 
@@ -107,7 +110,10 @@ class _Tally(Generic[R]):
         return next((f"the {name} budget is spent" for name in out), None)
 
     def show(self) -> None:
-        done, spent = min(len(self._journal.done), self._total), self._journal.spent
+        done, spent = (
+            min(len(self._journal.done) - self._of_others, self._total),
+            self._journal.spent,
+        )
         parts = [f"{done:,} of {self._total:,} done"]
         if self._errors:
             parts.append(f"{self._errors:,} in error")

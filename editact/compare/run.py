@@ -165,8 +165,8 @@ def _run(
         sent = arms if place.is_here else [arm.for_other_machines() for arm in arms]
         ordered = in_order(_jobs(tasks, sent, plan.trials), bases, limits.concurrency)
         named = ((job.key, job) for job in ordered)
-        total = len(tasks) * len(arms) * plan.trials
-        stopped = run_sync(run_batch(named, total, work, journal, limits))
+        keys = [job.key for group in _jobs(tasks, arms, plan.trials) for job in group]
+        stopped = run_sync(run_batch(named, keys, work, journal, limits))
         write_predictions(tasks, plan.among(journal), out)
         return stopped
 

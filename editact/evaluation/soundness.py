@@ -106,6 +106,6 @@ def try_tasks(
         return tried
     jobs = ((digest, Trial(task, settings, idle)) for digest, task in staged_tasks.items())
     with open_journal(folder / "tasks.jsonl", Soundness, {}) as journal:
-        count, limits = len(staged_tasks), Limits(concurrency)
-        run_sync(run_batch(jobs, count, lambda job: place.run(job, folder), journal, limits))
+        limits = Limits(concurrency)
+        run_sync(run_batch(jobs, staged_tasks, lambda job: place.run(job, folder), journal, limits))
         return tried | {result.task: result for result in journal if result.digest in staged_tasks}

@@ -65,7 +65,7 @@ def annotate(
                     made = made.changed(error=describe(error), own_fault=too_long)
             return made.changed(usage=usage.get("judge", Usage()))
 
-        if stopped := run_sync(run_batch(_jobs(sources), len(sizes), work, journal, limits)):
+        if stopped := run_sync(run_batch(_jobs(sources), sizes, work, journal, limits)):
             yield f"Stopped early, since {stopped}. The same command resumes."
         made = [each for each in journal if each.key in sizes]
         settled = {each.key for each in made if each.found or each.own_fault}

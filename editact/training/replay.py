@@ -88,9 +88,7 @@ class Replay:
             for review in self._reviews.values():
                 for model in review.parts.models.values():
                     run_sync(model.prepare())
-            stopped = run_sync(
-                run_batch(self._jobs(), len(self._names), self._one, journal, limits)
-            )
+            stopped = run_sync(run_batch(self._jobs(), self._names, self._one, journal, limits))
             ours = (each for each in journal if each.key in self._names)
             self.results = sorted(ours, key=lambda each: (each.run, each.turn))
         return stopped

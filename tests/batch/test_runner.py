@@ -32,7 +32,8 @@ def run(tmp_path):
                 yield str(number), str(number)
 
         with open_journal(tmp_path / "results.jsonl", Done, {}) as journal:
-            return await run_batch(jobs(), count, work, journal, Limits(**limits)), list(journal)
+            names = list(map(str, range(count)))
+            return await run_batch(jobs(), names, work, journal, Limits(**limits)), list(journal)
 
     return start
 
@@ -110,3 +111,12 @@ def test_a_version_1_batch_resumes_and_a_later_one_is_refused(tmp_path):
     (folder / "batch.json").write_text(json.dumps(batch | {"version": 2}))
     with pytest.raises(InputError, match="upgrade EditAct"):
         open_journal(folder / "predictions.jsonl", Prediction, {}).__enter__()
+
+
+async def test_progress_leaves_out_results_of_jobs_that_are_not_asked_for(run, tmp_path, caplog):
+    await run(succeed, count=5)
+    caplog.set_level("INFO", "editact.progress")
+    caplog.clear()
+    with open_journal(tmp_path / "results.jsonl", Done, {}) as journal:
+        await run_batch([("0", "0"), ("new", "new")], ["0", "new"], succeed, journal, Limits())
+    assert [line.partition(",")[0] for line in caplog.messages] == ["1 of 2 done", "2 of 2 done"]

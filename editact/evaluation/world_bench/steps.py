@@ -144,7 +144,7 @@ class _Step:
                 announce("checking the model")
                 run_sync(model.prepare())
             work = lambda job: _asked(ask, *job)  # noqa: E731
-            if stopped := run_sync(run_batch(self._jobs(), len(names), work, journal, limits)):
+            if stopped := run_sync(run_batch(self._jobs(), names, work, journal, limits)):
                 log.warning("stopped early, since %s; the same command resumes", stopped)
             self._write({each.row: each for each in journal if each.row in names}, undone)
         return target
