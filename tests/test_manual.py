@@ -34,6 +34,7 @@ NOT_HERE = {
     r"--config (doc2repo|nl2repo|swe-bench-pro)|swe-bench\.jsonl": "the benchmark's images",
     r"--config aewm-(vllm|rft)": "a GPU",
     r"--ray auto": "a cluster",
+    r"benchmarks/smol\.yaml": "llama.cpp's server",
     r"judge_predictions\.json": "AgentProcessBench's data",
 }
 SOLUTIONS = {task.instruction: task.solution.script.code for task in read_suite("starter")}
@@ -96,7 +97,7 @@ def make_the_users_files(folder, page_text):
     playing.harbor(folder).rename(folder / "terminal-bench-2")
     for name in ("my-tasks.yaml", "my-test-suite.yaml"):
         playing.quick(folder).rename(folder / name)
-    for name in ("small.yaml", "large.yaml", "served.yaml"):
+    for name in ("small.yaml", "large.yaml"):
         (folder / name).write_text("actor: {temperature: 0.5}")
     shutil.copytree(ROOT / "agents", folder / "agents")
     for name in ("collected", "decisions"):

@@ -45,6 +45,8 @@ def missing_program(context: Context) -> str | None:
     command = context.action and effects.command_of(context.action)
     if not command or context.siblings:
         return None
+    if not any("not found" in (each.result or "") for each in context.earlier):
+        return None  # Quicker than reading each result for a failure.
     for action in context.earlier:
         failure = failure_in(action)
         if (found := _NOT_FOUND.search(failure or "")) and re.match(
