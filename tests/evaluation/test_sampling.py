@@ -93,3 +93,12 @@ def test_a_family_reaches_the_comparison_and_changes_no_digest(compare, tmp_path
     assert [task.digest for task in read_suite(str(suite))] == before
     compare(suite, "touch done", sandbox={"kind": "bubblewrap"})
     assert read_batch(tmp_path / "out")[1].families == {"t0": "made", "t1": "7"}
+
+
+@pytest.mark.parametrize("suite", ["starter", "small-dev:count=1"])
+def test_a_folder_of_results_does_not_hide_the_suite_of_its_name(suite, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = [task.id for task in read_suite(suite)]
+    (results := tmp_path / suite.partition(":")[0]).mkdir()
+    (results / "batch.json").write_text("{}")
+    assert [task.id for task in read_suite(suite)] == before

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from editact.batch.journal import BATCH_FILE
 from editact.core.errors import InputError, describe, suggest
 from editact.core.files import exists, expanded, shipped
 from editact.editing.policy import matches
@@ -30,7 +31,7 @@ def read_suite(name: str, patterns: Sequence[str] = ()) -> list[AnyTask | Broken
     suite, written = _without_options(name)
     if not _is_known(suite):
         raise InputError(f"{suite}: no such file, folder or suite; {suggest(suite, SHIPPED)}")
-    generated = suite.lower() in small.NAMES and not exists(expanded(suite))
+    generated = suite.lower() in small.NAMES and _means_ours(suite)
     options = read_options(suite, written, ("count",) * generated + ("sample", "seed"))
     size = options.pop("sample", None)
     if size is None and options and not generated:
@@ -60,6 +61,12 @@ def _is_known(suite: str) -> bool:
     return is_ours or exists(expanded(suite))
 
 
+def _means_ours(suite: str) -> bool:
+    """A path wins over a shipped suite of its name, unless it holds a batch's results."""
+    path = expanded(suite)
+    return not exists(path) or (suite.lower() in SHIPPED and (path / BATCH_FILE).is_file())
+
+
 def _chosen(
     suite: str, found: Sequence[AnyTask | Broken], patterns: Sequence[str]
 ) -> list[AnyTask | Broken]:
@@ -75,7 +82,8 @@ def _chosen(
 
 
 def _named(name: str) -> Sequence[AnyTask | Broken]:
-    if not exists(path := expanded(name)):
+    path = expanded(name)
+    if _means_ours(name):
         if invented := fiction.NAME.fullmatch(name):
             return fiction.questions(int(invented[1] or 0))
         path = shipped("sandboxes") / name.lower()
