@@ -7,8 +7,7 @@ own prompt: a thought that states the evidence, then the opening of a call for i
 import re
 
 from editact.core.decisions import Revision, Step
-from editact.core.errors import UnusableReplyError
-from editact.core.protocols import RETRY_TEMPERATURE, Request
+from editact.core.protocols import Request
 from editact.core.schemas import find_tool
 from editact.core.settings import Settings
 from editact.editing.checks.context import MAX_TASK_CHARACTERS, Context, contexts_of
@@ -17,7 +16,7 @@ from editact.editing.checks.names import unused_names
 from editact.editing.checks.results import failure_in, is_empty
 from editact.editing.policy import Policy
 from editact.editing.prompt_files import OPENING, PromptFiles
-from editact.editing.reviser import LlmReviser
+from editact.editing.reviser import LlmReviser, ask_for_turn
 from editact.models import text_actions
 from editact.models.role import RoleModel
 
@@ -35,18 +34,12 @@ class PrefillReviser:
         """Write the turn that the actor should have taken."""
         if not (step.failed_checks and step.functions):
             return await self._otherwise.revise(step)
-        request = Request(
-            messages=step.history,
-            tools=step.functions,
-            prefill=self._opening(contexts_of(step, None, self._settings, self._policy)[0]),
-            min_temperature=RETRY_TEMPERATURE if step.attempt else 0,
+        prefill = self._opening(contexts_of(step, None, self._settings, self._policy)[0])
+        turn = await ask_for_turn(
+            self._model,
+            step,
+            lambda shown: Request(messages=shown.history, tools=shown.functions, prefill=prefill),
         )
-        completion = await self._model.ask_about(
-            step.history, lambda shown: request.changed(messages=shown)
-        )
-        if completion.cut:
-            raise UnusableReplyError("its reply was cut at the token cap; raise reviser.max_tokens")
-        turn = completion.message
         if not turn.calls:
             return Revision(reasoning="", reply=turn.text.strip())
         return Revision(reasoning=turn.text, call=turn.calls[0])

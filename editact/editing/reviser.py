@@ -1,5 +1,7 @@
 """The reviser: a model writes new reasoning and one call."""
 
+from collections.abc import Callable
+
 from editact.core.decisions import Revision, Step
 from editact.core.errors import UnusableReplyError
 from editact.core.messages import Message
@@ -17,15 +19,25 @@ class LlmReviser:
 
     async def revise(self, step: Step) -> Revision:
         """Write the turn that the actor should have taken."""
-
-        def write(shown: list[Message]) -> Request:
-            request = self._profile.revise_request(step.changed(history=shown))
-            return request.changed(min_temperature=RETRY_TEMPERATURE) if step.attempt else request
-
-        completion = await self._model.ask_about(step.history, write)
-        if completion.cut:
-            raise UnusableReplyError("its reply was cut at the token cap; raise reviser.max_tokens")
-        revision = self._profile.read_revision(completion.message, step)
+        turn = await ask_for_turn(self._model, step, self._profile.revise_request)
+        revision = self._profile.read_revision(turn, step)
         if revision.call is None:
             return revision
         return revision.changed(call=unwrapped(revision.call, step.tools))
+
+
+async def ask_for_turn(model: RoleModel, step: Step, write: Callable[[Step], Request]) -> Message:
+    """Ask what `write` makes of the step with its history folded. A further try is sampled.
+
+    Raises:
+        UnusableReplyError: If the reply hit the token cap.
+    """
+
+    def request_for(shown: list[Message]) -> Request:
+        request = write(step.changed(history=shown))
+        return request.changed(min_temperature=RETRY_TEMPERATURE) if step.attempt else request
+
+    completion = await model.ask_about(step.history, request_for)
+    if completion.cut:
+        raise UnusableReplyError("its reply was cut at the token cap; raise reviser.max_tokens")
+    return completion.message

@@ -26,13 +26,14 @@ def unused_name(context: Context) -> str | None:
 
     That is a finish with one unused, or a second action that, like a failed first, uses none.
     """
-    if not context.earlier or context.gives_up or not (unused := unused_names(context)):
+    is_second_action = len(context.earlier) == 1
+    if not context.earlier or (context.answer is None and not is_second_action):
+        return None
+    if context.gives_up or not (unused := unused_names(context)):
         return None
     evidence = f"the task names {quoted(unused[0])}, and no action has used it"
     if context.answer is not None:
         return evidence
-    if len(context.earlier) > 1:
-        return None
     proposed = context.action.text.lower() if context.action else ""
     if len(unused) < len(_names_in(context.task)) or any(_stands_in(n, proposed) for n in unused):
         return None

@@ -50,11 +50,6 @@ class Action(NamedTuple):
         return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", self.call.name)]
 
     @property
-    def result_edges(self) -> str:
-        """The start and the end of the result, where tools say how it went, in lower case."""
-        return _edges(self.result or "")
-
-    @property
     def failed(self) -> bool:
         """Whether the result looks like an error."""
         return looks_failed(self.result or "")

@@ -60,9 +60,11 @@ def build_judge(settings: Settings, profile: Profile, model: RoleModel | None) -
         if kind in _WITHOUT_A_MODEL:
             return _WITHOUT_A_MODEL[kind](settings)
         assert model
-        judge: Judge = LlmJudge(model, profile)
+        judge: Judge
         if kind == "fast" or (kind == "auto" and not profile.has_tagged_verdicts):
             judge = FastJudge(model, profile, settings.judge.threshold, kind == stages[-1])
+        else:
+            judge = LlmJudge(model, profile)
         return KeyStepJudge(judge, settings) if settings.judge.only_at else judge
 
     if "llm" in stages and not profile.has_tagged_verdicts:
