@@ -16,7 +16,7 @@ from measure import heading, row, skip
 from tokenizers import Tokenizer
 
 from editact import Completion, Editor, Message, Step
-from editact.core.stored import read_records
+from editact.io.json_files import read_records
 
 BLOCK_TOKENS, NOISY_SHARE = 16, 0.3
 RUNS = Path(__file__).parents[2] / "shared/data/trajectories/mini-swe-agent/runs.jsonl.gz"

@@ -8,7 +8,7 @@ from measure import heading, row
 from session import SOURCE, timed
 
 from editact import Message, Request
-from editact.core.config import load_settings
+from editact.config.loading import load_settings
 from editact.models.role import RoleModel
 
 FILES = ("smol.gguf", "smol-q4.gguf")

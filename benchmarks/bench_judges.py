@@ -14,7 +14,7 @@ from editact.tools.finish import Finish
 from editact.tools.shell import ExecuteBash
 
 TOOLS = [ExecuteBash.spec.chat, Finish.spec.chat]
-FITTED = Path(__file__).parents[1] / "tests/training/version_1"
+FITTED = Path(__file__).parents[1] / "tests/data/version_1"
 KINDS = ("checks", "rules", "learned")
 CHARACTERS = 4 * 30_000
 chance = random.Random(0)

@@ -9,11 +9,11 @@ from instant import THOUGHT, TURNS, instant_server
 from measure import heading, row
 
 from editact import Completion, Message, ToolSpec
+from editact.config.loading import load_settings
 from editact.core.concurrency import run_sync
-from editact.core.config import load_settings
 from editact.loop.agent import Agent
 from editact.loop.graph import compile_agent
-from editact.loop.team import Team
+from editact.loop.models import AgentModels
 from editact.records.format import Run
 from editact.records.writer import RunWriter
 
@@ -45,7 +45,7 @@ def step_ms(model=None, url=None):
     if model:
         settings = load_settings(budget={"steps": STEPS + WINDOW}, actor={"context_tokens": 10**7})
     tool = Read()
-    agent = Agent(Team(settings, model), [tool])
+    agent = Agent(AgentModels(settings, model), [tool])
     with tempfile.TemporaryDirectory() as folder:
         agent.record = RunWriter(Path(folder), Run(task="Read."))
         start = {"messages": [{"role": "user", "content": "Read."}]}

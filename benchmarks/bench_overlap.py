@@ -14,7 +14,7 @@ from measure import heading, row
 from session import TOOLS, opening, turn
 
 from editact import Completion, Editor, Message, Request, Step, ToolCall
-from editact.core.config import load_settings
+from editact.config.loading import load_settings
 from editact.loop import build_graph
 from editact.loop.reader import Reader
 from editact.models.role import RoleModel
@@ -28,7 +28,7 @@ WRITING = {"max_tokens": 50, "extra_body": {"ignore_eos": True}}
 async def ratios(first, second):
     """The actor writes 50 tokens, and the judge one. Steps with and without warming take turns."""
     actor = RoleModel(load_settings(actor=first | WRITING), "actor")
-    review = Editor(world_model=second, profile="shared", warm_cache=True).stages
+    review = Editor(world_model=second, profile="shared", warm_cache=True).reviewer
     history, found = opening(), {True: [], False: []}
     for number in range(STEPS + 1):
         (proposal, result), warms = turn(number), number % 2 == 0

@@ -14,7 +14,7 @@ from measure import heading, row
 from session import EARLIER, TOOLS, Timed, judging, opening, timed, turn
 
 from editact import Step
-from editact.core.config import load_settings
+from editact.config.loading import load_settings
 from editact.loop.actor import Actor
 
 require("smol.gguf")

@@ -9,17 +9,17 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from editact.core.config import load_settings
+from editact.config.loading import load_settings
 from editact.core.messages import ToolCall
-from editact.core.stored import read_records
+from editact.data.sources import sources_in
+from editact.data.tool_schemas import inferred
 from editact.editing.checks.context import contexts_of
 from editact.editing.checks.registry import BUILT_IN, OFF_BY_DEFAULT
 from editact.editing.policy import Policy
+from editact.io.json_files import read_records
 from editact.records.history import turns_in
 from editact.records.importers.files import import_logs
 from editact.records.reader import read_events, runs_in
-from editact.training.sources import sources_in
-from editact.training.tool_schemas import inferred
 
 SETS = {
     "InterCode bash": ["scored/intercode/bash.jsonl.gz"],

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from editact.core.usage import Usage
     from editact.editing.background import flush
     from editact.editing.editor import Editor
-    from editact.integrations.client import wrap
+    from editact.integrations.http.wrap import wrap
 
 __all__ = [
     "CommandResult",
@@ -65,7 +65,7 @@ _HOMES = (
     "core.protocols",
     "editing.background",
     "editing.editor",
-    "integrations.client",
+    "integrations.http.wrap",
 )
 
 

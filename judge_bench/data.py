@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from editact.core.errors import InputError, describe
-from editact.core.files import exists, expanded
-from editact.core.progress import announce
-from editact.core.stored import lowered, read_records
+from editact.core.progress import show_status
+from editact.io.files import exists, expanded
+from editact.io.json_files import lowered, read_records
 from editact.records.reader import runs_at
 from judge_bench import labelled, official, saved
 from judge_bench.cases import Dataset
@@ -21,7 +21,7 @@ def open_data(name: str) -> Dataset:
     """Read a file, a folder, or a data set on Hugging Face."""
     if not exists(path := expanded(name)):
         path = _download(name)
-    announce(f"checking {name}")
+    show_status(f"checking {name}")
     if folders := runs_at(path):
         rows = functools.partial(labelled.rows_of_records, [each.resolve() for each in folders])
         return Dataset(path, "judge", rows, labelled.MODEL_LABELLED)
@@ -58,7 +58,7 @@ def _download(name: str) -> Path:
         raise InputError(f"{name}: no such file or folder")
     import huggingface_hub
 
-    announce(f"downloading {name} from Hugging Face")
+    show_status(f"downloading {name} from Hugging Face")
     try:
         wanted = ["*.jsonl", "*.jsonl.gz", f"*{official.MANIFEST}"]
         folder = huggingface_hub.snapshot_download(name, repo_type="dataset", allow_patterns=wanted)

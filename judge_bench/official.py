@@ -9,12 +9,12 @@ from typing import Any, get_args
 
 from pydantic import ConfigDict, field_validator
 
+from editact.config.settings import Domain
 from editact.core.decisions import LABELS, Label
 from editact.core.digests import digest_of
 from editact.core.errors import InputError, suggest
 from editact.core.messages import Frozen, Message
-from editact.core.settings import Domain
-from editact.core.stored import located, lowered, read_records
+from editact.io.json_files import located, lowered, read_records
 from judge_bench.cases import EXCERPT_CHARACTERS, Case, Row, label_of
 
 MANIFEST, WHOLE_SET = "manifest.json", "action_judge_benchmark_3000.jsonl"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from editact.core.decisions import LABELS
 from editact.core.errors import InputError
-from editact.core.files import write_whole
 from editact.core.jsonio import Json
-from editact.core.secrets import redact_all
+from editact.io.files import write_whole
+from editact.io.redaction import redact_all
 from editact.reports.charts import Point
 from editact.reports.page import write_page
 from editact.reports.tables import Table, as_markdown, percent

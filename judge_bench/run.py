@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 from editact.batch.journal import open_journal
 from editact.batch.runner import Limits, run_batch
+from editact.config.settings import Settings
 from editact.core.concurrency import run_sync
 from editact.core.errors import InputError
-from editact.core.progress import announce
-from editact.core.settings import Settings
-from judge_bench.asking import Asker, JudgeAsker, OfficialAsker
+from editact.core.progress import show_status
 from judge_bench.cases import Case, Dataset, stratified
 from judge_bench.data import open_data
 from judge_bench.labelled import check_readable
 from judge_bench.predictions import PREDICTIONS_FILE, Entrant, Prediction
+from judge_bench.runners import ConfiguredRunner, JudgeRunner, OfficialRunner
 from judge_bench.saved import holds_predictions, read_entrants
 
 if TYPE_CHECKING:
@@ -41,9 +41,9 @@ def benchmark(
         others += rest
     else:
         check_readable(data.path, settings)
-        asker = OfficialAsker(settings) if data.mode == "official" else JudgeAsker(settings)
-        entrant, notes = _predict(asker, data, cases, out, limits)
-    announce("scoring")
+        runner = OfficialRunner(settings) if data.mode == "official" else ConfiguredRunner(settings)
+        entrant, notes = _predict(runner, data, cases, out, limits)
+    show_status("scoring")
     from judge_bench.report import Report  # Now, scikit-learn reuses the memory that prompts had.
 
     report = Report(data, cases, entrant, others, notes)
@@ -52,23 +52,25 @@ def benchmark(
 
 
 def _predict(
-    asker: Asker, data: Dataset, cases: list[Case], out: Path, limits: Limits
+    runner: JudgeRunner, data: Dataset, cases: list[Case], out: Path, limits: Limits
 ) -> tuple[Entrant, list[str]]:
     if out.resolve() == data.path.resolve():
         raise InputError("--out must not be the data's own folder")
-    settings = {"mode": data.mode, "data": data.digest, **asker.settings, "name": asker.name}
+    settings = {"mode": data.mode, "data": data.digest, **runner.settings, "name": runner.name}
     with open_journal(out / PREDICTIONS_FILE, Prediction, settings) as journal:
-        if asker.model and any(case.id not in journal.done for case in cases):
-            limits = limits.suited_to({"judge": asker.model.endpoint})
-            announce("checking the model")
-            run_sync(asker.model.prepare())
+        if runner.model and any(case.id not in journal.done for case in cases):
+            limits = limits.suited_to({"judge": runner.model.endpoint})
+            show_status("checking the model")
+            run_sync(runner.model.prepare())
         jobs = ((name, (name, question)) for name, question in data.questions(cases))
-        stopped = run_sync(run_batch(jobs, [case.id for case in cases], asker.ask, journal, limits))
+        stopped = run_sync(
+            run_batch(jobs, [case.id for case in cases], runner.ask, journal, limits)
+        )
         made = {each.sample_id: each.changed(content=each.content[-1500:]) for each in journal}
     notes = [f"Stopped early, since {stopped}. The same command resumes."] if stopped else []
-    if known := sum(case.task in asker.seen for case in cases):
+    if known := sum(case.task in runner.seen for case in cases):
         notes.append(f"The judge was fitted on the tasks of {known:,} of these steps: expect less.")
-    return Entrant(asker.name, [made]), notes
+    return Entrant(runner.name, [made]), notes
 
 
 def _check_not_anothers(out: Path, source: Path) -> None:

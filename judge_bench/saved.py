@@ -10,8 +10,8 @@ from editact.batch.journal import BATCH_FILE, FORMAT_VERSION, Batch
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.messages import Frozen, split_thinking
-from editact.core.stored import located, lowered, read_records, read_stored
 from editact.core.usage import Usage
+from editact.io.json_files import located, lowered, read_records, read_stored
 from judge_bench.cases import Case, Dataset, Row, label_of
 from judge_bench.official import label_in
 from judge_bench.predictions import PREDICTIONS_FILE, Entrant, Prediction

@@ -9,8 +9,8 @@ import pytest
 import uvicorn
 from hypothesis import settings
 
-from editact.core.config import load_settings
-from editact.integrations.proxy.app import create_app
+from editact.config.loading import load_settings
+from editact.integrations.http.proxy.app import create_app
 from editact.testing import ScriptedServer
 from tests.services import web_service
 

@@ -8,8 +8,8 @@ import pytest
 import typer.main
 
 from editact.cli import app
-from editact.core.config import load_settings
-from editact.core.settings import Section, Settings
+from editact.config.loading import load_settings
+from editact.config.settings import Section, Settings
 from editact.testing import say, verdict
 from tests.helpers import ROOT, TASK, TOOLS, bash, editact, prompt_of
 

@@ -13,16 +13,15 @@ from contextlib import suppress
 import pytest
 
 from editact import Completion, EditActError, Editor, Message, Request, ToolSpec, Verdict
-from editact.core.chunks import chunks_of
-from editact.core.config import load_settings
-from editact.core.tables import read_table
+from editact.config.loading import load_settings
+from editact.data.tool_schemas import read_tools
 from editact.editing.judges.llm import read_verdict
-from editact.evaluation.suites.find import read_suite
-from editact.evaluation.world_bench.scores import Scores
-from editact.integrations.exchange import Exchange
-from editact.integrations.relay import Relay
-from editact.integrations.wire import WIRES
-from editact.models.borrowed import Loan
+from editact.formats.chunks import chunks_of
+from editact.integrations.http.exchange import Exchange
+from editact.integrations.http.relay import Relay
+from editact.integrations.http.wire import WIRES
+from editact.io.tables import read_table
+from editact.models.passthrough import CallerConnection
 from editact.models.recovery import recover_calls
 from editact.models.replies import read_body, read_completion
 from editact.models.text_actions import from_text
@@ -30,15 +29,16 @@ from editact.records import read_events
 from editact.records.history import turns_in
 from editact.records.importers import atif
 from editact.records.importers.files import import_logs
+from editact.tasks.suites.find import read_suite
 from editact.tools.search.corpus import read_corpus
-from editact.training.examples import read_rows
-from editact.training.tool_schemas import read_tools
+from editact.trainers.examples import read_rows
+from editact.world.bench.scores import Scores
 from editact.world.checks import checked
 from editact.world.rubric import read_grade
 from editact.world.turns import read_prediction
 from judge_bench.data import open_data
 from tests.helpers import ROOT, TASK, TOOLS, bash, result
-from tests.world.playing import graded, predicted
+from tests.world.scripted import graded, predicted
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -196,7 +196,7 @@ def test_what_passes_a_drop_in_never_raises(route, caplog):
 
     def exchange(request):
         body = json.dumps(request).encode()
-        return Exchange(WIRES[route], body, "", lambda *_: editor, Loan(None, {}), None)
+        return Exchange(WIRES[route], body, "", lambda *_: editor, CallerConnection(None, {}), None)
 
     def stream(events):
         (relay := Relay(exchange(request))).feed(as_stream(events))

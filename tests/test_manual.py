@@ -16,13 +16,13 @@ import pytest
 import yaml
 from openai import OpenAI
 
-from editact.evaluation.suites.find import read_suite
+from editact.tasks.suites.find import read_suite
 from editact.testing import call, say, verdict
-from tests.evaluation import playing
+from tests import scripted
+from tests.data.runs import kept, record
 from tests.helpers import ROOT, TASK, TOOLS, bash, prompt_of, refusal, result
 from tests.judge_bench import rows
-from tests.training.runs import kept, record
-from tests.world.playing import graded, predicted
+from tests.world.scripted import graded, predicted
 
 pytestmark = [pytest.mark.manual, pytest.mark.timeout(3600)]
 
@@ -55,7 +55,7 @@ def model(request):
         "<predicted_observation>": predicted("port 7"),
         "<candidate ": "<choice>1</choice>",
         "<your_role>reviser": bash("ls", "I look first."),
-        "<your_role>judge": playing.judge(request),
+        "<your_role>judge": scripted.judge(request),
     }.items():
         if sign in prompt:
             return reply
@@ -94,9 +94,9 @@ def make_the_users_files(folder, page_text):
     rows.write(folder / "AgentWorldBench/terminal_test.jsonl", [turn])
     (theirs := folder / "Qwen-AgentWorld/prompts/terminal").mkdir(parents=True)
     (theirs / "judge_system_prompt.txt").write_text("End with <final_evaluation>.")
-    playing.harbor(folder).rename(folder / "terminal-bench-2")
+    scripted.harbor(folder).rename(folder / "terminal-bench-2")
     for name in ("my-tasks.yaml", "my-test-suite.yaml"):
-        playing.quick(folder).rename(folder / name)
+        scripted.quick(folder).rename(folder / name)
     for name in ("small.yaml", "large.yaml"):
         (folder / name).write_text("actor: {temperature: 0.5}")
     shutil.copytree(ROOT / "agents", folder / "agents")

@@ -17,8 +17,8 @@ import yaml
 from editact.records import read_events, read_run
 from editact.sandbox.docker import PROCESS_LABEL
 from editact.testing import Raw, say, verdict
-from tests.evaluation.playing import episodes_in, quick
 from tests.helpers import EDITACT, bash, refusal
+from tests.scripted import episodes_in, quick
 
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(3600)]
 

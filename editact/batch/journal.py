@@ -11,12 +11,12 @@ import filelock
 
 from editact.core import jsonio
 from editact.core.errors import InputError
-from editact.core.files import append_whole, replacing, write_whole
 from editact.core.jsonio import Json
 from editact.core.messages import Frozen
-from editact.core.secrets import redact_all, without_secrets
-from editact.core.stored import located, read_records, read_stored
 from editact.core.usage import Usage
+from editact.io.files import append_whole, replacing, write_whole
+from editact.io.json_files import located, read_records, read_stored
+from editact.io.redaction import redact_all, without_secrets
 
 BATCH_FILE = "batch.json"
 FORMAT_VERSION = 1

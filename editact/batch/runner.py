@@ -7,10 +7,10 @@ from datetime import timedelta
 from typing import Generic, NamedTuple, TypeVar
 
 from editact.batch.journal import Journal, R
-from editact.core.endpoints import lacks_price, runs_in_process
+from editact.config.endpoints import lacks_price, runs_in_process
+from editact.config.settings import Endpoint
 from editact.core.errors import InputError
-from editact.core.progress import announce, quietly
-from editact.core.settings import Endpoint
+from editact.core.progress import quietly, show_status
 
 Job = TypeVar("Job")
 
@@ -124,4 +124,4 @@ class _Tally(Generic[R]):
         if done > self._resumed:
             each = (time.monotonic() - self._started) / (done - self._resumed)
             parts.append(f"about {timedelta(seconds=round(each * (self._total - done)))} left")
-        announce(", ".join(parts))
+        show_status(", ".join(parts))

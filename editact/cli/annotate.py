@@ -20,11 +20,11 @@ def annotate(
 ) -> None:
     """Have a model label each turn of verified runs, with hindsight. Run it again to resume."""
     from editact.batch.runner import Limits
-    from editact.core.config import load_settings
+    from editact.config.loading import load_settings
+    from editact.data import annotate as annotating
     from editact.records.importers.files import as_runs
     from editact.reports.activity import showing_activity
     from editact.reports.text import printable
-    from editact.training import annotate as annotating
 
     settings = load_settings(config)
     limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)

@@ -35,7 +35,7 @@ def judge(
 ) -> None:
     """Score a judge by macro-F1 on labelled steps. Run it again to resume."""
     from editact.batch.runner import Limits
-    from editact.core.config import load_settings
+    from editact.config.loading import load_settings
     from editact.reports.activity import showing_activity
     from judge_bench.run import benchmark
 

@@ -9,7 +9,7 @@ import typer
 from editact.cli import options
 
 if TYPE_CHECKING:
-    from editact.evaluation.world_bench.scores import Scores
+    from editact.world.bench.scores import Scores
 
 world = typer.Typer(help="Measure a simulator on AgentWorldBench's rows.", rich_markup_mode=None)
 
@@ -43,10 +43,10 @@ def infer(
 ) -> None:
     """Predict each row's observation. Run it again to resume."""
     from editact.batch.runner import Limits
-    from editact.core.config import load_settings
-    from editact.evaluation.world_bench import steps
-    from editact.evaluation.world_bench.scores import Scores
+    from editact.config.loading import load_settings
     from editact.reports.activity import showing_activity
+    from editact.world.bench import steps
+    from editact.world.bench.scores import Scores
 
     model = _endpoint(model_name, model_base_url, model_api_key, max_tokens, temperature)
     settings = load_settings(config, simulator=model)
@@ -77,10 +77,10 @@ def judge(
 ) -> None:
     """Grade each prediction against the real observation. Run it again to resume."""
     from editact.batch.runner import Limits
-    from editact.core.config import load_settings
-    from editact.evaluation.world_bench import steps
-    from editact.evaluation.world_bench.scores import Scores
+    from editact.config.loading import load_settings
     from editact.reports.activity import showing_activity
+    from editact.world.bench import steps
+    from editact.world.bench.scores import Scores
 
     model = _endpoint(judge_model, judge_base_url, judge_api_key, max_tokens, temperature)
     settings = load_settings(config, grader=model)
@@ -101,10 +101,10 @@ def score(
     config: options.Config = None,
 ) -> None:
     """Sum up the grades and the rule checks, with no model."""
-    from editact.core.config import load_settings
-    from editact.evaluation.world_bench.scores import Scores
-    from editact.evaluation.world_bench.steps import JUDGED_FILE, PREDICTIONS_FILE, saved_at
+    from editact.config.loading import load_settings
     from editact.reports.tables import print_tables
+    from editact.world.bench.scores import Scores
+    from editact.world.bench.steps import JUDGED_FILE, PREDICTIONS_FILE, saved_at
 
     load_settings(config)
     scores = Scores(saved_at(predictions, JUDGED_FILE, PREDICTIONS_FILE))

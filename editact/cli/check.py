@@ -19,18 +19,18 @@ def check(
     import tempfile
     from pathlib import Path
 
-    from editact.batch.places import place_at
-    from editact.evaluation.plan import check_sandboxes, planned_tasks
-    from editact.evaluation.soundness import try_tasks
+    from editact.batch.executors import open_executor
     from editact.reports.activity import showing_activity
     from editact.reports.text import plural, printable
+    from editact.tasks.plan import check_sandboxes, planned_tasks
+    from editact.tasks.soundness import try_tasks
 
     settings = options.run_settings(config, sandbox, network, None).sandbox
     with showing_activity(), tempfile.TemporaryDirectory() as folder:
         tasks, broken = planned_tasks(suite, task or (), settings, separate_verifier)
-        with place_at(ray) as place:
-            check_sandboxes(tasks if place.is_here else (), settings)
-            tried = try_tasks(tasks, settings, Path(folder), place, concurrency, idle=True)
+        with open_executor(ray) as executor:
+            check_sandboxes(tasks if executor.is_local else (), settings)
+            tried = try_tasks(tasks, settings, Path(folder), executor, concurrency, idle=True)
     results = [tried[each.id] for each in tasks]
     faults = [*broken, *((each.task, each.error) for each in results if each.error)]
     unproven = [each.task for each in results if not (each.error or each.solved)]

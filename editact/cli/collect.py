@@ -38,9 +38,9 @@ def collect(
     """Sample runs, each with its verifier's reward, to train on. Run it again to resume."""
     from editact.batch.runner import Limits
     from editact.compare.run import Episodes
+    from editact.data.collect import collected
     from editact.reports.activity import showing_activity
     from editact.reports.text import printable
-    from editact.training.collect import collected
 
     settings = options.run_settings(config, sandbox, network, max_steps, strategy=strategy)
     limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)

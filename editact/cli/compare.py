@@ -40,7 +40,7 @@ def compare(
     from editact.batch.runner import Limits
     from editact.compare.report import Comparison
     from editact.compare.run import Episodes
-    from editact.core.progress import announce
+    from editact.core.progress import show_status
     from editact.reports.activity import showing_activity
 
     settings = options.run_settings(
@@ -50,7 +50,7 @@ def compare(
     with showing_activity():
         episodes = Episodes(suite, task or (), settings, agent, separate_verifier, skip_broken)
         episodes.run(strategies.split(","), trials, out, ray, limits, not no_check, fork=fork)
-        announce("writing the report")
+        show_status("writing the report")
         comparison = Comparison(out)
         comparison.write()
     print_comparison(comparison, f"See {out / 'report.html'}")

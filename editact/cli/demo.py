@@ -8,7 +8,7 @@ from editact.cli.options import Config, Out, SandboxKind
 def demo(sandbox: SandboxKind = None, out: Out = None, config: Config = None) -> None:
     """Watch EditAct on a small task, with your model or else the embedded one."""
     from editact.cli.live import EXIT_STATUS, watch
-    from editact.core.config import load_settings
+    from editact.config.loading import load_settings
     from editact.loop import run_task
     from editact.loop.demo import MAX_STEPS, Demo
     from editact.records.writer import new_run_folder

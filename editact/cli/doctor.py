@@ -11,7 +11,7 @@ def doctor(sandbox: SandboxKind = None, config: Config = None) -> None:
     """Check the models and the sandbox, and say how to fix each. It makes a few short calls."""
     from rich.text import Text
 
-    from editact.core.config import load_settings
+    from editact.config.loading import load_settings
     from editact.loop.doctor import examine
     from editact.reports.activity import plain_console, showing_activity
     from editact.reports.text import printable

@@ -18,7 +18,7 @@ def import_logs(
     """Turn other agents' logs into runs. The format is detected."""
     from dataclasses import asdict
 
-    from editact.core.config import load_settings
+    from editact.config.loading import load_settings
     from editact.records.importers import files as importers
     from editact.reports.activity import showing_activity
     from editact.reports.text import plural, printable

@@ -2,8 +2,8 @@
 
 import sys
 
-from editact.core.config import load_settings
-from editact.core.endpoints import resolve, runs_in_process
+from editact.config.endpoints import resolve, runs_in_process
+from editact.config.loading import load_settings
 from editact.core.errors import InputError
 
 

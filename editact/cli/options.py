@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from editact.core.settings import Settings
+    from editact.config.settings import Settings
 
 Config = Annotated[
     str | None,
@@ -71,7 +71,7 @@ def run_settings(
     config: str | None, sandbox: str | None, network: bool, max_steps: int | None, **more: Any
 ) -> "Settings":
     """Load the settings, with the flags of a command that runs agents."""
-    from editact.core.config import load_settings
+    from editact.config.loading import load_settings
 
     flags = {"kind": sandbox, "network": network or None}
     return load_settings(config, sandbox=flags, budget={"steps": max_steps}, **more)

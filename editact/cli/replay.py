@@ -35,14 +35,14 @@ def replay(
     import tempfile
 
     from editact.batch.runner import Limits
-    from editact.core.config import load_settings
+    from editact.config.loading import load_settings
+    from editact.data.replay import Replay
+    from editact.data.tool_schemas import read_tools
     from editact.records.importers.files import as_runs
     from editact.reports.activity import plain_console, showing_activity
     from editact.reports.tables import print_tables
     from editact.reports.terminal import RunView
     from editact.reports.text import plural, printable
-    from editact.training.replay import Replay
-    from editact.training.tool_schemas import read_tools
 
     settings = load_settings(config, judge={"kind": kind}, observe_revisions=revise)
     limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)

@@ -50,7 +50,7 @@ def run(
         raise InputError("a simulated run changes no file, so there is nothing to --apply")
 
     from editact.cli.live import EXIT_STATUS, watch
-    from editact.core.secrets import redact_all
+    from editact.io.redaction import redact_all
     from editact.loop import run_task
     from editact.records.format import PATCH_FILE
     from editact.records.writer import new_run_folder

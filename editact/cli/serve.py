@@ -27,8 +27,8 @@ def serve(
     config: Config = None,
 ) -> None:
     """Put EditAct between any agent and its model: give the agent this proxy as its base URL."""
-    from editact.core.config import load_settings
-    from editact.integrations.proxy import app
+    from editact.config.loading import load_settings
+    from editact.integrations.http.proxy import app
     from editact.reports.activity import showing_warnings
 
     settings = load_settings(config, mode=mode, log=log)

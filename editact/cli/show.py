@@ -18,7 +18,7 @@ def show(
     config: Config = None,
 ) -> None:
     """Read a run, a comparison or a decision log, with each rewrite as before and after."""
-    from editact.core.config import load_settings
+    from editact.config.loading import load_settings
     from editact.records.reader import runs_in
 
     load_settings(config)

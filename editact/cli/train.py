@@ -9,7 +9,7 @@ from editact.cli import options
 from editact.cli.bench import print_report
 
 if TYPE_CHECKING:
-    from editact.core.settings import Settings
+    from editact.config.settings import Settings
 
 train = typer.Typer(help="Fit a judge, or train a model.", rich_markup_mode=None)
 
@@ -31,10 +31,10 @@ def judge(
     config: options.Config = None,
 ) -> None:
     """Fit the learned judge, and cross-validate it by task."""
-    from editact.core.config import load_settings
+    from editact.config.loading import load_settings
     from editact.reports.activity import showing_activity
     from editact.reports.text import printable
-    from editact.training.judge import train_judge
+    from editact.trainers.judge import train_judge
 
     with showing_activity():
         report = train_judge(data, out, load_settings(config), against or ())
@@ -61,7 +61,7 @@ def sft(
 
     settings = _settings(config, model, lora_rank, epochs, max_steps).train
     with showing_activity():
-        from editact.training.sft import train_sft
+        from editact.trainers.sft import train_sft
 
         done = train_sft(data, out, settings, validation)
     lines = [
@@ -95,7 +95,7 @@ def grpo(
 
     settings = _settings(config, model, lora_rank, epochs, max_steps, simulate)
     with showing_activity():
-        from editact.training.grpo import train_grpo
+        from editact.trainers.grpo import train_grpo
 
         done = train_grpo(data, out, settings)
     norms, rewards = done.gradient_norms, done.rewards
@@ -117,9 +117,9 @@ def _settings(
     max_steps: int | None,
     domain: str | None = None,
 ) -> "Settings":
-    from editact.core.config import load_settings
+    from editact.config.loading import load_settings
+    from editact.config.plugins import require
     from editact.core.errors import InputError
-    from editact.core.plugins import require
 
     flags = {"model": model, "lora_rank": lora_rank, "epochs": epochs, "max_steps": max_steps}
     settings = load_settings(config, train=flags, simulation={"domain": domain})

@@ -5,20 +5,20 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from editact.compare.variants import Variant
+from editact.config.settings import Budget
 from editact.core.digests import digest_of
-from editact.core.settings import Budget
-from editact.evaluation.arms import Arm
-from editact.evaluation.asking import Marking, source_for
-from editact.evaluation.grading import graded
-from editact.evaluation.simulated import answers_of, scene_of
-from editact.evaluation.stage import Stage, staged
-from editact.evaluation.suites.quick import is_same
-from editact.evaluation.task import AnyTask, Grade, NoGradeError, Question
-from editact.loop.equipment import equipped
-from editact.loop.playing import new_run
+from editact.loop.recording import new_run
+from editact.loop.toolset import open_toolset
 from editact.records.format import RUN_FILE, Run
 from editact.records.reader import read_run
 from editact.records.writer import RunWriter, save_run
+from editact.tasks.grading import graded
+from editact.tasks.questions import Marking, source_for
+from editact.tasks.simulated import answers_of, scene_of
+from editact.tasks.suites.quick import is_same
+from editact.tasks.task import AnyTask, Grade, NoGradeError, Question
+from editact.tasks.task_sandbox import TaskSandbox, open_task_sandbox
 from editact.tools import sandbox_tools
 from editact.tools.finish import Finish
 from editact.world.control import Scene
@@ -30,7 +30,7 @@ class TaskTools(NamedTuple):
     """What an agent works with. A question has no sandbox, and a simulation has a scene."""
 
     tools: list[Any]
-    stage: Stage | None = None
+    task_sandbox: TaskSandbox | None = None
     scene: Scene | None = None
 
 
@@ -38,7 +38,7 @@ class Attempt(NamedTuple):
     """A run to make. `is_proven` says that the task's own solution has passed here."""
 
     task: AnyTask
-    arm: Arm
+    variant: Variant
     trial: int
     marking: Marking | None
     is_proven: bool
@@ -47,7 +47,7 @@ class Attempt(NamedTuple):
     @property
     def budget(self) -> Budget:
         """The strategy's budget, within the task's time limit."""
-        budget = self.arm.settings.budget
+        budget = self.variant.settings.budget
         if isinstance(self.task, Question):
             return budget
         allowed = budget.task_seconds or self.task.timeout_sec
@@ -56,24 +56,31 @@ class Attempt(NamedTuple):
     @asynccontextmanager
     async def tools(self) -> AsyncIterator[TaskTools]:
         """Set the task up, and remove all of it on the way out."""
-        task, team = self.task, self.arm.team
-        if team.world:
-            async with equipped(team) as added:
+        task, models = self.task, self.variant.models
+        if models.world:
+            async with open_toolset(models) as added:
                 yield TaskTools(
-                    added.tools, None, scene_of(task, team.world.state_bytes, self.trial)
+                    added.tools, None, scene_of(task, models.world.state_bytes, self.trial)
                 )
         elif isinstance(task, Question):
-            async with equipped(team, source_for(task, team)) as added:
+            async with open_toolset(models, source_for(task, models)) as added:
                 yield TaskTools([*added.tools, Finish()])
         else:
-            settings = team.settings.sandbox
-            async with equipped(team) as added, staged(task.environment, settings) as stage:
-                yield TaskTools([*sandbox_tools(stage.sandbox), *added.tools], stage)
+            settings = models.settings.sandbox
+            async with (
+                open_toolset(models) as added,
+                open_task_sandbox(task.environment, settings) as task_sandbox,
+            ):
+                yield TaskTools([*sandbox_tools(task_sandbox.sandbox), *added.tools], task_sandbox)
 
-    def new_record(self, stage: Stage | None) -> RunWriter:
+    def new_record(self, task_sandbox: TaskSandbox | None) -> RunWriter:
         """Begin the run's record."""
-        extra = {"task_id": self.task.id, "strategy": self.arm.name, "trial": self.trial}
-        run = new_run(self.task.instruction, self.arm.team, stage.sandbox if stage else None)
+        extra = {"task_id": self.task.id, "strategy": self.variant.name, "trial": self.trial}
+        run = new_run(
+            self.task.instruction,
+            self.variant.models,
+            task_sandbox.sandbox if task_sandbox else None,
+        )
         return RunWriter(self.folder, run.changed(extra=extra))
 
     def awaiting_grade(self) -> Run | None:
@@ -83,7 +90,7 @@ class Attempt(NamedTuple):
         run = read_run(self.folder)
         return run if run.extra.get("awaits_grade") == self._inputs else None
 
-    async def grade(self, run: Run, stage: Stage | None) -> Run:
+    async def grade(self, run: Run, task_sandbox: TaskSandbox | None) -> Run:
         """Give a run that has ended its reward, and store that.
 
         With no real state to verify, a simulated task gets one only if its answer is what counts.
@@ -97,12 +104,12 @@ class Attempt(NamedTuple):
                 save_run(self.folder, run.changed(extra=extra | {"awaits_grade": self._inputs}))
                 extra["verifier"] = f"The expected answer is {' or '.join(task.answers)}"
             reward, extra["scores"] = await self.marking.mark(task, answer)
-        elif stage is None:
+        elif task_sandbox is None:
             reward = max((float(is_same(answer, each)) for each in answers_of(task)), default=None)
         else:
-            settings = self.arm.team.settings.sandbox
+            settings = self.variant.models.settings.sandbox
             try:
-                grade = await graded(task, stage, answer, settings, self.folder)
+                grade = await graded(task, task_sandbox, answer, settings, self.folder)
             except NoGradeError as error:
                 if not self.is_proven:
                     raise
@@ -113,4 +120,4 @@ class Attempt(NamedTuple):
 
     @property
     def _inputs(self) -> str:
-        return digest_of(repr((self.task.digest, self.arm.fingerprint)))
+        return digest_of(repr((self.task.digest, self.variant.fingerprint)))

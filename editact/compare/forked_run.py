@@ -10,14 +10,14 @@ from editact.compare.restoring import masked_key, replay
 from editact.compare.shared_run import SharedRun
 from editact.core.concurrency import in_thread
 from editact.core.errors import EditActError
-from editact.core.files import write_whole
 from editact.core.usage import add_usage
-from editact.evaluation.stage import Stage
+from editact.io.files import write_whole
 from editact.loop.agent import Agent
-from editact.loop.playing import play, record_attempt
+from editact.loop.recording import record_attempt, run_agent
 from editact.loop.strategies.forking import ForkingAgent
 from editact.records.format import Run
 from editact.records.writer import RunWriter
+from editact.tasks.task_sandbox import TaskSandbox
 
 KEPT_DIFFERENCES = 10
 
@@ -37,9 +37,9 @@ class ForkedRun:
         self._attempt, self._shared = attempt, shared
         self._fork = Fork(base=shared.strategy)
         self._stack = AsyncExitStack()
-        self._stage: Stage | None = None
+        self._task_sandbox: TaskSandbox | None = None
         self._agent = ForkingAgent(
-            attempt.arm.team,
+            attempt.variant.models,
             attempt.budget,
             shared.tools,
             shared.steps,
@@ -60,7 +60,7 @@ class ForkedRun:
         seconds = sum(step.seconds for step in whole)
         seconds += sum(decision.seconds.get("actor", 0) for decision in proposed)
         return self._fork.changed(
-            check=check_of(agent.changed, agent.team) if agent.changed else "",
+            check=check_of(agent.changed, agent.models) if agent.changed else "",
             shared_usage=usage,
             shared_seconds=seconds,
         )
@@ -70,7 +70,7 @@ class ForkedRun:
         agent, record = self._agent, self._attempt.new_record(None)
         async with self._stack:
             with suppress(NotRestoredError):
-                await record_attempt(record, play(agent, record))
+                await record_attempt(record, run_agent(agent, record))
             # Restoring stands for work that the shared part has already been charged for.
             ended = (record.run.ended or 0) - self._fork.restore_seconds
             if not agent.changed:
@@ -79,7 +79,11 @@ class ForkedRun:
                 with suppress(NotRestoredError):  # Judging used up the budget before the end.
                     await self._restore(agent.shared_steps)
             run = self._save(record, self.fork, ended)
-            return run if self._fork.differences else await self._attempt.grade(run, self._stage)
+            return (
+                run
+                if self._fork.differences
+                else await self._attempt.grade(run, self._task_sandbox)
+            )
 
     def _take_the_result(self, record: RunWriter) -> Run:
         base, fork = self._shared.run, self.fork
@@ -105,14 +109,14 @@ class ForkedRun:
         """Return an agent whose tools are in the state after so many of the shared steps."""
         attempt, started = self._attempt, time.monotonic()
         given = await self._stack.enter_async_context(attempt.tools())
-        self._stage = given.stage
-        agent = Agent(attempt.arm.team, given.tools, attempt.budget, given.scene)
+        self._task_sandbox = given.task_sandbox
+        agent = Agent(attempt.variant.models, given.tools, attempt.budget, given.scene)
         shared = self._shared.steps[:steps]
         # A simulation's whole state is its history.
         difference = masked_key(shared) or (None if given.scene else await replay(agent, shared))
         found: list[str] | None = [difference] if difference else []
-        if given.stage and not found:
-            found = await in_thread(self._shared.snapshots.differences, steps, given.stage)
+        if given.task_sandbox and not found:
+            found = await in_thread(self._shared.snapshots.differences, steps, given.task_sandbox)
         self._fork = self._fork.changed(
             step=steps + 1,
             differences=(found or [])[:KEPT_DIFFERENCES],

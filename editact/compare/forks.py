@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from editact.batch.journal import changes
+from editact.compare.variants import Variant
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
-from editact.evaluation.arms import Arm
 from editact.loop.strategies import Strategy
 
 _SHARED_SETTINGS = {
@@ -23,49 +23,50 @@ def with_react(names: Sequence[str]) -> list[str]:
     return ["react"] * lacks + list(names)
 
 
-def bases_of(arms: Sequence[Arm]) -> dict[str, str]:
+def bases_of(variants: Sequence[Variant]) -> dict[str, str]:
     """Name the ReAct strategy that each one that judges forks from. ReAct is its own base.
 
     Raises:
         InputError: If one cannot share a run with any of them.
     """
-    if any(arm.agent for arm in arms):
+    if any(variant.agent for variant in variants):
         raise InputError(
             "--fork cannot continue your own agent from the middle of a run, since its state is "
             "in its own code; drop --fork or --agent"
         )
-    reacts = [arm for arm in arms if arm.team.strategy.kind == "react"]
-    bases = {arm.name: arm.name for arm in reacts}
-    for arm in (arm for arm in arms if arm.team.strategy.judges):
-        twin = "react" + "".join(arm.name.partition("@")[1:])
+    reacts = [variant for variant in variants if variant.models.strategy.kind == "react"]
+    bases = {variant.name: variant.name for variant in reacts}
+    for variant in (variant for variant in variants if variant.models.strategy.judges):
+        twin = "react" + "".join(variant.name.partition("@")[1:])
         found = {
-            react.name: next(changes(_shared_by(react), _shared_by(arm)), None)
+            react.name: next(changes(_shared_by(react), _shared_by(variant)), None)
             for react in sorted(reacts, key=lambda each: (each.name != twin, each.name != "react"))
         }
         if not (fitting := [name for name, change in found.items() if change is None]):
             name, change = next(iter(found.items()))
             raise InputError(
-                f"{arm.name} cannot fork from {name}, which has {change}; "
+                f"{variant.name} cannot fork from {name}, which has {change}; "
                 "add react under the same config, or drop --fork"
             )
-        bases[arm.name] = fitting[0]
+        bases[variant.name] = fitting[0]
     return bases
 
 
-def _shared_by(arm: Arm) -> Json:
+def _shared_by(variant: Variant) -> Json:
     """All that a run depends on until its first changed turn."""
-    models = arm.team.models
-    values = arm.settings.model_dump(mode="json", include=_SHARED_SETTINGS)
+    models = variant.models.by_role
+    values = variant.settings.model_dump(mode="json", include=_SHARED_SETTINGS)
     values |= {role: models[role].fingerprint for role in _SHARED_ROLES if role in models}
     has_prompts = "reader" in models or "simulator" in models
-    return values | {"prompts": str(arm.settings.prompts) if has_prompts else None}
+    return values | {"prompts": str(variant.settings.prompts) if has_prompts else None}
 
 
-def fingerprints(arms: Sequence[Arm], bases: dict[str, str]) -> Json:
+def fingerprints(variants: Sequence[Variant], bases: dict[str, str]) -> Json:
     """Return all that each strategy's results depend on, with what it forks from."""
     return {
-        arm.name: arm.fingerprint | ({"fork": bases[arm.name]} if arm.name in bases else {})
-        for arm in arms
+        variant.name: variant.fingerprint
+        | ({"fork": bases[variant.name]} if variant.name in bases else {})
+        for variant in variants
     }
 
 

@@ -10,17 +10,17 @@ from editact.compare.flags import count_flags
 from editact.compare.forked_run import ForkedRun
 from editact.compare.shared_run import SharedRun
 from editact.compare.snapshots import SnapshotAgent
+from editact.compare.variants import Variant
 from editact.core.errors import describe
 from editact.core.usage import metered
-from editact.evaluation.arms import Arm
-from editact.evaluation.asking import Marking
-from editact.evaluation.task import AnyTask, TaskError
 from editact.loop.agent import Agent
-from editact.loop.attempts import attempt_folders, keep_best
-from editact.loop.playing import play, record_attempt
+from editact.loop.recording import record_attempt, run_agent
+from editact.loop.strategies.best_trajectory import attempt_folders, keep_best
 from editact.records.format import Run
 from editact.records.reader import read_events
 from editact.records.writer import RunWriter
+from editact.tasks.questions import Marking
+from editact.tasks.task import AnyTask, TaskError
 from editact.world.sandbox import SimulatedSandbox
 
 
@@ -34,7 +34,7 @@ class Job(NamedTuple):
     """
 
     task: AnyTask
-    arm: Arm
+    variant: Variant
     trial: int
     marking: Marking | None = None
     is_proven: bool = False
@@ -44,17 +44,17 @@ class Job(NamedTuple):
     @property
     def key(self) -> str:
         """The episode's name."""
-        return episode_name(self.task.id, self.arm.name, self.trial)
+        return episode_name(self.task.id, self.variant.name, self.trial)
 
     def failed(self, error: str, own_fault: bool = False) -> Episode:
         """Return the episode as an infrastructure error."""
         return Episode(
             task=self.task.id,
-            strategy=self.arm.name,
+            strategy=self.variant.name,
             trial=self.trial,
             error=error,
             own_fault=own_fault,
-            simulated=self.arm.is_simulated,
+            simulated=self.variant.is_simulated,
         )
 
     async def run(self, folder: Path) -> Episode:
@@ -62,15 +62,15 @@ class Job(NamedTuple):
         forked = None
         with metered() as usage:
             try:
-                team = self.arm.team
-                await team.prepare()
+                models = self.variant.models
+                await models.prepare()
                 if self.forks_from:
                     forked = ForkedRun(self._attempt_in(folder), self.forks_from)
-                folders = attempt_folders(folder, team.strategy.attempts)
+                folders = attempt_folders(folder, models.strategy.attempts)
                 run, *others = [await self._run(self._attempt_in(f), forked) for f in folders]
-                if team.selector and others:
-                    run = await keep_best(team.selector, folder, len(folders))
-                flags = count_flags(read_events(folder), team) if team.review else None
+                if models.selector and others:
+                    run = await keep_best(models.selector, folder, len(folders))
+                flags = count_flags(read_events(folder), models) if models.review else None
             except Exception as error:
                 failed = self.failed(describe(error), own_fault=isinstance(error, TaskError))
                 return failed.changed(usage=dict(usage), fork=forked and forked.fork)
@@ -88,7 +88,7 @@ class Job(NamedTuple):
         )
 
     def _attempt_in(self, folder: Path) -> Attempt:
-        return Attempt(self.task, self.arm, self.trial, self.marking, self.is_proven, folder)
+        return Attempt(self.task, self.variant, self.trial, self.marking, self.is_proven, folder)
 
     async def _run(self, attempt: Attempt, forked: ForkedRun | None) -> Run:
         if run := attempt.awaiting_grade():
@@ -97,30 +97,30 @@ class Job(NamedTuple):
         if forked:
             return await forked.run()
         async with attempt.tools() as given:
-            record = attempt.new_record(given.stage)
-            play_with = self._own_agent if self.arm.agent else self._our_loop
+            record = attempt.new_record(given.task_sandbox)
+            play_with = self._own_agent if self.variant.agent else self._our_loop
             await play_with(attempt, given, record)
-            return await attempt.grade(record.run, given.stage)
+            return await attempt.grade(record.run, given.task_sandbox)
 
     async def _our_loop(self, attempt: Attempt, given: TaskTools, record: RunWriter) -> None:
-        parts = (self.arm.team, given.tools, attempt.budget, given.scene)
+        parts = (self.variant.models, given.tools, attempt.budget, given.scene)
         if not self.is_shared:
-            await record_attempt(record, play(Agent(*parts), record))
+            await record_attempt(record, run_agent(Agent(*parts), record))
             return
-        agent = SnapshotAgent(given.stage, *parts)
-        await record_attempt(record, play(agent, record))
+        agent = SnapshotAgent(given.task_sandbox, *parts)
+        await record_attempt(record, run_agent(agent, record))
         agent.save(record.folder)
         record.update(ended=(record.run.ended or 0) - agent.snapshot_seconds)
 
     async def _own_agent(self, attempt: Attempt, given: TaskTools, record: RunWriter) -> None:
-        agent, team = self.arm.agent, self.arm.team
+        agent, models = self.variant.agent, self.variant.models
         assert agent
-        if given.stage:
-            playing = agent.play(team, given.stage.sandbox, attempt.budget, record)
+        if given.task_sandbox:
+            playing = agent.run_agent(models, given.task_sandbox.sandbox, attempt.budget, record)
             await record_attempt(record, playing)
             return
-        assert team.world and given.scene
-        shell = SimulatedSandbox(team.world, given.scene)
+        assert models.world and given.scene
+        shell = SimulatedSandbox(models.world, given.scene)
         with metered() as usage:
-            await record_attempt(record, agent.play(team, shell, attempt.budget, record))
+            await record_attempt(record, agent.run_agent(models, shell, attempt.budget, record))
         record.update(usage=dict(usage) | record.run.usage)

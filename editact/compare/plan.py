@@ -8,7 +8,7 @@ from typing import Self
 from editact.batch.journal import BATCH_FILE, FORMAT_VERSION, Batch
 from editact.compare.episode import Episode
 from editact.core.messages import Frozen
-from editact.core.stored import located, read_stored
+from editact.io.json_files import located, read_stored
 
 
 class Plan(Frozen):

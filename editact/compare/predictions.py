@@ -7,10 +7,10 @@ from pathlib import Path
 
 from editact.compare.episode import RUNS_FOLDER, Episode, episode_name
 from editact.core import jsonio
-from editact.core.files import write_whole
 from editact.core.jsonio import Json
-from editact.evaluation.task import AnyTask, Task
+from editact.io.files import write_whole
 from editact.records.format import PATCH_FILE
+from editact.tasks.task import AnyTask, Task
 
 log = logging.getLogger("editact")
 

@@ -13,8 +13,8 @@ from editact.compare.plan import read_batch
 from editact.compare.summary import summarise
 from editact.compare.tables import tables_of
 from editact.core.errors import InputError
-from editact.core.files import write_whole
 from editact.core.jsonio import Json
+from editact.io.files import write_whole
 from editact.reports.charts import Point
 from editact.reports.page import write_page
 from editact.reports.run_page import RunPage, room_for

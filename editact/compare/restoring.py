@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from editact.compare.clock_times import without_times
-from editact.core.secrets import MASK
+from editact.io.redaction import MASK
 from editact.loop.agent import Agent
 from editact.loop.strategies.forking import RecordedStep
 from editact.reports.text import call_line

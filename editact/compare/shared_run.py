@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 
 from editact.compare.snapshots import FORMAT_VERSION, SNAPSHOTS_FILE, Snapshots
 from editact.core.messages import ToolSpec
-from editact.core.stored import read_stored
-from editact.evaluation.grading import WORK_FILE
+from editact.io.json_files import read_stored
 from editact.loop.strategies.forking import RecordedStep, recorded_steps
 from editact.records.format import PATCH_FILE, Run, ToolsEvent
 from editact.records.reader import read_events, read_run
+from editact.tasks.grading import WORK_FILE
 
 
 class SharedRun(NamedTuple):

@@ -22,12 +22,14 @@ def in_order(jobs: Iterable[list[Job]], bases: dict[str, str], concurrency: int)
     """
     held: deque[list[Job]] = deque()
     for group in jobs:
-        held.append([job for job in group if bases.get(job.arm.name) not in (None, job.arm.name)])
-        forks = {job.arm.name for job in held[-1]}
-        first = [job for job in group if job.arm.name not in forks]
-        yield from (job for job in first if job.arm.name in bases)
+        held.append(
+            [job for job in group if bases.get(job.variant.name) not in (None, job.variant.name)]
+        )
+        forks = {job.variant.name for job in held[-1]}
+        first = [job for job in group if job.variant.name not in forks]
+        yield from (job for job in first if job.variant.name in bases)
         yield from held.popleft() if len(held) >= concurrency else ()
-        yield from (job for job in first if job.arm.name not in bases)
+        yield from (job for job in first if job.variant.name not in bases)
     for group in held:
         yield from group
 
@@ -48,10 +50,10 @@ class Sharing:
 
     async def run(self, job: Job, start: Callable[[Job], Awaitable[Episode]]) -> Episode:
         """Run a job, with what it needs to be forked from or to fork."""
-        if (base := self._bases.get(job.arm.name)) is None:
+        if (base := self._bases.get(job.variant.name)) is None:
             return await start(job)
         key = episode_name(job.task.id, base, job.trial)
-        if base == job.arm.name:
+        if base == job.variant.name:
             episode = await start(job._replace(is_shared=True))
             if episode.error is not None:
                 self._errors[key] = episode

@@ -1,1 +1,1 @@
-"""Types, protocols and settings that every other package builds on."""
+"""The types and protocols that every other package uses."""

@@ -1,4 +1,4 @@
-"""A line on what slow work is doing just now, for whoever is showing progress."""
+"""Progress messages, sent as log records."""
 
 import functools
 import logging
@@ -10,20 +10,20 @@ log = logging.getLogger("editact.progress")
 _quiet = ContextVar("editact_quiet", default=False)
 
 
-def announce(stage: str) -> None:
-    """Name the stage that begins. The command line shows these INFO records by a spinner."""
+def show_status(status: str) -> None:
+    """Log the task that is starting. The command line shows it beside a spinner."""
     if not _quiet.get():
-        log.info("%s", stage, extra={"is_stage": True})
+        log.info("%s", status, extra={"is_status": True})
 
 
 def report(activity: str) -> None:
-    """Say what is going on within the stage."""
+    """Log a detail of the current task."""
     log.info("%s", activity)
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Announce no stage inside the block, which is one job among many."""
+    """Suppress `show_status` inside the block, for a job that runs beside many others."""
     token = _quiet.set(True)
     try:
         yield
@@ -33,5 +33,5 @@ def quietly() -> Iterator[None]:
 
 @functools.cache
 def warn_once(text: str) -> None:
-    """Warn of something that holds for every step alike."""
+    """Log a warning, once per process for each distinct text."""
     logging.getLogger("editact").warning("%s", text)

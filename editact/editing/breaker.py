@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from editact.config.settings import Breaker
 from editact.core.errors import ContextOverflowError, ModelError, describe
-from editact.core.settings import Breaker
 
 MAX_FAILING = 10_000
 

@@ -1,10 +1,10 @@
 """The assistant message that stands in for a rejected turn. It reuses nothing of that turn."""
 
-from editact.core.call_ids import new_call_id
+from editact.config.settings import Settings
 from editact.core.decisions import Revision, Step
 from editact.core.jsonio import Json
 from editact.core.messages import REASONING_FIELDS, ToolCall, reasoning_field
-from editact.core.settings import Settings
+from editact.formats.call_ids import new_call_id
 
 # Google's documented value for a call that Gemini did not write. Without one it answers 400.
 UNSIGNED = "skip_thought_signature_validator"

@@ -8,14 +8,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
+from editact.config.endpoints import is_embedded
+from editact.config.loading import Config, load_settings, underlaid
+from editact.config.settings import Settings
 from editact.core.concurrency import in_background, run_sync
-from editact.core.config import Config, load_settings, underlaid
 from editact.core.decisions import Decision, Step
-from editact.core.endpoints import is_embedded
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolSpec
 from editact.core.protocols import Judge, Model, Reviser
-from editact.core.settings import Settings
 from editact.core.usage import Usage, add_usage
 from editact.editing import background
 from editact.editing.parts import build_parts
@@ -58,7 +58,7 @@ class Editor:
         self.settings = load_settings(load_settings(config, **settings), world_model=world_model)
         if judge is None and own_model is None and _embedded_model_would_judge(self.settings):
             self.settings = underlaid(self.settings, "careful")
-        self.stages = Review(self.settings, build_parts(self.settings, own_model, judge, reviser))
+        self.reviewer = Review(self.settings, build_parts(self.settings, own_model, judge, reviser))
         self.counts: Counter[str] = Counter()
         self._on_decision = on_decision
         self.decision_log = DecisionLog.at(self.settings.log) if self.settings.log else None
@@ -121,7 +121,7 @@ class Editor:
             list(map(Message.from_chat, messages)),
             tuple(map(ToolSpec.from_chat, tools)),
         )
-        return in_background(self.stages.warm(history, specs))
+        return in_background(self.reviewer.warm(history, specs))
 
     async def decide(
         self,
@@ -152,11 +152,11 @@ class Editor:
         self, step: Step, conversation_id: str | None, actor: Usage | None, skip: bool = False
     ) -> Decision:
         if skip:
-            decision = self.stages.skip(step, f"{background.MAX_WAITING} reviews are waiting")
+            decision = self.reviewer.skip(step, f"{background.MAX_WAITING} reviews are waiting")
         else:
-            decision = await self.stages.judge(step)
-        if self.stages.needs_revision(decision):
-            decision = await self.stages.revise(step, decision)
+            decision = await self.reviewer.judge(step)
+        if self.reviewer.needs_revision(decision):
+            decision = await self.reviewer.revise(step, decision)
         usage = ({"actor": actor} if actor else {}) | decision.usage
         return decision.changed(conversation_id=conversation_id, usage=usage)
 

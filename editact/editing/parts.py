@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from editact.core import plugins
+from editact.config import plugins
+from editact.config.settings import ReviserSettings, Settings
 from editact.core.decisions import Step
 from editact.core.errors import InputError, suggest
 from editact.core.messages import Message
 from editact.core.protocols import Judge, Model, Reviser
-from editact.core.settings import ReviserSettings, Settings
 from editact.editing.judges.kinds import WITH_A_MODEL, build_judge, stages_of
 from editact.editing.prefill_reviser import PrefillReviser
 from editact.editing.profiles.aewm import AewmProfile, is_aewm

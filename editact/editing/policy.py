@@ -4,11 +4,11 @@ import json
 import re
 from fnmatch import fnmatchcase
 
+from editact.config.settings import Settings
 from editact.core.decisions import Revision, Step
 from editact.core.jsonio import Json
 from editact.core.messages import ANSWER_TOOL, ToolCall
 from editact.core.schemas import call_problem, find_tool
-from editact.core.settings import Settings
 from editact.editing.text_mode import TextMode
 
 _GIVEAWAY = re.compile(

@@ -6,10 +6,10 @@ own prompt: a thought that states the evidence, then the opening of a call for i
 
 import re
 
+from editact.config.settings import Settings
 from editact.core.decisions import Revision, Step
 from editact.core.protocols import Request
 from editact.core.schemas import find_tool
-from editact.core.settings import Settings
 from editact.editing.checks.context import MAX_TASK_CHARACTERS, Context, contexts_of
 from editact.editing.checks.finishes import is_unchanged
 from editact.editing.checks.names import unused_names

@@ -11,7 +11,7 @@ import jinja2
 import jinja2.sandbox
 
 from editact.core.errors import InputError, suggest
-from editact.core.files import read_text
+from editact.io.files import read_text
 
 OURS = Path(__file__).with_name("prompts")
 OPENING = "opening.md"

@@ -2,9 +2,9 @@
 
 from itertools import takewhile
 
+from editact.config.settings import Settings
 from editact.core.decisions import Step
 from editact.core.jsonio import Json
-from editact.core.settings import Settings
 from editact.editing import marks
 from editact.editing.checks.context import contexts_of
 from editact.editing.policy import Policy, matches

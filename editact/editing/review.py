@@ -6,15 +6,14 @@ import time
 from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar
 
+from editact.config.endpoints import DEFAULT_TIMEOUT_SEC
+from editact.config.settings import Settings
 from editact.core import concurrency
 from editact.core.decisions import Decision, FailedCheck, Revision, Step, Verdict
-from editact.core.endpoints import DEFAULT_TIMEOUT_SEC
 from editact.core.errors import ModelError, ReviewError, UnusableReplyError, describe
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.protocols import Request
-from editact.core.secrets import redact
-from editact.core.settings import Settings
 from editact.core.usage import Usage, add_usage, metered
 from editact.editing import compose
 from editact.editing.breaker import CircuitBreaker
@@ -23,7 +22,8 @@ from editact.editing.judges.checks import ChecksJudge
 from editact.editing.parts import Parts
 from editact.editing.policy import Policy
 from editact.editing.restraint import Restraint
-from editact.models.borrowed import lender
+from editact.io.redaction import redact
+from editact.models.passthrough import credential_id
 
 log = logging.getLogger("editact")
 
@@ -55,7 +55,11 @@ class Review:
             asked = self.parts.profile.judge_request(step.changed(history=shown), None)
             return asked.changed(max_tokens=1, top_logprobs=1)
 
-        with metered() as usage, suppress(ModelError), self._breaker.guard(lender(model.endpoint)):
+        with (
+            metered() as usage,
+            suppress(ModelError),
+            self._breaker.guard(credential_id(model.endpoint)),
+        ):
             await model.ask_about(step.history, write)
         return usage
 
@@ -166,7 +170,7 @@ class Review:
     def _guard(self, role: str) -> AbstractContextManager[None]:
         """One agent's bad key or spent quota must not pause the reviews of another."""
         model = self.parts.models.get(role)
-        return self._breaker.guard((role, lender(model.endpoint) if model else None))
+        return self._breaker.guard((role, credential_id(model.endpoint) if model else None))
 
     async def _collect(
         self, verdicts: dict[int | None, Verdict], step: Step, subjects: list[int | None]

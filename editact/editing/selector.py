@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from editact.config.settings import Settings
 from editact.core.errors import ContextOverflowError, ModelError, UnusableReplyError, describe
 from editact.core.folding import fold
 from editact.core.messages import Message
 from editact.core.protocols import Model, Request
-from editact.core.secrets import redact
-from editact.core.settings import Settings
 from editact.editing.profiles.compact import next_step, so_far
 from editact.editing.profiles.shared import transcript
 from editact.editing.prompt_files import PromptFiles
+from editact.io.redaction import redact
 from editact.models.one_token import for_one_token, odds_among
 from editact.models.role import HISTORY_SHARE, RoleModel
 

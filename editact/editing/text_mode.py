@@ -3,9 +3,9 @@
 import re
 from itertools import pairwise
 
+from editact.config.settings import TextActions
 from editact.core.decisions import Step
 from editact.core.messages import Message
-from editact.core.settings import TextActions
 
 
 class TextMode:

@@ -5,12 +5,12 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
+from editact.config.settings import Settings
 from editact.core.errors import UnusableReplyError
-from editact.core.files import read_text
 from editact.core.messages import Message, ToolSpec
 from editact.core.protocols import Completion, Model, Request
-from editact.core.settings import Settings
 from editact.editing.profiles.base import guess_domain
+from editact.io.files import read_text
 from editact.models.repair import with_sound_calls
 from editact.models.role import RoleModel
 

@@ -8,19 +8,19 @@ from functools import partial
 from itertools import repeat
 from typing import Any, TypeVar
 
+from editact.config.settings import Budget
 from editact.core.decisions import Decision, Step
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall, task_in
-from editact.core.progress import announce
-from editact.core.settings import Budget
+from editact.core.progress import show_status
 from editact.core.usage import add_usage, metered
 from editact.editing.policy import matches
 from editact.editing.selector import all_alike
-from editact.loop import ablations
 from editact.loop.budget import time_up_at
-from editact.loop.lookahead import foresee
+from editact.loop.models import AgentModels
 from editact.loop.state import Histories, State
-from editact.loop.team import Team
+from editact.loop.strategies import ablations
+from editact.loop.strategies.lookahead import foresee
 from editact.loop.toolbox import Outcome, StandIn, Toolbox, for_a_small_model
 from editact.records.format import DecisionEvent, Event, MessageEvent
 from editact.records.writer import RunWriter
@@ -37,36 +37,36 @@ OUT_OF_TIME = Outcome("Stopped: the run's time is up.")
 
 
 class Agent:
-    """A team, with the tools and the budget of one run. In a simulation, no tool is called."""
+    """A models, with the tools and the budget of one run. In a simulation, no tool is called."""
 
     def __init__(
         self,
-        team: Team,
+        models: AgentModels,
         tools: Iterable[Any],
         budget: Budget | None = None,
         scene: Scene | None = None,
     ) -> None:
         """With a `scene`, the simulated domain's tools are offered too."""
-        self.team, self.actor, self.review = team, team.actor, team.review
-        self.budget, self._scene = budget or team.settings.budget, scene or Scene()
-        self.toolbox = Toolbox([*tools, *team.settings.tools], team.settings)
-        if team.world and (scene is not None or not self.toolbox.specs):
-            self.toolbox.add(team.world.domain.tools_beside(self.toolbox.specs))
-        if team.actor.model.writes_text:
+        self.models, self.actor, self.review = models, models.actor, models.review
+        self.budget, self._scene = budget or models.settings.budget, scene or Scene()
+        self.toolbox = Toolbox([*tools, *models.settings.tools], models.settings)
+        if models.world and (scene is not None or not self.toolbox.specs):
+            self.toolbox.add(models.world.domain.tools_beside(self.toolbox.specs))
+        if models.actor.model.writes_text:
             self.toolbox.keep(for_a_small_model(self.toolbox.specs))
-        self.system = team.actor.system(self.toolbox.specs)
+        self.system = models.actor.system(self.toolbox.specs)
         self.histories = Histories()
         self.record: RunWriter | None = None
 
     async def propose(self, state: State) -> State:
         """Ask the actor for a turn, or for several to choose from."""
-        announce(f"step {state['steps'] + 1}: propose")
+        show_status(f"step {state['steps'] + 1}: propose")
         started = time.perf_counter()
         history, tools = self._history(state), self.toolbox.specs
         with metered() as usage:
             warm = self.review.warm(history, tools) if self.review else asyncio.sleep(0)
             async with _meanwhile(warm) as warming:
-                replies = await self.actor.sample(history, tools, self.team.strategy.proposals)
+                replies = await self.actor.sample(history, tools, self.models.strategy.proposals)
                 seconds = {"actor": time.perf_counter() - started}
                 await warming  # Or the verdict could land on a slot that has not read it.
         turns = [reply.message.chat for reply in replies]
@@ -76,8 +76,8 @@ class Agent:
 
     async def select(self, state: State) -> State:
         """Keep one of the proposed turns."""
-        assert self.team.selector
-        announce(f"step {state['steps'] + 1}: select")
+        assert self.models.selector
+        show_status(f"step {state['steps'] + 1}: select")
         proposed, turns = pending(state), state["notes"]["candidates"]
         started, candidates = time.perf_counter(), list(map(Message.from_chat, turns))
         with metered() as usage:
@@ -86,7 +86,7 @@ class Agent:
                 [turn, *(Message.of("tool", each.text) for each in results)]
                 for turn, results in zip(candidates, foreseen, strict=True)
             ]
-            choice = await self.team.selector.best_turn(self._history(state), shown)
+            choice = await self.models.selector.best_turn(self._history(state), shown)
         decision = proposed.changed(
             message=turns[choice.position],
             proposal=turns[choice.position],
@@ -103,7 +103,7 @@ class Agent:
     async def judge(self, state: State) -> State:
         """Label the proposed turn."""
         assert self.review
-        announce(f"step {state['steps'] + 1}: judge")
+        show_status(f"step {state['steps'] + 1}: judge")
         proposed = pending(state)
         step = self._step(state, proposed)
         async with _meanwhile(self._run_ahead(step.proposal.calls)) as results:
@@ -115,15 +115,15 @@ class Agent:
     async def revise(self, state: State) -> State:
         """Replace the noisy turn."""
         assert self.review
-        announce(f"step {state['steps'] + 1}: revise")
-        judged, kind = pending(state), self.team.strategy.kind
+        show_status(f"step {state['steps'] + 1}: revise")
+        judged, kind = pending(state), self.models.strategy.kind
         step = self._step(state, judged)
         revised = await ablations.replace(kind, self.review, self.actor, step, judged)
         return State(pending=revised.model_dump())
 
     async def act(self, state: State) -> State:
         """Commit the turn, and run its calls in order. Each call gets a result."""
-        announce(f"step {state['steps'] + 1}: act")
+        show_status(f"step {state['steps'] + 1}: act")
         decision = pending(state)
         turn = Message.from_chat(decision.message)
         event = self._write(self._event(decision, state["notes"]))
@@ -146,7 +146,7 @@ class Agent:
         return State(
             messages=tuple(messages),
             pending=None,
-            simulated=self.team.world is not None,
+            simulated=self.models.world is not None,
             status="running" if answer is None else ending,
             answer=answer,
             steps=state["steps"] + 1,
@@ -167,8 +167,8 @@ class Agent:
 
     async def _run_ahead(self, calls: Sequence[ToolCall]) -> list[str]:
         """With `run_ahead`, run a turn that only reads before its verdict is in."""
-        settings = self.team.settings
-        if not settings.run_ahead or self.team.world:
+        settings = self.models.settings
+        if not settings.run_ahead or self.models.world:
             return []
         if any(
             self.toolbox.ends_run(c) or not matches(c.name, settings.read_only_tools) for c in calls
@@ -177,23 +177,27 @@ class Agent:
         return [(await self._run(call, len(calls), None, None)).text for call in calls]
 
     def _stand_in(self, state: State, this_turn: list[Json]) -> StandIn | None:
-        if self.team.world is None:
+        if self.models.world is None:
             return None
         history = [*self._history(state), *map(Message.from_chat, this_turn)]
         scene = self._scene._replace(task=task_in(history), tools=self.toolbox.specs)
-        return partial(self.team.world.observe, scene, exchanges_in(history, self.team.settings))
+        return partial(
+            self.models.world.observe, scene, exchanges_in(history, self.models.settings)
+        )
 
     async def _foreseen(
         self, state: State, turns: list[Message]
     ) -> tuple[list[list[Prediction]], str]:
-        team, history, tools = self.team, self._history(state), self.toolbox.specs
-        if not (team.looks_ahead and team.predictor) or all_alike(turns):
+        models, history, tools = self.models, self._history(state), self.toolbox.specs
+        if not (models.looks_ahead and models.predictor) or all_alike(turns):
             return [[] for _ in turns], ""
-        told = team.settings.simulation
-        domain, task = domain_of(team.settings, tools), task_in(history)
+        told = models.settings.simulation
+        domain, task = domain_of(models.settings, tools), task_in(history)
         briefing = Briefing(domain, tools, task, told.state, told.instruction)
         calls = [[c for c in turn.calls if not self.toolbox.ends_run(c)] for turn in turns]
-        return await foresee(team.predictor, briefing, exchanges_in(history, team.settings), calls)
+        return await foresee(
+            models.predictor, briefing, exchanges_in(history, models.settings), calls
+        )
 
     def _history(self, state: State) -> list[Message]:
         history = self.histories.view(state["messages"])
@@ -205,7 +209,7 @@ class Agent:
 
     def _event(self, decision: Decision, notes: Json) -> DecisionEvent:
         event = DecisionEvent.of(decision)
-        if self.team.strategy.kind in ("resample", "hint") and decision.intervention == "rewrite":
+        if self.models.strategy.kind in ("resample", "hint") and decision.intervention == "rewrite":
             return event.changed(author="actor")
         return event.changed(extra=notes) if notes else event
 

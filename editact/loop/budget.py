@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Iterable
 
-from editact.core.endpoints import lacks_price
+from editact.config.endpoints import lacks_price
+from editact.config.settings import Budget
 from editact.core.errors import InputError
-from editact.core.settings import Budget
 from editact.core.usage import Usage
 from editact.loop.state import State
 from editact.models.role import RoleModel

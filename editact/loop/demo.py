@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from editact.core.files import shipped
-from editact.core.yamlio import read_yaml
+from editact.io.files import shipped
+from editact.io.yaml_files import read_yaml
 from editact.records.format import Run
 from editact.records.writer import save_run
 

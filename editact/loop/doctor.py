@@ -3,13 +3,13 @@
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Literal, NamedTuple
 
+from editact.config.settings import Settings
 from editact.core.concurrency import run_sync
 from editact.core.decisions import Decision, Step, Verdict
 from editact.core.errors import EditActError, ModelError, describe
 from editact.core.messages import Message, ToolCall, reasoning_field
-from editact.core.progress import announce
+from editact.core.progress import show_status
 from editact.core.protocols import Request
-from editact.core.settings import Settings
 from editact.editing.editor import Editor
 from editact.editing.review import Review
 from editact.loop.actor import Actor
@@ -52,7 +52,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
         ("world model", _world_model),
         ("simulator", _simulator) if settings.simulation.domain else ("sandbox", _sandbox),
     ):
-        announce(f"checking the {subject}")
+        show_status(f"checking the {subject}")
         try:
             yield from checks(settings)
         except EditActError as error:
@@ -85,7 +85,7 @@ def _actor(settings: Settings) -> Iterator[Finding]:
 
 
 def _world_model(settings: Settings) -> Iterator[Finding]:
-    review = Editor(config=settings, mode="edit", on_error="raise", protected_tools=()).stages
+    review = Editor(config=settings, mode="edit", on_error="raise", protected_tools=()).reviewer
     for model in review.parts.models.values():
         yield _reached(model)
     yield _tried("judge verdict", _verdict, review)

@@ -15,17 +15,17 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
+from editact.config.loading import Config, load_settings
 from editact.core.concurrency import run_sync
-from editact.core.config import Config, load_settings
 from editact.core.errors import InputError
 from editact.core.protocols import Model
 from editact.core.usage import Usage, add_usage, metered
 from editact.editing.editor import Editor
 from editact.loop.agent import Agent, pending
 from editact.loop.budget import spent, time_up_at
-from editact.loop.equipment import Equipment
+from editact.loop.models import AgentModels
 from editact.loop.state import State, as_input
-from editact.loop.team import Team
+from editact.loop.toolset import Toolset
 
 Graph = CompiledStateGraph[State, None, State, State]
 
@@ -46,12 +46,14 @@ def build_graph(
     """
     if isinstance(actor, Mapping):
         settings["actor"], actor = actor, None
-    team = Team(load_settings(config, **settings), actor, editor)
-    if team.strategy.attempts > 1:
-        raise InputError(f"{team.settings.strategy} needs a new sandbox for each run; use run_task")
-    equipment = Equipment(team)
-    weakref.finalize(team, equipment.close, wait=False)
-    return compile_agent(Agent(team, [*tools, *equipment.tools]), checkpointer)
+    models = AgentModels(load_settings(config, **settings), actor, editor)
+    if models.strategy.attempts > 1:
+        raise InputError(
+            f"{models.settings.strategy} needs a new sandbox for each run; use run_task"
+        )
+    toolset = Toolset(models)
+    weakref.finalize(models, toolset.close, wait=False)
+    return compile_agent(Agent(models, [*tools, *toolset.tools]), checkpointer)
 
 
 def compile_agent(agent: Agent, checkpointer: BaseCheckpointSaver[Any] | None = None) -> Graph:
@@ -66,7 +68,7 @@ def compile_agent(agent: Agent, checkpointer: BaseCheckpointSaver[Any] | None = 
     def after_judge(state: State) -> str:
         return "revise" if agent.review and agent.review.needs_revision(pending(state)) else "act"
 
-    selects = agent.team.strategy.proposals > 1
+    selects = agent.models.strategy.proposals > 1
     second = ["judge"] if agent.review else ["select"] if selects else []
     routes: dict[str, tuple[Callable[[State], str], list[str]]] = {
         "propose": (after_propose, [*second, "act"]),

@@ -1,11 +1,11 @@
 """The model that reads a page for the actor, so that the page never fills the actor's context."""
 
+from editact.config.settings import Settings
 from editact.core.clipping import clip
 from editact.core.errors import ContextOverflowError, ModelError, ServiceError, describe
 from editact.core.markup import Markup
 from editact.core.messages import Message
 from editact.core.protocols import Request
-from editact.core.settings import Settings
 from editact.editing.prompt_files import PromptFiles
 from editact.models.role import RoleModel
 

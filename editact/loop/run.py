@@ -7,21 +7,21 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from editact.config.loading import Config, load_settings
 from editact.core.concurrency import run_sync
-from editact.core.config import Config, load_settings
 from editact.core.errors import (
     EditActError,
     InputError,
     SandboxError,
 )
-from editact.core.files import write_whole
-from editact.core.progress import announce
-from editact.core.secrets import redact
+from editact.core.progress import show_status
+from editact.io.files import write_whole
+from editact.io.redaction import redact
 from editact.loop.agent import Agent
-from editact.loop.attempts import attempt_folders, keep_best
-from editact.loop.equipment import Equipment
-from editact.loop.playing import new_run, play, recording_the_end, sandboxed_agent
-from editact.loop.team import Team
+from editact.loop.models import AgentModels
+from editact.loop.recording import new_run, recording_status, run_agent, sandboxed_agent
+from editact.loop.strategies.best_trajectory import attempt_folders, keep_best
+from editact.loop.toolset import Toolset
 from editact.records.format import PATCH_FILE, Event, Run
 from editact.records.writer import RunWriter, check_unused
 from editact.sandbox.choose import choose_sandbox
@@ -55,19 +55,19 @@ def run_task(
         check_workdir(Path(workdir))
     if loaded.simulation.domain is None:
         choose_sandbox(loaded.sandbox).close()  # With none to be had, no model need be loaded.
-    team, tools = Team(loaded), list(tools)
-    announce("checking the models")
-    run_sync(team.prepare())
-    for folder in attempt_folders(Path(out), team.strategy.attempts):
-        run = _attempt(team, task, folder, Path(workdir) if workdir else None, tools, on_event)
-    if team.selector and team.strategy.attempts > 1:
-        announce("choosing the best run")
-        return run_sync(keep_best(team.selector, Path(out), team.strategy.attempts))
+    models, tools = AgentModels(loaded), list(tools)
+    show_status("checking the models")
+    run_sync(models.prepare())
+    for folder in attempt_folders(Path(out), models.strategy.attempts):
+        run = _attempt(models, task, folder, Path(workdir) if workdir else None, tools, on_event)
+    if models.selector and models.strategy.attempts > 1:
+        show_status("choosing the best run")
+        return run_sync(keep_best(models.selector, Path(out), models.strategy.attempts))
     return run
 
 
 def _attempt(
-    team: Team,
+    models: AgentModels,
     task: str,
     folder: Path,
     workdir: Path | None,
@@ -76,21 +76,21 @@ def _attempt(
 ) -> Run:
     with ExitStack() as stack:
         sandbox = copy = None
-        tools = [*tools, *stack.enter_context(closing(Equipment(team))).tools]
-        if team.world:
-            room = team.world.state_bytes
+        tools = [*tools, *stack.enter_context(closing(Toolset(models))).tools]
+        if models.world:
+            room = models.world.state_bytes
             state = described(files_in(workdir, room), room) if workdir else ""
-            agent = Agent(team, tools, scene=Scene(state=state))
+            agent = Agent(models, tools, scene=Scene(state=state))
         else:
-            sandbox = stack.enter_context(closing(choose_sandbox(team.settings.sandbox)))
-            agent = sandboxed_agent(team, sandbox, tools)
-            announce("preparing the sandbox")
+            sandbox = stack.enter_context(closing(choose_sandbox(models.settings.sandbox)))
+            agent = sandboxed_agent(models, sandbox, tools)
+            show_status("preparing the sandbox")
             sandbox.start()
             copy = stack.enter_context(copied_in(workdir, sandbox)) if workdir else None
-        record = RunWriter(folder, new_run(task, team, sandbox), on_event)
+        record = RunWriter(folder, new_run(task, models, sandbox), on_event)
         try:
-            with recording_the_end(record) as ending:
-                ending |= run_sync(play(agent, record))
+            with recording_status(record) as ending:
+                ending |= run_sync(run_agent(agent, record))
         except EditActError:
             pass  # The record's status says so.
         finally:
@@ -100,7 +100,7 @@ def _attempt(
 
 
 def _save_patch(copy: Workdir, record: RunWriter) -> None:
-    announce("collecting the changes")
+    show_status("collecting the changes")
     try:
         patch = copy.patch()
     except SandboxError as error:

@@ -8,8 +8,8 @@ from langgraph.channels.delta import DeltaChannel
 
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
-from editact.core.langchain_messages import to_chat
 from editact.core.messages import Message
+from editact.formats.langchain import to_chat
 
 # Each snapshot stores the whole history again, which would make storage grow quadratically.
 NEVER = 10**9

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from langgraph.errors import GraphBubbleUp
 
+from editact.config.settings import Settings
 from editact.core import concurrency
 from editact.core.clipping import clip
 from editact.core.errors import InputError, SandboxError, ServiceError, describe
@@ -12,7 +13,6 @@ from editact.core.jsonio import Json
 from editact.core.messages import ToolCall, ToolSpec
 from editact.core.protocols import Tool
 from editact.core.schemas import REJECTED, runnable
-from editact.core.settings import Settings
 from editact.editing.policy import matches, plain_arguments
 from editact.tools.adapters import as_tool
 from editact.tools.editor import FileEditor

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass, replace
 
+from editact.config.settings import Endpoint
 from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.core.messages import REASONING_FIELDS, Message, reasoning_field
 from editact.core.protocols import Request
-from editact.core.settings import Endpoint
 
 EMPTY_RESULT = "(no output)"
 _EMPTY_CONTENT = {"auto": None, "none": None, "blank": "", "filled": "(no text)"}

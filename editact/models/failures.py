@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from editact.core import jsonio
 from editact.core.errors import ContextOverflowError, ModelError, describe
-from editact.core.secrets import redact
+from editact.io.redaction import redact
 
 _OVERFLOW = re.compile(
     r"maximum context length|available context size|maximum allowed length"

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from editact.core.call_ids import new_call_id
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall, ToolSpec, reasoning_field
 from editact.core.schemas import find_tool, unwrap
+from editact.formats.call_ids import new_call_id
 from editact.models.recovery import recover_calls
 
 

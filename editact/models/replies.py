@@ -8,8 +8,8 @@ from editact.core.errors import ContextOverflowError, InputError, ModelError
 from editact.core.jsonio import Json
 from editact.core.messages import Message, estimate_tokens
 from editact.core.protocols import Completion, Request
-from editact.core.secrets import redact
 from editact.core.usage import Usage, read_usage
+from editact.io.redaction import redact
 from editact.models.chat_stream import BrokenStreamError, ChatAssembler
 from editact.models.failures import PassingError, failure, is_overflow
 from editact.models.sse import EventReader

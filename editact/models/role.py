@@ -4,21 +4,21 @@ import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from editact.core import plugins
-from editact.core.endpoints import is_class, resolve, runs_in_process
+from editact.config import plugins
+from editact.config.endpoints import is_class, resolve, runs_in_process
+from editact.config.settings import Endpoint, Price, Role, Settings
 from editact.core.errors import ContextOverflowError
 from editact.core.folding import fold
 from editact.core.jsonio import Json
 from editact.core.messages import Message
 from editact.core.protocols import Completion, Model, Request
-from editact.core.settings import Endpoint, Price, Role, Settings
 from editact.core.usage import Usage, charge
-from editact.models import borrowed
+from editact.models import passthrough
+from editact.models.local.trained import read_trained
 from editact.models.repair import with_recovered_calls
 from editact.models.replies import prompt_was_cut, words_in
 from editact.models.server import ServerModel
 from editact.models.text_actions import as_text, from_text
-from editact.models.trained import read_trained
 
 log = logging.getLogger("editact")
 
@@ -126,14 +126,14 @@ class RoleModel:
 
 def _connect(endpoint: Endpoint) -> Model:
     if runs_in_process(endpoint):
-        from editact.models.embedded import EmbeddedModel
+        from editact.models.local.embedded import EmbeddedModel
 
         return EmbeddedModel(endpoint)
     if is_class(endpoint):
         own: Model = plugins.build(endpoint.model or "", endpoint.options, needs="complete")
         return own
-    if endpoint.api_key == borrowed.KEY:
-        return ServerModel(endpoint, borrowed.BorrowedConnection(endpoint))
+    if endpoint.api_key == passthrough.KEY:
+        return ServerModel(endpoint, passthrough.PassthroughTransport(endpoint))
     from editact.models.transport import Transport
 
     return ServerModel(endpoint, Transport(endpoint))

@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 import tenacity
 
+from editact.config.endpoints import runs_in_process
+from editact.config.settings import Endpoint
 from editact.core import jsonio
-from editact.core.endpoints import runs_in_process
 from editact.core.errors import ModelError, suggest
 from editact.core.protocols import Completion, Request
-from editact.core.settings import Endpoint
 from editact.models.dialect import Dialect
 from editact.models.failures import PassingError, RefusedError
 from editact.models.replies import prompt_was_cut, read_completion, words_in

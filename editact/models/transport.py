@@ -5,10 +5,10 @@ from typing import Any
 
 import httpx2
 
+from editact.config.endpoints import OPENAI_URL
+from editact.config.settings import Endpoint
 from editact.core.concurrency import PerLoop
-from editact.core.endpoints import OPENAI_URL
 from editact.core.errors import ModelError
-from editact.core.settings import Endpoint
 from editact.models.failures import failure, unreachable
 from editact.models.replies import read_body
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from editact.core import jsonio
 from editact.core.decisions import Label, Step
-from editact.core.files import write_whole
 from editact.core.messages import Frozen
-from editact.core.stored import check_version, located, read_records
+from editact.io.files import write_whole
+from editact.io.json_files import check_version, located, read_records
 from editact.records.history import Turn
 
 LABELS_FILE = "labels.jsonl"

@@ -6,12 +6,12 @@ import os
 import threading
 from pathlib import Path
 
+from editact.config.settings import Settings
 from editact.core import jsonio
 from editact.core.decisions import Decision, Step
 from editact.core.errors import InputError, describe
 from editact.core.jsonio import Json
 from editact.core.messages import Message, task_in
-from editact.core.settings import Settings
 from editact.records.conversations import (
     REMEMBERED_TEXT,
     Conversation,

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from editact.core.errors import InputError
-from editact.core.stored import located, read_records, read_stored
+from editact.io.json_files import located, read_records, read_stored
 from editact.records.format import EVENTS_FILE, FORMAT_VERSION, RUN_FILE, Event, Run
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)

@@ -12,8 +12,8 @@ import platformdirs
 
 from editact.core import jsonio
 from editact.core.errors import InputError
-from editact.core.files import append_whole, write_whole
-from editact.core.secrets import redact_all, without_secrets
+from editact.io.files import append_whole, write_whole
+from editact.io.redaction import redact_all, without_secrets
 from editact.records.format import EVENTS_FILE, RUN_FILE, Event, Run
 
 

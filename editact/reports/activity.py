@@ -40,7 +40,7 @@ class _Activity(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = _line(record)
-        if getattr(record, "is_stage", False):
+        if getattr(record, "is_status", False):
             self._stage = text
         elif self._stage:
             text = f"{self._stage}: {text}"

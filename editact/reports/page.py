@@ -8,7 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from editact.core.errors import InputError
-from editact.core.files import replacing
+from editact.io.files import replacing
 from editact.reports import charts
 from editact.reports.text import plural, printable
 

@@ -3,7 +3,7 @@
 import re
 
 from editact.core.messages import ToolCall
-from editact.core.secrets import redact
+from editact.io.redaction import redact
 
 # Controls that move the cursor or start an escape, bidirectional overrides, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

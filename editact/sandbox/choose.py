@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from editact.core import plugins
-from editact.core.config import Config, load_settings
+from editact.config import plugins
+from editact.config.loading import Config, load_settings
+from editact.config.settings import SandboxSettings
 from editact.core.errors import InputError, SandboxError, suggest
 from editact.core.protocols import Sandbox
-from editact.core.settings import SandboxSettings
 from editact.sandbox.bubblewrap import BubblewrapSandbox
 from editact.sandbox.docker import DockerSandbox
 from editact.sandbox.local import LocalSandbox

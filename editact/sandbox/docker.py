@@ -15,12 +15,12 @@ import docker
 from docker.errors import DockerException
 from docker.utils.socket import SocketError, frames_iter
 
+from editact.config.settings import SandboxSettings
 from editact.core.clipping import Clip
 from editact.core.concurrency import in_background, in_thread
 from editact.core.errors import SandboxError, describe
 from editact.core.progress import report
 from editact.core.protocols import CommandResult
-from editact.core.settings import SandboxSettings
 from editact.sandbox.images import ensure_image
 from editact.sandbox.shell import ENVIRONMENT, STATE_FOLDER, WORKSPACE, ShellSandbox
 

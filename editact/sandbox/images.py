@@ -17,8 +17,8 @@ from docker.errors import DockerException, ImageNotFound
 from filelock import FileLock
 
 from editact.core.errors import SandboxError
-from editact.core.files import cache_folder, shipped
 from editact.core.progress import report
+from editact.io.files import cache_folder, shipped
 
 log = logging.getLogger("editact")
 

@@ -9,11 +9,11 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import IO, ClassVar
 
-from editact.core import archives
+from editact.config.settings import SandboxSettings
 from editact.core.clipping import Clip
 from editact.core.errors import SandboxError
 from editact.core.protocols import CommandResult
-from editact.core.settings import SandboxSettings
+from editact.io import archives
 from editact.sandbox import processes
 from editact.sandbox.link import Link, printing, quoted
 

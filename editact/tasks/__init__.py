@@ -1,1 +1,1 @@
-"""Task definitions that need no sandbox or model to be built."""
+"""Tasks that can be verified: their suites, sandboxes and verifiers, and a generator."""

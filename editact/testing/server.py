@@ -9,11 +9,11 @@ from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self, get_args
 
+from editact.config.settings import Role
 from editact.core import jsonio
-from editact.core.chunks import chunks_of
 from editact.core.jsonio import Json
 from editact.core.messages import BYTES_PER_TOKEN
-from editact.core.settings import Role
+from editact.formats.chunks import chunks_of
 from editact.testing.replies import Raw, say
 
 

@@ -4,7 +4,7 @@ import inspect
 import json
 from typing import Any
 
-from editact.core import plugins
+from editact.config import plugins
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.messages import ToolSpec

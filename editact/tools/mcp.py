@@ -11,13 +11,13 @@ from typing import Any, TextIO
 
 import httpx2
 
-from editact.core import plugins
+from editact.config import plugins
+from editact.config.settings import McpServer
 from editact.core.concurrency import in_background
 from editact.core.errors import InputError, ServiceError, describe, suggest
 from editact.core.jsonio import Json
 from editact.core.messages import ToolSpec
-from editact.core.secrets import key_in, redact
-from editact.core.settings import McpServer
+from editact.io.redaction import key_in, redact
 
 MAX_TOOLS = 2000
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from editact.config.settings import Simulation
 from editact.core.errors import ModelError, ServiceError, describe
 from editact.core.messages import ToolCall, ToolSpec
-from editact.core.settings import Simulation
 from editact.world.domains import domain_named
 from editact.world.fiction import Fiction
 from editact.world.predictor import Briefing, Prediction, Predictor

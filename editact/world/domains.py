@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from editact.config.settings import Settings
 from editact.core.jsonio import Json
 from editact.core.messages import ToolCall, ToolSpec
-from editact.core.settings import Settings
-from editact.core.yamlio import read_yaml
 from editact.editing.profiles.base import guess_domain
+from editact.io.yaml_files import read_yaml
 from editact.tools.editor import FileEditor
 from editact.tools.search.tools import ReadPage, Search
 from editact.tools.shell import ExecuteBash

@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from editact.config.settings import Settings
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.protocols import Model, Request
-from editact.core.settings import Settings
 from editact.editing.prompt_files import PromptFiles
 from editact.models.role import RoleModel
 from editact.tools.finish import Finish

@@ -7,14 +7,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from editact.config.settings import Settings
 from editact.core.clipping import clip
 from editact.core.errors import InputError
-from editact.core.files import expanded, read_text
 from editact.core.markup import Markup
 from editact.core.messages import Frozen, Message
 from editact.core.protocols import Request
-from editact.core.settings import Settings
 from editact.editing.prompt_files import PromptFiles, string_constants
+from editact.io.files import expanded, read_text
 from editact.models.one_token import for_one_token, odds_among
 from editact.models.role import RoleModel
 from editact.world.turns import Case, as_data

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from editact.config.loading import Config, load_settings
 from editact.core.concurrency import run_sync
-from editact.core.config import Config, load_settings
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.matching import matched

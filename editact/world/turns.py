@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from editact.config.settings import Settings
 from editact.core.decisions import Step
 from editact.core.markup import Markup
 from editact.core.messages import Message, ToolCall, split_thinking
 from editact.core.schemas import REJECTED
-from editact.core.settings import Settings
 from editact.editing.judges.actions import latest_first
 from editact.editing.policy import Policy
 from editact.editing.profiles.base import shown_arguments

@@ -13,7 +13,7 @@ import yaml
 from editact.records import read_run
 from editact.testing import call, say, verdict
 from tests.helpers import EDITACT, bash, editact, eventually, refusal
-from tests.world.playing import predicted
+from tests.world.scripted import predicted
 
 
 @pytest.fixture

@@ -108,7 +108,7 @@ def test_only_the_embedded_model_gets_careful_by_default(serve):
     assert Editor(max_rewrites=1).settings.max_rewrites == 1
     served = Editor(world_model=serve(judge=[]).settings["judge"])
     for editor in (served, Editor(judge={"kind": "fast"}), Editor(judge={"threshold": 0.8})):
-        assert "judge" in editor.stages.parts.models and editor.settings.max_rewrites is None
+        assert "judge" in editor.reviewer.parts.models and editor.settings.max_rewrites is None
 
 
 def test_a_small_model_is_shown_the_evidence_for_an_agents_text_action(careful):

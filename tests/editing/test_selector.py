@@ -3,7 +3,7 @@
 import pytest
 
 from editact import Message
-from editact.core.config import load_settings
+from editact.config.loading import load_settings
 from editact.editing.selector import Selector
 from tests.helpers import TASK, bash, first_token, prompt_of, result
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from editact.core.config import load_settings
+from editact.config.loading import load_settings
 from editact.editing.text_mode import TextMode
 from editact.testing import say, verdict
 from tests.helpers import TASK, TOOLS, bash, prompt_of

@@ -10,7 +10,7 @@ import yaml
 
 from editact.sandbox.images import default_image, ensure_image
 from editact.testing import call
-from tests.evaluation import playing
+from tests import scripted
 from tests.helpers import ROOT, bash, editact
 
 HARBOR = ROOT / ".venv/harbor/bin/harbor"
@@ -34,11 +34,11 @@ def harbor(serve, tmp_path):
             "task.toml": f"[agent]\ntimeout_sec = {seconds}\n[environment]\n"
             f'docker_image = "{default_image()}"\nworkdir = "/workspace"',
         }
-        server = serve(actor=turns, judge=playing.judge, reviser=[bash(task["solution"], "Move.")])
+        server = serve(actor=turns, judge=scripted.judge, reviser=[bash(task["solution"], "Move.")])
         (config := tmp_path / "config.yaml").write_text(
             yaml.safe_dump(server.settings | {"actor": {}})
         )
-        command = [HARBOR, "run", "-p", playing.harbor(tmp_path, **files) / "task"]
+        command = [HARBOR, "run", "-p", scripted.harbor(tmp_path, **files) / "task"]
         command += ["--agent", "editact.integrations.harbor:EditAct", "-m", "openai/actor"]
         command += ["--ak", f"config={config}", "-o", tmp_path / "jobs"]
         variables = os.environ | {"HARBOR_TELEMETRY": "off", "ACTOR_API_KEY": KEY}

@@ -11,7 +11,7 @@ from editact import Editor, Verdict, wrap
 from editact.integrations.langchain import ChatOpenAIWithReasoning, EditActMiddleware, reviewed
 from editact.testing import Raw, call, say, verdict
 from tests.helpers import bash, eventually, prompt_of, together
-from tests.integrations.clients import REJECTED, REVISED, USER, client_for
+from tests.integrations.http.clients import REJECTED, REVISED, USER, client_for
 from tests.upstreams import response_of, spoken
 
 START_STATE = {"messages": USER}

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from editact.batch.runner import Limits
-from editact.core.config import load_settings
+from editact.config.loading import load_settings
 from judge_bench.run import benchmark
 from tests.judge_bench.rows import echo
 

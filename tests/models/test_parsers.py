@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from editact import Completion, Message, Request, ToolCall, ToolSpec
 from editact.core import jsonio
-from editact.core.chunks import chunks_of
+from editact.formats.chunks import chunks_of
 from editact.models.chat_stream import ChatAssembler
 from editact.models.recovery import recover_calls
 from editact.models.sse import EventReader

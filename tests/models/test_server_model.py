@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from editact import Message, ModelError, Request, ToolSpec
-from editact.core.config import load_settings
+from editact.config.loading import load_settings
 from editact.core.errors import ContextOverflowError
 from editact.core.usage import metered
 from editact.models.role import RoleModel

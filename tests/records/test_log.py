@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from editact import Decision, Editor, Step, Verdict
-from editact.core.settings import Settings
+from editact.config.settings import Settings
 from editact.records import read_events, read_run
 from editact.records.log import DecisionLog
 from editact.records.reader import runs_in

@@ -5,7 +5,7 @@ import tarfile
 import pytest
 
 from editact import SandboxError
-from editact.core import archives
+from editact.io import archives
 from editact.sandbox import open_sandbox
 from editact.sandbox.workdir import apply_patch, copied_in
 

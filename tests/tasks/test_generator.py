@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from editact import InputError
-from editact.evaluation.suites.find import read_suite
 from editact.tasks.generator.generate import HALVES, VARIABLES, family_name, generate
+from editact.tasks.suites.find import read_suite
 from tests.helpers import editact
 
 CATEGORIES = {"files", "text", "logs", "git", "python", "sqlite", "computed", "direct", "absent"}

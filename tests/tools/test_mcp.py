@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from editact import InputError
-from editact.core.config import load_settings
+from editact.config.loading import load_settings
 from editact.core.errors import ServiceError
 from editact.loop import build_graph, run_task
 from editact.testing import call, say, verdict

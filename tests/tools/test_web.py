@@ -5,9 +5,9 @@ import logging
 import pytest
 
 from editact import InputError
-from editact.core.config import load_settings
+from editact.config.loading import load_settings
 from editact.core.errors import ServiceError
-from editact.core.stored import read_stored
+from editact.io.json_files import read_stored
 from editact.tools.search.source import Hit, PageError
 from editact.tools.search.web import VERSION, Answer, Web
 from tests.helpers import ROOT

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from editact import Editor
-from editact.core.config import load_settings
+from editact.config.loading import load_settings
 from editact.loop import build_graph
 from editact.testing import call, say, verdict
 from editact.world import Simulator

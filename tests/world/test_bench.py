@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 
 from editact import InputError
 from editact.batch.runner import Limits
-from editact.core.config import load_settings
-from editact.evaluation.world_bench import steps
-from editact.evaluation.world_bench.scores import Scores
+from editact.config.loading import load_settings
 from editact.testing import say
+from editact.world.bench import steps
+from editact.world.bench.scores import Scores
 from editact.world.checks import checked
 from editact.world.rubric import DIMENSIONS, read_grade
+from tests.data.runs import rows_in
 from tests.helpers import completion, editact, prompt_of, refusal
-from tests.training.runs import rows_in
-from tests.world.playing import asked, graded, predicted, system_of
+from tests.world.scripted import asked, graded, predicted, system_of
 
 
 def row(domain="terminal", action="ls", **fields):

@@ -9,9 +9,9 @@ from editact import InputError
 from editact.loop import build_graph, run_task
 from editact.records import read_events, read_run
 from editact.testing import call, say
-from tests.evaluation import playing
+from tests import scripted
 from tests.helpers import ROOT, bash, editact, prompt_of, refusal, together
-from tests.world.playing import asked, predicted, system_of
+from tests.world.scripted import asked, predicted, system_of
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def config(serve, tmp_path):
     """The sandbox that it names does not exist, so any use of one would fail."""
 
     def write(settings=None, **scripts):
-        server = serve(judge=playing.judge, reviser=playing.reviser, **scripts)
+        server = serve(judge=scripted.judge, reviser=scripted.reviser, **scripts)
         values = server.settings | {"sandbox": {"kind": "no.such:Sandbox"}} | (settings or {})
         (tmp_path / "config.yaml").write_text(yaml.safe_dump(values))
         return server, tmp_path / "config.yaml"
@@ -78,11 +78,11 @@ def test_a_users_tool_is_offered_and_never_called(serve):
 @pytest.mark.parametrize("agent", [[], ["--agent", ROOT / "agents/openai_loop.py:solve"]])
 def test_a_comparison_grades_only_answers_and_exports_nothing(config, tmp_path, browse, agent):
     quiz = {"check": "", "answer": "7", "files": {"n.txt": "seven"}, "solution": "echo SECRET"}
-    suite, out = playing.quick(tmp_path, quiz, {}), tmp_path / "out"
-    server, file = config(actor=playing.actor("cat n.txt"), simulator=lambda _: predicted("7"))
+    suite, out = scripted.quick(tmp_path, quiz, {}), tmp_path / "out"
+    server, file = config(actor=scripted.actor("cat n.txt"), simulator=lambda _: predicted("7"))
     done = editact("compare", suite, "--simulate=terminal", "-c", file, "--out", out, *agent)
     assert done.returncode == 0 and "react (simulated)" in done.stdout, done.stderr
-    episodes = sorted(playing.episodes_in(out), key=lambda each: each["task"])
+    episodes = sorted(scripted.episodes_in(out), key=lambda each: each["task"])
     assert [(e["reward"], e["simulated"]) for e in episodes] == [(1, True)] * 2 + [(None, True)] * 2
     assert all(e["usage"]["simulator"]["calls"] == 1 for e in episodes)
     told = "".join(map(system_of, server.requests("simulator")))
@@ -111,7 +111,7 @@ def test_a_fiction_is_searched_in_the_simulator_and_an_outage_is_no_wrong_answer
     server, file = config(actor=actor, simulator=simulator)
     flags = ["--task=*1hop-[01]", "--strategies=react", "--simulate=search", "--concurrency=1"]
     editact("compare", "fiction", *flags, "-c", file, "--out", tmp_path / "out")
-    first, second = playing.episodes_in(tmp_path / "out")
+    first, second = scripted.episodes_in(tmp_path / "out")
     assert first["reward"] == 1 and "the simulator failed" in second["error"]
 
 
@@ -138,7 +138,7 @@ def test_lookahead_chooses_by_predictions_and_runs_only_its_choice(serve, tmp_pa
         return predicted("WRONG guess" if "bad" in asked(request) else "a guess")
 
     turns = [bash("touch bad"), bash("touch bad"), bash("touch good; ls"), *[say("Done.")] * 3]
-    server = serve(actor=turns, simulator=simulator, selector=playing.selector)
+    server = serve(actor=turns, simulator=simulator, selector=scripted.selector)
     run = run_task("Go.", out=tmp_path / "run", strategy="lookahead", **server.settings)
     (result,) = (e for e in read_events(tmp_path / "run") if e.author == "tool")
     assert (result.message["content"], result.simulated, run.simulated) == ("good", False, False)
@@ -150,7 +150,7 @@ def test_lookahead_chooses_by_predictions_and_runs_only_its_choice(serve, tmp_pa
 
 def test_lookahead_with_no_simulator_is_a_counted_fallback(serve, tmp_path):
     turns = [bash("echo a"), bash("echo b"), say("Done."), say("Done.")]
-    server = serve(actor=turns, simulator=[], selector=playing.selector)
+    server = serve(actor=turns, simulator=[], selector=scripted.selector)
     run = run_task("Go.", out=tmp_path / "run", strategy="lookahead2", **server.settings)
     assert (run.status, run.fallbacks) == ("finished", 1)
 

@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from editact import EditActError, InputError
-from editact.core.settings import WorldDomain
-from editact.evaluation.suites.find import read_suite
+from editact.config.settings import WorldDomain
+from editact.tasks.suites.find import read_suite
 from editact.world import Simulator
 from editact.world.domains import domain_named
 from editact.world.fiction import Fiction
 from editact.world.turns import prediction_text, read_prediction
 from tests.helpers import refusal, tool
-from tests.world.playing import asked, predicted, system_of
+from tests.world.scripted import asked, predicted, system_of
 
 LS = {"name": "execute_bash", "arguments": {"command": "ls"}}
 SEARCH = {"name": "search_api", "arguments": {"query": "it"}}

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, takewhile
 
+from editact.config.settings import Settings
 from editact.core.decisions import Step
 from editact.core.messages import ANSWER_TOOL
 from editact.core.schemas import find_tool
-from editact.core.settings import Settings
 from editact.editing.checks import effects
 from editact.editing.judges.actions import Action, latest_first, proposed
 from editact.editing.policy import Policy, matches

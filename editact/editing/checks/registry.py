@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from editact.core import plugins
+from editact.config import plugins
+from editact.config.settings import CheckSettings
 from editact.core.errors import InputError, suggest
-from editact.core.settings import CheckSettings
 from editact.editing.checks import finishes, grounding, loops, names, validity
 from editact.editing.checks.context import Context
 

@@ -6,7 +6,7 @@ from editact.core import concurrency
 from editact.core.decisions import Step, Verdict
 from editact.core.errors import describe
 from editact.core.protocols import Judge
-from editact.core.secrets import redact
+from editact.io.redaction import redact
 
 log = logging.getLogger("editact")
 

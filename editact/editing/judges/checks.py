@@ -1,9 +1,9 @@
 """The `checks` judge: no model. It flags a step only on evidence that it can quote."""
 
+from editact.config.settings import Settings
 from editact.core import concurrency
 from editact.core.decisions import Step, Verdict
 from editact.core.errors import EditActError, describe
-from editact.core.settings import Settings
 from editact.editing.checks.context import contexts_of
 from editact.editing.checks.registry import chosen
 from editact.editing.policy import Policy

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
+from editact.config.settings import Settings
 from editact.core.decisions import Step
-from editact.core.settings import Settings
 from editact.editing.judges.actions import Action, latest_first, proposed
 from editact.editing.judges.rules import RulesJudge
 from editact.editing.policy import Policy, matches

@@ -1,9 +1,9 @@
 """`judge.only_at`: a model judge that is asked only at some kinds of step."""
 
+from editact.config.settings import Settings
 from editact.core import concurrency
 from editact.core.decisions import Step, Verdict
 from editact.core.protocols import Judge
-from editact.core.settings import Settings
 from editact.editing.checks import effects
 from editact.editing.checks.context import Context, contexts_of
 from editact.editing.checks.results import failure_in

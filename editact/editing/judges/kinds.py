@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from editact.core import plugins
+from editact.config import plugins
+from editact.config.settings import JudgeSettings, Settings
 from editact.core.errors import InputError, suggest
 from editact.core.jsonio import Json
 from editact.core.protocols import Judge
-from editact.core.settings import JudgeSettings, Settings
 from editact.editing.judges.cascade import CascadeJudge
 from editact.editing.judges.checks import ChecksJudge
 from editact.editing.judges.fast import FastJudge

@@ -5,12 +5,12 @@ from typing import Self
 
 from pydantic import FiniteFloat, PositiveFloat, model_validator
 
+from editact.config.settings import Settings
 from editact.core.decisions import Label, Step, Verdict
 from editact.core.errors import InputError
 from editact.core.messages import Frozen, Message
-from editact.core.settings import Settings
-from editact.core.stored import read_stored
 from editact.editing.judges.features import Features
+from editact.io.json_files import read_stored
 
 JUDGE_FILE = "judge.json"
 FORMAT_VERSION = 1

@@ -1,7 +1,7 @@
 """The `rules` judge: no model. It flags only what is certain, and otherwise abstains."""
 
+from editact.config.settings import Settings
 from editact.core.decisions import Step, Verdict
-from editact.core.settings import Settings
 from editact.editing.checks.context import contexts_of
 from editact.editing.checks.loops import loop
 from editact.editing.checks.validity import invalid_arguments, malformed_action, unknown_tool

@@ -4,12 +4,12 @@ import logging
 import re
 from typing import Literal
 
+from editact.config.settings import Domain, Settings
 from editact.core.decisions import Label, Revision, Step
 from editact.core.markup import Markup
 from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.protocols import Request
 from editact.core.schemas import find_tool
-from editact.core.settings import Domain, Settings
 from editact.editing.profiles.base import (
     SEARCH_TOOLS,
     SHELL_TOOLS,

@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+from editact.config.settings import Domain, Settings
 from editact.core.decisions import Label, Revision, Step
 from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.protocols import Request
-from editact.core.settings import Domain, Settings
 from editact.editing.policy import Policy
 from editact.editing.prompt_files import PromptFiles
 

@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import ValidationError, model_validator
 
+from editact.config.settings import Section, Settings
 from editact.core.clipping import clip
 from editact.core.decisions import LABELS, Label, Step
 from editact.core.errors import InputError
@@ -13,10 +14,9 @@ from editact.core.markup import Markup
 from editact.core.messages import Message, ToolCall
 from editact.core.protocols import Request
 from editact.core.schemas import find_tool
-from editact.core.settings import Section, Settings
-from editact.core.yamlio import read_yaml
 from editact.editing.profiles.base import SHELL_TOOLS, Profile
 from editact.editing.prompt_files import PromptFiles
+from editact.io.yaml_files import read_yaml
 
 LATEST_MESSAGES = 8
 MAX_TEXT_BYTES, MAX_OUTPUT_BYTES = 1500, 400

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from editact.core.plugins import require
+from editact.config.plugins import require
 
 
 def __getattr__(name: str) -> Any:

@@ -15,18 +15,18 @@ from harbor.agents.options import AgentOptions
 from harbor.models.agent.context import ModelUsage
 from pydantic import Field
 
+from editact.config.loading import load_settings
+from editact.config.settings import Settings
 from editact.core.concurrency import in_thread
-from editact.core.config import load_settings
 from editact.core.errors import InputError
-from editact.core.files import write_whole
 from editact.core.jsonio import Json
-from editact.core.settings import Settings
 from editact.core.usage import Usage, add_usage
 from editact.integrations.harbor.sandbox import HarborSandbox
-from editact.loop.equipment import equipped
-from editact.loop.playing import new_run, play, record_attempt, sandboxed_agent
+from editact.io.files import write_whole
+from editact.loop.models import AgentModels
+from editact.loop.recording import new_run, record_attempt, run_agent, sandboxed_agent
 from editact.loop.strategies import Strategy
-from editact.loop.team import Team
+from editact.loop.toolset import open_toolset
 from editact.records.importers import atif
 from editact.records.writer import RunWriter
 
@@ -65,26 +65,26 @@ class EditAct(BaseAgent):  # type: ignore[misc]
         settings = _settings(cls.parse_options(kwargs, env), None)
         # Harbor names the model only to a trial, so a stand-in serves to check the keys.
         named = load_settings(settings, actor={"model": settings.actor.model or "unnamed"})
-        Team(named)
+        AgentModels(named)
 
     async def setup(self, environment: Any) -> None:
         """Check the models, outside the task's time."""
         model = self.model_name and _PROVIDER.sub("", self.model_name)
-        self._team = await in_thread(Team, _settings(self.options, model))
-        await self._team.prepare()
+        self._models = await in_thread(AgentModels, _settings(self.options, model))
+        await self._models.prepare()
 
     async def run(self, instruction: str, environment: Any, context: Any) -> None:
         """Do the task. Whatever ends it, Harbor's timeout too, the trajectory is written.
 
         The task can read `logs_dir`, so rejected turns stay out of it until the end.
         """
-        team = self._team
-        sandbox = HarborSandbox(environment, asyncio.get_running_loop(), team.settings.sandbox)
+        models = self._models
+        sandbox = HarborSandbox(environment, asyncio.get_running_loop(), models.settings.sandbox)
         with tempfile.TemporaryDirectory(prefix="editact-") as scratch:
-            run = new_run(instruction, team, sandbox)
+            run = new_run(instruction, models, sandbox)
             record = RunWriter(Path(scratch, self.session_id or "run"), run)
             try:
-                await record_attempt(record, _play(team, sandbox, record))
+                await record_attempt(record, _play(models, sandbox, record))
             finally:
                 self._report(record, context)
                 await in_thread(sandbox.close)
@@ -93,7 +93,7 @@ class EditAct(BaseAgent):  # type: ignore[misc]
         if record.last_id:
             text = json.dumps(atif.written(record.folder), indent=1)
             write_whole(self.logs_dir / "trajectory.json", text.encode())
-        run, models = record.run, self._team.models
+        run, models = record.run, self._models.by_role
         by_model = add_usage(
             *({models[r].endpoint.model or r: used} for r, used in run.usage.items() if r in models)
         )
@@ -105,10 +105,10 @@ class EditAct(BaseAgent):  # type: ignore[misc]
         )
 
 
-async def _play(team: Team, sandbox: HarborSandbox, record: RunWriter) -> Json:
+async def _play(models: AgentModels, sandbox: HarborSandbox, record: RunWriter) -> Json:
     await in_thread(sandbox.start)
-    async with equipped(team) as equipment:
-        return await play(sandboxed_agent(team, sandbox, equipment.tools), record)
+    async with open_toolset(models) as toolset:
+        return await run_agent(sandboxed_agent(models, sandbox, toolset.tools), record)
 
 
 def _settings(options: Any, model: str | None) -> Settings:

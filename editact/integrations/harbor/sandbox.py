@@ -10,9 +10,9 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
+from editact.config.settings import SandboxSettings
 from editact.core.errors import SandboxError, describe
 from editact.core.protocols import CommandResult
-from editact.core.settings import SandboxSettings
 from editact.sandbox.link import quoted
 from editact.sandbox.shell import ENVIRONMENT, MAX_FILE_BYTES
 

@@ -1,6 +1,6 @@
 """EditAct for LangChain's `create_agent`, and for graphs built by hand."""
 
-from editact.core.plugins import require
+from editact.config.plugins import require
 
 require("langchain", "the LangChain integration", "langchain", "langchain_openai")
 

@@ -15,11 +15,11 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from editact.core.concurrency import run_sync
 from editact.core.decisions import Step
 from editact.core.jsonio import Json
-from editact.core.langchain_messages import to_chat
 from editact.core.messages import REASONING_FIELDS, Message, reasoning_field
-from editact.core.other_formats import text_part, thinking
 from editact.core.usage import Usage
 from editact.editing.editor import Editor
+from editact.formats.langchain import to_chat
+from editact.formats.parts import text_part, thinking
 from editact.integrations.langchain.reasoning import ChatOpenAIWithReasoning
 
 # Where LangChain keeps the signatures of Gemini's calls, by id.

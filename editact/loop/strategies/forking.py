@@ -4,13 +4,13 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from editact.config.settings import Budget
 from editact.core.decisions import Decision
 from editact.core.messages import Message, ToolCall, ToolSpec
-from editact.core.settings import Budget
 from editact.core.usage import Usage, charge
 from editact.loop.agent import CUT, Agent, pending
+from editact.loop.models import AgentModels
 from editact.loop.state import State
-from editact.loop.team import Team
 from editact.loop.toolbox import Outcome, StandIn
 from editact.records.format import DecisionEvent, Event, MessageEvent
 
@@ -59,7 +59,7 @@ class ForkingAgent(Agent):
     Each recorded step counts against the budget with the time and tokens that it first took.
 
     Args:
-        team: The models of a strategy that judges.
+        models: The models of a strategy that judges.
         budget: The budget of the whole run.
         tools: The tools that the recorded run was offered.
         steps: The recorded steps.
@@ -74,17 +74,17 @@ class ForkingAgent(Agent):
 
     def __init__(
         self,
-        team: Team,
+        models: AgentModels,
         budget: Budget,
         tools: Sequence[ToolSpec],
         steps: Sequence[RecordedStep],
         answer: str | None,
         restore: Callable[[int], Awaitable[Agent]],
     ) -> None:
-        super().__init__(team, [], budget)
+        super().__init__(models, [], budget)
         self.toolbox.add(tools)
         self.toolbox.keep(tools)
-        self.system = team.actor.system(tools)
+        self.system = models.actor.system(tools)
         self._steps, self._answer, self._restore = steps, answer, restore
         self._results: list[MessageEvent] = []
         self.proposed_steps = self.shared_steps = 0

@@ -4,12 +4,8 @@ from typing import Any
 
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall
-from editact.core.other_formats import (
-    from_anthropic,
-    from_responses,
-    responses_input,
-    responses_tool,
-)
+from editact.formats.anthropic import from_anthropic
+from editact.formats.responses import from_responses, responses_input, responses_tool
 from editact.records.importers.log import Log, chat_usage
 from editact.records.importers.rewards import reward_in
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall
-from editact.core.other_formats import blocks_of, from_anthropic
 from editact.core.usage import read_anthropic_usage
+from editact.formats.anthropic import blocks_of, from_anthropic
 from editact.records.importers.log import Log, actor_usage, chat_usage
 from editact.records.importers.rewards import reward_in
 

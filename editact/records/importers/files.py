@@ -16,10 +16,10 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 
 from editact.core.errors import InputError, describe
-from editact.core.files import exists
 from editact.core.jsonio import Json
-from editact.core.progress import announce
-from editact.core.stored import located, lowered, read_records
+from editact.core.progress import show_status
+from editact.io.files import exists
+from editact.io.json_files import located, lowered, read_records
 from editact.records.format import Run
 from editact.records.importers import atif, chats, events
 from editact.records.importers.finding import LOG_FILE, found_at
@@ -101,7 +101,7 @@ def _imported(file: Path, out: Path, totals: Imported) -> Iterator[Path]:
         readings = _readings(file, totals.skip)
         opening = list(islice(readings, 2))
         for line, read in chain(opening, readings):
-            announce(f"importing {file.name}, {totals.runs:,} runs so far")
+            show_status(f"importing {file.name}, {totals.runs:,} runs so far")
             try:
                 folder, run = _write(read, file, line, len(opening) == 1, out)
             except InputError as error:

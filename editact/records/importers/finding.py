@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from editact.core.files import exists
+from editact.io.files import exists
 from editact.records.format import EVENTS_FILE
 from editact.records.importers.rewards import SIDE_FILES
 from editact.records.reader import runs_at

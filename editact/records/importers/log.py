@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from editact.core.config import preset_values
+from editact.config.loading import preset_values
 from editact.core.decisions import Decision
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolSpec

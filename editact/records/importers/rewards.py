@@ -9,11 +9,11 @@ from typing import Any
 
 from editact.core import jsonio
 from editact.core.errors import InputError
-from editact.core.files import open_text
 from editact.core.jsonio import Json
 from editact.core.progress import warn_once
-from editact.core.stored import lowered
-from editact.core.tables import read_table
+from editact.io.files import open_text
+from editact.io.json_files import lowered
+from editact.io.tables import read_table
 from editact.records.importers.log import Log
 
 SIDE_FILES = {"result.json", "results.json", "report.json", "reward.json", "config.json"}

@@ -11,10 +11,10 @@ from urllib.parse import quote, unquote
 
 from editact.core.concurrency import in_thread
 from editact.core.errors import InputError
-from editact.core.files import read_text
 from editact.core.jsonio import Json
 from editact.core.progress import warn_once
-from editact.core.stored import located, lowered, read_records
+from editact.io.files import read_text
+from editact.io.json_files import located, lowered, read_records
 from editact.tools.search.source import Hit, PageError
 
 SCHEME = "corpus://"

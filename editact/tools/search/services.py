@@ -9,10 +9,10 @@ from typing import Any
 import httpx2
 import tenacity
 
+from editact.config.settings import Service
 from editact.core import jsonio
 from editact.core.errors import InputError, ServiceError, describe
-from editact.core.secrets import key_in, redact
-from editact.core.settings import Service
+from editact.io.redaction import key_in, redact
 from editact.tools.search.fetching import opening_of, web_address
 from editact.tools.search.source import Hit, PageError
 

@@ -7,13 +7,13 @@ import secrets
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from editact.config.settings import SearchSettings
 from editact.core import jsonio
 from editact.core.errors import InputError, ServiceError, describe
-from editact.core.files import exists
 from editact.core.messages import Frozen
-from editact.core.secrets import redact_all
-from editact.core.settings import SearchSettings
-from editact.core.stored import read_stored
+from editact.io.files import exists
+from editact.io.json_files import read_stored
+from editact.io.redaction import redact_all
 from editact.tools.search.fetching import Fetcher
 from editact.tools.search.services import Engine, Jina
 from editact.tools.search.source import Hit, PageError

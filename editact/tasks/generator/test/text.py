@@ -49,7 +49,7 @@ def join(draw: Draw) -> Definition:
 
 
 def sort_lines(draw: Draw) -> Definition:
-    source, names = draw.one("names.txt", "guests.txt", "team.txt"), draw.few(PEOPLE, 5, 7)
+    source, names = draw.one("names.txt", "guests.txt", "models.txt"), draw.few(PEOPLE, 5, 7)
     target = draw.one("sorted.txt", f"sorted_{source}")
     ask = draw.one(
         f"Sort the lines of {source} and save them in {target}.",

@@ -1,0 +1,106 @@
+"""`--agent`: the user's own agent in place of our loop, recorded and held to the same budget."""
+
+import asyncio
+import copy
+import hashlib
+import inspect
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from editact.compare.budget_guard import BudgetGuard
+from editact.config import plugins
+from editact.config.settings import Budget, Endpoint, Settings
+from editact.core.concurrency import in_thread
+from editact.core.errors import InputError, describe
+from editact.core.jsonio import Json
+from editact.core.protocols import Sandbox
+from editact.editing.background import flush
+from editact.editing.editor import Editor
+from editact.integrations.http.wrap import wrap
+from editact.io.redaction import redact
+from editact.loop.models import AgentModels
+from editact.loop.strategies.ablations import NoReviser, RandomGate
+from editact.records.log import DecisionLog
+from editact.records.writer import RunWriter
+
+log = logging.getLogger("editact")
+
+_ONE: Json = {"conversation_id": "episode"}
+
+
+class OwnAgent:
+    """A function of the instruction, a client and the sandbox, which returns the answer."""
+
+    STRATEGIES = ("react", "editact", "best-trajectory")
+
+    def __init__(self, reference: str) -> None:
+        self.function = plugins.load(reference)
+        try:
+            signature = inspect.signature(self.function)
+            self._takes_model = "model" in list(signature.parameters)[3:]
+            signature.bind(1, 2, 3, **({"model": 4} if self._takes_model else {}))
+        except (TypeError, ValueError):
+            raise InputError(f"{reference} must take (instruction, client, sandbox)") from None
+        source = getattr(inspect.getmodule(self.function), "__file__", None)
+        code = Path(source).read_bytes() if source else b""
+        self.fingerprint = f"{reference.rpartition(':')[2]} {hashlib.sha256(code).hexdigest()[:12]}"
+
+    def check(self, actors: Sequence[Endpoint]) -> None:
+        """Refuse actors that the agent's client could not reach, or could not tell apart."""
+        if not all(actor.base_url for actor in actors):
+            raise InputError(
+                "--agent needs an actor on a server: set ACTOR_MODEL and ACTOR_BASE_URL"
+            )
+        if len({actor.model for actor in actors}) > 1 and not self._takes_model:
+            raise InputError("to compare several actors, the agent must take a `model` argument")
+
+    async def run_agent(
+        self, models: AgentModels, sandbox: Sandbox, budget: Budget, record: RunWriter
+    ) -> Json:
+        """Run the agent on a thread of its own, and return how it ended.
+
+        Its own crash is its failure. If the model's server or the sandbox is at fault, this raises.
+        """
+        endpoint = models.actor.model.endpoint
+        editor = copy.copy(models.editor) or _never_editing()
+        editor.decision_log = DecisionLog(record.folder, record)
+        guard = BudgetGuard(sandbox, budget, record, endpoint)
+        try:
+            async with asyncio.timeout(budget.seconds):
+                ending = await in_thread(self._call, record.run.task, editor, guard)
+        except TimeoutError:
+            ending = {"status": "time_budget"}
+        finally:
+            guard.close()
+            await in_thread(flush)
+            editor.decision_log = None
+        if guard.fault and ending["status"] in ("finished", "error"):
+            raise guard.fault
+        if ending["status"] == "error":
+            log.warning("the agent crashed, which counts as its failure: %s", ending["error"])
+        return ending | {"usage": guard.usage()}
+
+    def _call(self, instruction: str, editor: Editor, guard: BudgetGuard) -> Json:
+        more = {"model": guard.endpoint.model} if self._takes_model else {}
+
+        async def call_async() -> Any:
+            async with guard.async_client() as client:
+                return await self.function(instruction, wrap(client, editor, **_ONE), guard, **more)
+
+        try:
+            if inspect.iscoroutinefunction(self.function):
+                answer = asyncio.run(call_async())
+            else:
+                with guard.client() as client:
+                    answer = self.function(instruction, wrap(client, editor, **_ONE), guard, **more)
+        except BaseException as error:  # An agent may well end in `sys.exit`.
+            if guard.status:
+                return {"status": guard.status}
+            return {"status": "error", "error": redact(describe(error))}
+        return {"status": "finished", "answer": None if answer is None else str(answer)}
+
+
+def _never_editing() -> Editor:
+    return Editor(judge=RandomGate(0), reviser=NoReviser(), config=Settings())

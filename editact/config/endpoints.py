@@ -1,0 +1,152 @@
+"""Which model each role uses, at which address, and with which key.
+
+A key only ever goes to the address that it was given for.
+"""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import SecretStr, ValidationError
+
+from editact.config import plugins
+from editact.config.settings import Endpoint, Role, Settings
+from editact.core.errors import InputError
+from editact.io.files import exists, expanded
+from editact.io.redaction import checked_key, key_in
+
+EMBEDDED_MODEL = "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+OPENAI_URL = "https://api.openai.com/v1"
+DEFAULT_TIMEOUT_SEC = dict.fromkeys(get_args(Role), 300.0) | {"actor": 600.0, "judge": 120.0}
+IN_PROCESS_TIMEOUT_SEC = 1200.0
+
+_KEYS = {"api_key", "api_key_env"}
+_SERVER = {"base_url", "timeout_sec", "retries", "stream", "reasoning_field", "empty_content"}
+_CLASS = re.compile(r"[A-Za-z_][\w.]*:[A-Z]\w*")
+
+
+def resolve(settings: Settings, role: Role) -> Endpoint:
+    """Complete a role's endpoint from the roles that it defaults to, and the environment."""
+    actor = _with_environment(settings.actor, "ACTOR")
+    world = _with_environment(settings.world_model, "WM")
+    if not actor.model:
+        named = os.environ.get("OPENAI_MODEL")
+        actor = _changed(actor, model=named) if named else _inherit(actor, world)
+    usual = actor if role == "reader" else _inherit(world, actor)
+    own = actor if role == "actor" else _inherit(getattr(settings, role), usual)
+    if not own.model:
+        if own.base_url:
+            key, variable = ("actor", "ACTOR") if role == "actor" else ("world_model", "WM")
+            raise InputError(
+                f"no model is named for {own.base_url}: set {key}.model or {variable}_MODEL"
+            )
+        own = _changed(own, model=EMBEDDED_MODEL)
+    if runs_in_process(own):
+        return _changed(own, timeout_sec=own.timeout_sec or IN_PROCESS_TIMEOUT_SEC)
+    own = _changed(own, timeout_sec=own.timeout_sec or DEFAULT_TIMEOUT_SEC[role])
+    if is_class(own):
+        return own
+    url = own.base_url or _default_url()
+    return _changed(own, base_url=url, api_key=_key_for(own, url))
+
+
+def is_embedded(settings: Settings, role: Role) -> bool:
+    """Whether the embedded model plays this role."""
+    return resolve(settings, role).model == EMBEDDED_MODEL
+
+
+def named_world_model(settings: Settings) -> str | None:
+    """Return the world model's name, where the user gave one."""
+    return _with_environment(settings.world_model, "WM").model
+
+
+def runs_in_process(endpoint: Endpoint) -> bool:
+    """Whether the model is `hf:ID` or a folder, and no server was named for it."""
+    model = endpoint.model or ""
+    return not endpoint.base_url and (
+        model.startswith(("hf:", "/", "./", "../", "~")) or Path(model, "config.json").is_file()
+    )
+
+
+def lacks_price(endpoint: Endpoint) -> bool:
+    """Whether its cost could not be counted. A model in this process costs nothing."""
+    return not (endpoint.price or runs_in_process(endpoint))
+
+
+def is_class(endpoint: Endpoint) -> bool:
+    """Whether the model is a user's `module:Class`."""
+    return not endpoint.base_url and bool(_CLASS.fullmatch(endpoint.model or ""))
+
+
+def _changed(endpoint: Endpoint, **changes: Any) -> Endpoint:
+    return endpoint.model_copy(update={k: v for k, v in changes.items() if v is not None})
+
+
+def _url_in(variable: str) -> str | None:
+    try:
+        return Endpoint(base_url=os.environ.get(variable) or None).base_url
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InputError(f"{variable}: {problem}") from None
+
+
+def _default_url() -> str:
+    return _url_in("OPENAI_BASE_URL") or OPENAI_URL
+
+
+def _with_environment(endpoint: Endpoint, prefix: str) -> Endpoint:
+    url = _url_in(f"{prefix}_BASE_URL")
+    model = endpoint.model or os.environ.get(f"{prefix}_MODEL") or None
+    endpoint = _changed(endpoint, model=model, base_url=endpoint.base_url or url)
+    has_key = endpoint.api_key or endpoint.api_key_env
+    if not has_key and os.environ.get(f"{prefix}_API_KEY") and url in (None, endpoint.base_url):
+        return _changed(endpoint, api_key_env=f"{prefix}_API_KEY")
+    return endpoint
+
+
+def _inherit(child: Endpoint, parent: Endpoint) -> Endpoint:
+    """Take all from the same model, the connection from the same server, else only the name."""
+    own = {
+        name: getattr(child, name) for name in child.model_fields_set & set(Endpoint.model_fields)
+    }
+    same_model = child.model in (None, parent.model)
+    if child.base_url not in (None, parent.base_url or _default_url()):
+        shared = set() if runs_in_process(parent) else {"model"}
+    elif same_model:
+        shared = set(Endpoint.model_fields)
+    else:
+        shared = set() if _exists_here(child) else _SERVER | _KEYS
+    if _KEYS & own.keys():
+        shared -= _KEYS
+    inherited = {name: getattr(parent, name) for name in shared & parent.model_fields_set}
+    return Endpoint(**inherited | own)
+
+
+def _exists_here(endpoint: Endpoint) -> bool:
+    """Tell a class or a folder from a server's model named `qwen3:Q4_K_M` or `/models/small`."""
+    model = endpoint.model or ""
+    if is_class(endpoint):
+        return plugins.has_module(model.partition(":")[0])
+    return runs_in_process(endpoint) and (model.startswith("hf:") or exists(expanded(model)))
+
+
+def _home_of(variable: str) -> str | None:
+    """Return the address that one of the standard key variables belongs to."""
+    if variable in ("ACTOR_API_KEY", "WM_API_KEY"):
+        return _url_in(variable.replace("API_KEY", "BASE_URL"))
+    return _default_url() if variable == "OPENAI_API_KEY" else None
+
+
+def _key_for(endpoint: Endpoint, url: str) -> SecretStr | None:
+    variable = endpoint.api_key_env
+    if endpoint.api_key:
+        key = endpoint.api_key.get_secret_value()
+    elif variable:
+        if (home := _home_of(variable)) not in (None, url):
+            raise InputError(f"{variable} is the key for {home}; use another variable for {url}")
+        key = key_in(variable, url)
+    else:
+        key = os.environ.get("OPENAI_API_KEY", "") if url == _default_url() else ""
+    key = checked_key(key, url)
+    return SecretStr(key) if key else None

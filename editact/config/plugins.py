@@ -1,0 +1,77 @@
+"""Loading by name: a user's `module:Class`, and libraries that come with an extra."""
+
+import importlib
+import importlib.util
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from editact.core.errors import InputError, describe
+from editact.io.files import expanded
+
+REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
+
+
+def load(reference: str) -> Any:
+    """Import `module:name` or `path/to/file.py:name`. A module in the current folder is found."""
+    module, _, path = reference.rpartition(":")
+    if not (REFERENCE.fullmatch(reference) or module.endswith(".py")):
+        raise InputError(f"{reference!r} is not of the form module:name")
+    _look_here_too()
+    try:
+        found: Any = (
+            _run(expanded(module)) if module.endswith(".py") else importlib.import_module(module)
+        )
+        for name in path.split("."):
+            found = getattr(found, name)
+    except Exception as error:
+        raise InputError(f"cannot load {reference}: {describe(error)}") from error
+    return found
+
+
+def _run(file: Path) -> ModuleType:
+    file = file.resolve(strict=True)
+    name = re.sub(r"\W", "_", str(file))
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, file)
+        assert spec and spec.loader
+        sys.path.append(str(file.parent))
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def has_module(name: str) -> bool:
+    """Whether the package that a module's name starts with is there."""
+    _look_here_too()
+    package = name.partition(".")[0]
+    return package in sys.modules or importlib.util.find_spec(package) is not None
+
+
+def _look_here_too() -> None:
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+
+
+def build(reference: str, options: dict[str, Any], needs: str) -> Any:
+    """Make a user's class with `options`, and check that it has the method `needs`."""
+    factory = load(reference)
+    try:
+        made = factory(**options)
+    except Exception as error:
+        raise InputError(f"cannot make {reference}: {describe(error)}") from error
+    if not callable(getattr(made, needs, None)):
+        raise InputError(f"{reference} has no method {needs}()")
+    return made
+
+
+def require(extra: str, purpose: str, *modules: str) -> None:
+    """Raise an error that names the extra, unless the modules are installed."""
+    if not all(map(importlib.util.find_spec, modules)):
+        raise InputError(f"{purpose} needs an extra: pip install 'editact[{extra}]'")

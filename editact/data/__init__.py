@@ -1,0 +1,1 @@
+"""Recorded runs as data: replay, annotation and export."""

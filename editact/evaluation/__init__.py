@@ -1,1 +1,0 @@
-"""Running agents on tasks that can be verified, and comparing strategies."""

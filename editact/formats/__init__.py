@@ -1,0 +1,1 @@
+"""Conversion between OpenAI chat dicts and the message formats of other APIs."""

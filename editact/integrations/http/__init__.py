@@ -1,0 +1,1 @@
+"""The integrations that work on HTTP requests: `wrap` and the proxy."""

@@ -1,0 +1,75 @@
+"""An Anthropic message, from and to its stream."""
+
+from collections.abc import Iterator
+
+from editact.core import jsonio
+from editact.core.jsonio import Json
+from editact.integrations.http.wire.base import read_typed, typed_event
+from editact.models.chat_stream import BrokenStreamError
+from editact.models.sse import Event
+
+
+class MessageAssembler:
+    """Collects the events of one stream."""
+
+    def __init__(self) -> None:
+        self.done = False
+        self._message: Json = {}
+        self._blocks: dict[int, Json] = {}
+        self._pieces: dict[tuple[int, str], list[str]] = {}
+
+    def add(self, event: bytes) -> None:
+        """Take one event's data."""
+        if event.strip() == b"[DONE]":
+            return
+        data = read_typed(event)
+        match data:
+            case {"type": "message_start", "message": dict(message)}:
+                self._message = message
+            case {"type": "content_block_start", "index": int(index), "content_block": dict(block)}:
+                self._blocks[index] = block
+            case {"type": "content_block_delta", "index": int(index), "delta": dict(delta)}:
+                for field in delta.keys() & {"text", "thinking", "partial_json"}:
+                    self._pieces.setdefault((index, field), []).append(delta[field])
+            case {"type": "message_delta", "delta": dict(delta)}:
+                counts = {k: v for k, v in (data.get("usage") or {}).items() if v is not None}
+                self._message |= delta | {"usage": (self._message.get("usage") or {}) | counts}
+            case {"type": "message_stop"}:
+                self.done = True
+
+    def reply(self) -> Json:
+        """Return the message, without its signatures."""
+        if not (self.done or self._message.get("stop_reason")):
+            raise BrokenStreamError.ended_early()
+        blocks = {index: dict(block) for index, block in self._blocks.items()}
+        message = dict(self._message)
+        for (index, field), pieces in self._pieces.items():
+            block, text = blocks.setdefault(index, {"type": "text"}), "".join(pieces)
+            if field != "partial_json":
+                block[field] = (block.get(field) or "") + text
+            elif text.strip():
+                try:
+                    block["input"] = jsonio.decode(text)
+                except ValueError:
+                    message["stop_reason"] = "max_tokens"  # The call was cut, whatever is said.
+        return message | {"content": [blocks[index] for index in sorted(blocks)]}
+
+
+def message_events(message: Json) -> Iterator[Event]:
+    """Write a message of text and `tool_use` blocks as a stream."""
+    ending = {key: message.get(key) for key in ("stop_reason", "stop_sequence")}
+    yield typed_event("message_start", message=message | dict.fromkeys(ending) | {"content": []})
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "text":
+            empty, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
+        else:
+            arguments = jsonio.encode(block["input"]).decode()
+            empty, delta = (
+                block | {"input": {}},
+                {"type": "input_json_delta", "partial_json": arguments},
+            )
+        yield typed_event("content_block_start", index=index, content_block=empty)
+        yield typed_event("content_block_delta", index=index, delta=delta)
+        yield typed_event("content_block_stop", index=index)
+    yield typed_event("message_delta", delta=ending, usage=message.get("usage") or {})
+    yield typed_event("message_stop")

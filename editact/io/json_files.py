@@ -1,0 +1,135 @@
+"""Reading data files, with errors that name the file, the line and the cause."""
+
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from editact.core import jsonio
+from editact.core.errors import InputError
+from editact.core.jsonio import Json
+from editact.io.files import open_text, read_text
+
+Stored = TypeVar("Stored", bound=BaseModel)
+
+MAX_RECORD_CHARACTERS = 128 * 2**20
+
+
+def read_stored(path: Path, kind: type[Stored], newest_version: int) -> Stored:
+    """Read one of our own JSON files, unless a later release wrote it."""
+    text = read_text(path)
+    with located(path):
+        values = jsonio.decode(text)
+        check_version(values, newest_version)
+        return kind.model_validate(values)
+
+
+def check_version(values: Any, newest: int) -> None:
+    """Raise `ValueError` unless this release can read a stored object."""
+    version = values.get("version") if isinstance(values, dict) else None
+    if not isinstance(version, int):
+        raise ValueError("it has no format version")
+    if version > newest:
+        raise ValueError(f"it has format version {version}; upgrade EditAct to read it")
+
+
+def lowered(record: Mapping[Any, Any]) -> Json:
+    """Return a user's record with its keys in lower case, and no spaces around them."""
+    return {str(key).strip().lower(): value for key, value in record.items()}
+
+
+def read_records(
+    path: Path, *, torn_end: bool = False, on_fault: Callable[[InputError], None] | None = None
+) -> Iterator[tuple[int, Json]]:
+    """Yield the objects of a JSONL file, each with its line, holding one at a time.
+
+    A file that is one JSON array or object is read too, and an item's number stands for its line.
+    An item that is itself an array stands under the key `messages`. With `torn_end`, a last line
+    that was cut off in writing is passed over. With `on_fault`, reading goes on past a bad line.
+    """
+    try:
+        with open_text(path) as file:
+            for number, parse in _pieces(path, file, torn_end):
+                try:
+                    with located(path, number):
+                        record = parse()
+                except InputError as error:
+                    if on_fault is None:
+                        raise
+                    on_fault(error)
+                else:
+                    yield from [] if record is None else [(number, record)]
+    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _pieces(
+    path: Path, file: IO[str], torn_end: bool
+) -> Iterator[tuple[int, Callable[[], Json | None]]]:
+    read = iter(lambda: file.readline(MAX_RECORD_CHARACTERS + 1), "")
+    lines = ((number, line) for number, line in enumerate(read, start=1) if not line.isspace())
+    opening = list(islice(lines, 2))
+    first = opening[0][1].strip() if opening else ""
+    one_a_line = len(opening) > 1 and first.endswith("]") and opening[1][1].startswith("[")
+    if one_a_line or not (first.startswith("[") or first == "{"):
+        for number, line in chain(opening, lines):
+            yield number, partial(_record, line, torn_end and not line.endswith("\n"))
+        return
+    text = ""
+    for number, line in opening:  # With the blank lines again, so that a fault's line is right.
+        text += "\n" * (number - 1 - text.count("\n")) + line
+    with located(path):
+        whole = _decoded(text + file.read(MAX_RECORD_CHARACTERS))
+    for number, item in enumerate(whole if isinstance(whole, list) else [whole], start=1):
+        yield number, partial(_object, item)
+
+
+@contextmanager
+def located(path: Path, line: int | None = None) -> Iterator[None]:
+    """Turn a `ValueError` into an `InputError` that says where the fault lies."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{path}:{line or getattr(error, 'lineno', 1)}: {_cause(error)}") from None
+
+
+def _record(line: str, may_be_torn: bool) -> Json | None:
+    try:
+        value = _decoded(line.removeprefix("\ufeff"))  # Joined files keep each one's mark.
+    except ValueError:
+        if may_be_torn:
+            return None
+        raise
+    return _object(value)
+
+
+def _decoded(text: str) -> Any:
+    if len(text) > MAX_RECORD_CHARACTERS:
+        raise ValueError(f"a record is larger than {MAX_RECORD_CHARACTERS // 2**20} MiB")
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise ValueError("not UTF-8 text; save the file as UTF-8") from None
+    return jsonio.decode(text)
+
+
+def _object(value: Any) -> Json:
+    if isinstance(value, list):
+        return {"messages": value}
+    if not isinstance(value, dict):
+        raise ValueError(f"a JSON object is needed, not {value!r:.40}")
+    return value
+
+
+def _cause(error: ValueError) -> str:
+    if isinstance(error, ValidationError):
+        problem = error.errors()[0]
+        name, text = ".".join(map(str, problem["loc"])), problem["msg"]
+        return f"{name}: {text}" if name else text.removeprefix("Value error, ")
+    return f"not valid JSON: {error.msg}" if hasattr(error, "msg") else str(error)

@@ -1,0 +1,73 @@
+"""YAML files, read with the line of every key."""
+
+from pathlib import Path
+
+import yaml
+
+from editact.core.errors import InputError
+from editact.core.jsonio import Json
+from editact.io.files import read_text
+
+KeyPath = tuple[str | int, ...]
+
+# Both count what aliases expand to, which is how a small file becomes an enormous one.
+MAX_DEPTH = 50
+MAX_VALUES = 200_000
+
+
+class _TextLoader(yaml.SafeLoader):
+    yaml_implicit_resolvers = {
+        first: [pair for pair in pairs if pair[0].endswith(("null", "merge"))]
+        for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+def read_yaml(path: Path, list_key: str = "") -> tuple[Json, dict[KeyPath, int]]:
+    """Return a file's top-level mapping, and the line of each key in it.
+
+    With a `list_key`, the file holds data: a bare list stands under that key, and every value
+    stays the text that was written, so that an answer of `007` or `no` is not turned into another.
+    """
+    lines: dict[KeyPath, int] = {}
+    try:
+        loader = (_TextLoader if list_key else yaml.SafeLoader)(read_text(path))
+        if (root := loader.get_single_node()) is None:
+            return {}, lines
+        if list_key and isinstance(root, yaml.SequenceNode):
+            key = yaml.ScalarNode("tag:yaml.org,2002:str", list_key, root.start_mark)
+            root = yaml.MappingNode("tag:yaml.org,2002:map", [(key, root)])
+        if not isinstance(root, yaml.MappingNode):
+            raise InputError(f"{path}:{root.start_mark.line + 1}: expected lines of key: value")
+        _note_lines(root, (), lines)
+        return loader.construct_document(root), lines
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}:{line}: not valid YAML: {error.problem}") from None
+    except RecursionError:
+        raise InputError(f"{path}: nested more than {MAX_DEPTH} levels deep") from None
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
+        # PyYAML's constructors fail in all these ways on values such as `2026-13-45`.
+        raise InputError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _note_lines(node: yaml.Node, place: KeyPath, lines: dict[KeyPath, int]) -> None:
+    if len(place) > MAX_DEPTH:
+        raise RecursionError
+    children: list[tuple[str | int, yaml.Node, yaml.Node]] = []
+    if isinstance(node, yaml.MappingNode):
+        children = [(str(key.value), key, value) for key, value in node.value]
+    elif isinstance(node, yaml.SequenceNode):
+        children = [(index, item, item) for index, item in enumerate(node.value)]
+    for name, marked, child in children:
+        if (*place, name) in lines:
+            raise _problem(f"{name!r} is given twice", marked)
+        if len(lines) >= MAX_VALUES:
+            raise _problem(f"more than {MAX_VALUES:,} values", marked)
+        lines[*place, name] = marked.start_mark.line + 1
+        _note_lines(child, (*place, name), lines)
+
+
+def _problem(text: str, node: yaml.Node) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=text, problem_mark=node.start_mark)

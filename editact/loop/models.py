@@ -1,0 +1,90 @@
+"""The models that run_agent a strategy. They keep nothing of a run, so one models serves many."""
+
+from editact.config.endpoints import named_world_model
+from editact.config.settings import SearchSettings, Settings
+from editact.core.errors import InputError
+from editact.core.progress import warn_once
+from editact.core.protocols import Model
+from editact.editing.editor import Editor
+from editact.editing.selector import Selector
+from editact.loop.actor import Actor
+from editact.loop.budget import check_prices
+from editact.loop.reader import Reader
+from editact.loop.strategies import Strategy
+from editact.loop.strategies.ablations import NoReviser, RandomGate
+from editact.tools.search.corpus import Corpus, read_corpus
+from editact.tools.search.source import Source
+from editact.tools.search.web import Web
+from editact.world.control import World
+from editact.world.predictor import Predictor
+
+
+class AgentModels:
+    """An actor and, as the strategy needs, an editor or a selector. A `world` replaces the tools.
+
+    `corpus` is that of the settings, already read. `searches` asks for a page reader even where
+    the settings name nowhere to search.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        actor: Model | None = None,
+        editor: Editor | None = None,
+        corpus: Corpus | None = None,
+        searches: bool = False,
+    ) -> None:
+        self.settings, self.strategy = settings, Strategy.named(settings.strategy)
+        self.actor, kind = Actor(settings, actor), self.strategy.kind
+        usual = None if named_world_model(settings) else actor
+        self.editor = (editor or _editor(settings, usual)) if self.strategy.judges else None
+        if self.editor and editor is None:
+            self.settings = self.editor.settings  # With the defaults for its model.
+        self.review = self.editor.reviewer if self.editor else None
+        self.looks_ahead = kind == "lookahead"
+        selects = self.strategy.samples > 1
+        self.selector = Selector(settings, usual, self.looks_ahead) if selects else None
+        self.predictor, self.world = _simulation(settings, usual, self.looks_ahead)
+        self.source = None if self.world else _source(settings.search, corpus)
+        self.reader = Reader(settings) if self.source or (searches and not self.world) else None
+        helpers = (each.model for each in (self.selector, self.predictor, self.reader) if each)
+        self.by_role = {"actor": self.actor.model} | (
+            self.review.parts.models if self.review else {}
+        )
+        self.by_role |= {model.role: model for model in helpers}
+        self._prepared = False
+        check_prices(settings.budget, self.by_role.values())
+        if self.actor.model.is_greedy and self.selector:
+            warn_once(f"{settings.strategy} draws the same sample each time; set actor.temperature")
+
+    async def prepare(self) -> None:
+        """Check each server at no cost, and load any weights, once."""
+        for model in () if self._prepared else self.by_role.values():
+            await model.prepare()
+        self._prepared = True
+
+
+def _editor(settings: Settings, model: Model | None) -> Editor:
+    kind = Strategy.named(settings.strategy).kind
+    judge = RandomGate(settings.gate_rate) if kind == "random-gate" else None
+    reviser = NoReviser() if kind == "resample" else None
+    return Editor(model, config=settings, judge=judge, reviser=reviser)
+
+
+def _simulation(
+    settings: Settings, model: Model | None, looks_ahead: bool
+) -> tuple[Predictor | None, World | None]:
+    simulation = settings.simulation
+    if simulation.domain:
+        predictor = Predictor(settings, model)
+        return predictor, World(simulation, predictor)
+    for_lookahead = {"state", "instruction"} if looks_ahead else set()
+    if simulation.model_dump(exclude=for_lookahead, exclude_defaults=True):
+        raise InputError("the simulation needs a domain: pass --simulate, or set simulation.domain")
+    return Predictor(settings, model) if looks_ahead else None, None
+
+
+def _source(search: SearchSettings, corpus: Corpus | None) -> Source | None:
+    if search.corpus:
+        return corpus or read_corpus(search.corpus)
+    return Web(search) if search.engine else None

@@ -1,0 +1,114 @@
+"""Token-by-token generation that keeps its KV caches between calls."""
+
+import copy
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+import transformers
+
+from editact.core.errors import ContextOverflowError, ModelError
+from editact.core.messages import Message
+from editact.core.prefixes import shared_length
+from editact.core.progress import report
+from editact.core.protocols import Completion, Request
+from editact.core.usage import Usage
+from editact.models.local.templating import Template
+from editact.models.local.weights import load
+
+# One each for the actor, the judge and the reviser, whose prompts start differently.
+CACHES = 3
+PREFILL_CHUNK = 128
+
+
+@dataclass
+class _Context:
+    """Tokens that the model has read, and what it computed for them."""
+
+    cache: Any = field(default_factory=transformers.DynamicCache)
+    tokens: list[int] = field(default_factory=list)
+
+
+class Engine:
+    """One loaded model. Requests take turns."""
+
+    def __init__(self, name: str) -> None:
+        self._model, self._tokenizer = load(name)
+        self.context_tokens: int = getattr(self._model.config, "max_position_embeddings", 2048)
+        ends = self._model.generation_config.eos_token_id
+        self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        self._template = Template(self._tokenizer)
+        self._contexts: list[_Context] = []
+        self._turn = threading.Lock()
+
+    def generate(
+        self, request: Request, cap: int, temperature: float, cancelled: threading.Event
+    ) -> Completion:
+        """Write up to `cap` tokens. Setting `cancelled` stops the work within a moment."""
+        with self._turn, torch.inference_mode():
+            prompt = self._encode(request)
+            if len(prompt) >= self.context_tokens:
+                sizes = f"{len(prompt)} tokens, and the model's context is {self.context_tokens}"
+                raise ContextOverflowError(f"the prompt has {sizes}")
+            cap = min(cap, self.context_tokens - len(prompt))
+            context = self._take_context(prompt)
+            cached = len(context.tokens)
+            for start in range(cached, len(prompt), PREFILL_CHUNK):
+                report(f"reading token {start} of {len(prompt)}")
+                logits = self._read(context, prompt[start : start + PREFILL_CHUNK], cancelled)
+            likeliest = self._likeliest(logits, request.top_logprobs)
+            written = [_pick(logits, temperature)]
+            while written[-1] not in self._ends and len(written) < cap:
+                report(f"writing token {len(written)}")
+                written.append(_pick(self._read(context, written[-1:], cancelled), temperature))
+            self._contexts = [*self._contexts, context][-CACHES:]
+        usage = Usage(
+            calls=1, prompt_tokens=len(prompt), completion_tokens=len(written), cached_tokens=cached
+        )
+        message = Message.of("assistant", self._tokenizer.decode(written, skip_special_tokens=True))
+        cut = written[-1] not in self._ends
+        return Completion(message=message, usage=usage, cut=cut, top_logprobs=likeliest)
+
+    def _encode(self, request: Request) -> list[int]:
+        text = self._template.render(request.messages, request.tools, open_turn=True)
+        text += self._template.defused(request.prefill)
+        return list(self._tokenizer(text, add_special_tokens=False)["input_ids"])
+
+    def _take_context(self, prompt: list[int]) -> _Context:
+        """Start from the cache that shares most with the prompt, cut back to what they share."""
+        shared = [shared_length(context.tokens, prompt[:-1]) for context in self._contexts]
+        if not any(shared):
+            return _Context()
+        length = max(shared)
+        context = self._contexts[shared.index(length)]
+        if length >= len(context.tokens) // 2:
+            self._contexts = [other for other in self._contexts if other is not context]
+        else:
+            context = copy.deepcopy(context)  # It is another role's, which will want it again.
+        if surplus := len(context.tokens) - length:
+            context.cache.crop(-surplus)
+            del context.tokens[length:]
+        return context
+
+    def _read(self, context: _Context, tokens: list[int], cancelled: threading.Event) -> Any:
+        if cancelled.is_set():
+            raise ModelError("the request was cancelled")
+        inputs = torch.tensor([tokens], device=self._model.device)
+        output = self._model(inputs, cache=context.cache, use_cache=True, logits_to_keep=1)
+        context.tokens += tokens
+        return output.logits[0, -1].float()
+
+    def _likeliest(self, logits: Any, count: int | None) -> dict[str, float] | None:
+        if not count:
+            return None
+        logprobs, tokens = logits.log_softmax(-1).topk(count)
+        return dict(
+            zip(map(self._tokenizer.decode, tokens.tolist()), logprobs.tolist(), strict=True)
+        )
+
+
+def _pick(logits: Any, temperature: float) -> int:
+    if not temperature:
+        return int(logits.argmax())
+    return int(torch.multinomial((logits / temperature).softmax(-1), 1))

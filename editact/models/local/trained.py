@@ -1,0 +1,47 @@
+"""`training.json`: how a model's folder was trained, and so how to speak to it."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from editact.core.errors import InputError
+from editact.core.jsonio import Json
+from editact.core.messages import Frozen
+from editact.io.files import expanded, write_whole
+from editact.io.json_files import read_stored
+
+TRAINING_FILE = "training.json"
+FORMAT_VERSION = 1
+
+
+class Trained(Frozen):
+    """`actions` and `profile` are those of its rows, and become its defaults when it is loaded."""
+
+    version: int = FORMAT_VERSION
+    settings: Json
+    actions: Literal["native", "text"]
+    profile: Literal["shared", "aewm", "compact"] | None = None
+    finished: bool = False
+    sequences: int = 0
+    losses: list[float] = []
+    validation_losses: list[float] = []
+    gradient_norms: list[float] = []
+    rewards: list[float] = []
+    shares_of_flat_groups: list[float] = []
+
+
+def read_trained(folder: Path) -> Trained | None:
+    """Return what a folder says of its training, if EditAct trained it."""
+    file = expanded(folder) / TRAINING_FILE
+    return read_stored(file, Trained, FORMAT_VERSION) if file.is_file() else None
+
+
+def write_trained(folder: Path, trained: Trained) -> None:
+    """Write that file."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(
+            folder / TRAINING_FILE, f"{json.dumps(trained.model_dump(), indent=1)}\n".encode()
+        )
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write there: {error.strerror}") from None

@@ -1,0 +1,70 @@
+"""A file beside a suite's file, with the data that its tasks share."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from editact.core.errors import InputError, suggest
+from editact.core.jsonio import Json
+from editact.io.json_files import located, lowered, read_records
+
+Row = TypeVar("Row")
+
+_SUFFIXES = (".jsonl.gz", ".jsonl", ".json.gz", ".json")
+
+
+class Companion(Generic[Row]):
+    """The rows of that file by name. It is read once, when a task first needs it.
+
+    Args:
+        suite: The suite's own file.
+        stem: The companion's name without its suffix, such as `databases`.
+        key: The field that names a row.
+        parse: Reads one row, or raises `ValueError`.
+    """
+
+    def __init__(self, suite: Path, stem: str, key: str, parse: Callable[[Json], Row]) -> None:
+        self._suite, self._stem, self._key, self._parse = suite, stem, key, parse
+
+    def row(self, name: str) -> Row:
+        """Return the row of this name.
+
+        Raises:
+            ValueError: If the file has no such row.
+            InputError: If the file is missing or faulty.
+        """
+        if isinstance(rows := self._rows_or_fault, str):
+            raise InputError(rows)
+        if name not in rows:
+            raise ValueError(
+                f"the {self._stem} file has no {self._key} {name!r}; {suggest(name, rows):.300}"
+            )
+        return rows[name]
+
+    @cached_property
+    def _rows_or_fault(self) -> dict[str, Row] | str:
+        try:
+            return self._read()
+        except InputError as error:
+            return str(error)
+
+    def _read(self) -> dict[str, Row]:
+        beside = {each.name.lower(): each for each in self._suite.parent.iterdir()}
+        names = [self._stem + suffix for suffix in _SUFFIXES]
+        if (path := next((beside[name] for name in names if name in beside), None)) is None:
+            raise InputError(f"{self._suite}: its tasks need {names[0]} in the same folder")
+        rows: dict[str, Row] = {}
+        for line, record in read_records(path):
+            with located(path, line):
+                fields = lowered(record)
+                if not (
+                    name := "" if fields.get(self._key) is None else str(fields[self._key]).strip()
+                ):
+                    raise ValueError(f"a row needs the key {self._key!r}")
+                row = self._parse(fields)
+                if rows.setdefault(name, row) != row:
+                    raise ValueError(f"two rows have the {self._key} {name!r}")
+        if not rows:
+            raise InputError(f"{path}: it has no rows")
+        return rows

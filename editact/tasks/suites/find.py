@@ -1,0 +1,119 @@
+"""Finding a suite by its name or path."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from editact.batch.journal import BATCH_FILE
+from editact.core.errors import InputError, describe, suggest
+from editact.editing.policy import matches
+from editact.io.files import exists, expanded, shipped
+from editact.tasks.suites import fiction, harbor, small
+from editact.tasks.suites.options import read_options
+from editact.tasks.suites.rows import holds_tasks, read_file
+from editact.tasks.suites.sample import sample
+from editact.tasks.task import AnyTask, Broken
+
+SHIPPED = ("starter", "starter-search", "starter-swe", "fiction", *small.NAMES)
+MAX_DEPTH = 4
+
+
+def read_suite(name: str, patterns: Sequence[str] = ()) -> list[AnyTask | Broken]:
+    """Read a suite's tasks.
+
+    Args:
+        name: A file, a folder or a suite of ours, perhaps with options, as in `x:sample=20,seed=7`.
+        patterns: If there are any, only tasks whose ids fit one are kept, before any sampling.
+
+    Raises:
+        InputError: If the suite, an option or a pattern cannot be used.
+    """
+    suite, written = _without_options(name)
+    if not _is_known(suite):
+        raise InputError(f"{suite}: no such file, folder or suite; {suggest(suite, SHIPPED)}")
+    generated = suite.lower() in small.NAMES and _means_ours(suite)
+    options = read_options(suite, written, ("count",) * generated + ("sample", "seed"))
+    size = options.pop("sample", None)
+    if size is None and options and not generated:
+        raise InputError(f"{name}: a seed chooses a sample, so add its size, as in sample=20")
+    found = small.read_tasks(suite.lower(), **options) if generated else _named(suite)
+    chosen = _chosen(suite, found, patterns)
+    try:
+        return chosen if size is None else sample(chosen, size, options.get("seed", 0))
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def is_suite(name: str) -> bool:
+    """Whether a name is that of a file, a folder or a suite of ours, with or without options."""
+    return _is_known(_without_options(name)[0])
+
+
+def _without_options(name: str) -> tuple[str, str]:
+    """Split a name at its last colon, unless it is a path with a colon in it."""
+    suite, _, written = name.rpartition(":")
+    has_options = suite and not _is_known(name) and ("=" in written or _is_known(suite))
+    return (suite, written) if has_options else (name, "")
+
+
+def _is_known(suite: str) -> bool:
+    is_ours = suite.lower() in SHIPPED or bool(fiction.NAME.fullmatch(suite))
+    return is_ours or exists(expanded(suite))
+
+
+def _means_ours(suite: str) -> bool:
+    """A path wins over a shipped suite of its name, unless it holds a batch's results."""
+    path = expanded(suite)
+    return not exists(path) or (suite.lower() in SHIPPED and (path / BATCH_FILE).is_file())
+
+
+def _chosen(
+    suite: str, found: Sequence[AnyTask | Broken], patterns: Sequence[str]
+) -> list[AnyTask | Broken]:
+    if not found:
+        raise InputError(f"{suite}: there is no task in it")
+    ids = Counter(task.id for task in found)
+    if twice := [each for each, count in ids.items() if count > 1]:
+        raise InputError(f"{suite}: two tasks have the id {twice[0]!r}")
+    for pattern in patterns:
+        if not any(matches(each, (pattern,)) for each in ids):
+            raise InputError(f"no task is named {pattern!r}; {suggest(pattern, ids):.300}")
+    return [task for task in found if not patterns or matches(task.id, tuple(patterns))]
+
+
+def _named(name: str) -> Sequence[AnyTask | Broken]:
+    path = expanded(name)
+    if _means_ours(name):
+        if invented := fiction.NAME.fullmatch(name):
+            return fiction.questions(int(invented[1] or 0))
+        path = shipped("sandboxes") / name.lower()
+    return list(_in_folder(path, path) if path.is_dir() else read_file(path, _stem(path)))
+
+
+def _in_folder(folder: Path, root: Path) -> Iterator[AnyTask | Broken]:
+    """Harbor's tasks are folders, and files beside those are not suites."""
+    inside = folder.relative_to(root)
+    if _is_harbor_task(folder):
+        name = inside.as_posix() if inside.parts else folder.resolve().name
+        try:
+            yield harbor.read_task(folder, name)
+        except (InputError, OSError) as error:
+            yield Broken(name, describe(error))
+        return
+    entries = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
+    only_folders = any(map(_is_harbor_task, entries))
+    # HippoRAG keeps the paragraphs for the questions of X.json in X_corpus.json.
+    corpora = {f"{_stem(entry)}_corpus" for entry in entries if entry.is_file()}
+    for entry in entries:
+        if entry.is_dir() and len(inside.parts) < MAX_DEPTH:
+            yield from _in_folder(entry, root)
+        elif not only_folders and holds_tasks(entry) and _stem(entry) not in corpora:
+            yield from read_file(entry, (inside / _stem(entry)).as_posix())
+
+
+def _is_harbor_task(path: Path) -> bool:
+    return any((path / mark).is_file() for mark in (*harbor.MARKS, "tests/test.sh"))
+
+
+def _stem(file: Path) -> str:
+    return file.name.partition(".")[0]

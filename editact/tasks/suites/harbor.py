@@ -1,0 +1,197 @@
+"""Tasks in Harbor's folder format, which is Terminal-Bench 2.0's."""
+
+import re
+import shlex
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, ConfigDict, PositiveFloat, PositiveInt
+
+from editact.core.errors import InputError
+from editact.core.messages import Frozen
+from editact.io.files import read_text
+from editact.io.json_files import located
+from editact.tasks.files import BuildContext, Files
+from editact.tasks.suites.harbor_tests import HarborTests, starting
+from editact.tasks.task import AGENT_TIMEOUT_SEC, Environment, Script, Solution, Task
+
+MARKS = ("task.toml", "instruction.md")
+
+_CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)+", re.IGNORECASE)
+_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMG])I?B?", re.IGNORECASE)
+_MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1024}
+
+
+def _without_host_values(variables: dict[str, str]) -> dict[str, str]:
+    """Harbor fills `${NAME}` from the host, whose secrets never enter a sandbox here."""
+    filled = {name: re.sub(r"\A\$\{\w+:-(.*)\}\Z", r"\1", text) for name, text in variables.items()}
+    if needy := [name for name, text in filled.items() if re.fullmatch(r"\$\{\w+\}", text)]:
+        raise ValueError(f"{needy[0]} asks for a variable of the host, and none is passed on")
+    return filled
+
+
+_Variables = Annotated[dict[str, str], AfterValidator(_without_host_values)]
+
+
+class _Table(Frozen):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+class _Healthcheck(_Table):
+    command: str
+    interval_sec: PositiveFloat = 5
+    start_period_sec: float = 0
+    retries: int = 3
+
+
+class _Environment(_Table):
+    docker_image: str | None = None
+    build_timeout_sec: PositiveFloat = 600
+    os: Literal["linux"] = "linux"
+    cpus: PositiveFloat | None = None
+    memory_mb: PositiveInt | None = None
+    memory: str | None = None
+    gpus: int | None = None
+    mcp_servers: list[Any] = []
+    env: _Variables = {}
+    workdir: str | None = None
+    network_mode: Literal["public", "no-network", "allowlist"] | None = None
+    allow_internet: bool | None = None
+    healthcheck: _Healthcheck | None = None
+
+
+class _Agent(_Table):
+    timeout_sec: PositiveFloat = AGENT_TIMEOUT_SEC
+    user: str | None = None
+
+
+class _Verifier(_Table):
+    timeout_sec: PositiveFloat = 600
+    env: _Variables = {}
+    user: str | None = None
+    environment_mode: Literal["shared", "separate"] | None = None
+    environment: _Environment | None = None
+
+
+class _Solution(_Table):
+    env: _Variables = {}
+
+
+class _Artifact(_Table):
+    source: str
+
+
+class _Config(_Table):
+    agent: _Agent = _Agent()
+    verifier: _Verifier = _Verifier()
+    environment: _Environment = _Environment()
+    solution: _Solution = _Solution()
+    artifacts: list[str | _Artifact] = []
+    steps: list[Any] = []
+
+
+def read_task(folder: Path, name: str) -> Task:
+    """Read one task's folder, or raise `InputError`."""
+    file = folder / "task.toml"
+    text = read_text(file) if file.exists() else ""
+    with located(file, _line_of_fault(text)):
+        config = _Config.model_validate(tomllib.loads(text))
+    if lacking := _unsupported(folder, config):
+        raise InputError(f"{folder}: it needs {lacking}, which EditAct does not offer")
+    instruction = _CANARY.sub("", read_text(folder / "instruction.md")).strip()
+    if not instruction:
+        raise InputError(f"{folder / 'instruction.md'}: it is empty")
+    tests, verifier = folder / "tests", config.verifier
+    if not (tests / "test.sh").is_file():
+        raise InputError(f"{tests / 'test.sh'}: no such file")
+    environment = _environment(folder / "environment", config.environment, config.agent.user)
+    graded_in, bundled = None, False
+    if verifier.environment or verifier.environment_mode == "separate":
+        given, bundled = (
+            verifier.environment or config.environment,
+            (tests / "Dockerfile").is_file(),
+        )
+        own_image = verifier.environment and verifier.environment.docker_image
+        if bundled or own_image:
+            graded_in = _environment(tests, given.changed(docker_image=own_image), None)
+        else:
+            same = given.changed(docker_image=config.environment.docker_image)
+            graded_in = _environment(folder / "environment", same, None)
+    solution = None
+    if (folder / "solution/solve.sh").is_file():
+        script = starting("/solution/solve.sh")
+        solution = Solution(script, Files(folder / "solution"), config.solution.env)
+    artifacts = (each if isinstance(each, str) else each.source for each in config.artifacts)
+    return Task(
+        id=name,
+        instruction=instruction,
+        environment=environment,
+        verifier=HarborTests(
+            Files(tests),
+            verifier.env,
+            verifier.user or (config.agent.user and "root"),
+            verifier.timeout_sec,
+            bundled,
+        ),
+        solution=solution,
+        timeout_sec=config.agent.timeout_sec,
+        graded_in=graded_in,
+        artifacts=("/logs/artifacts", *artifacts),
+    )
+
+
+def _line_of_fault(text: str) -> int | None:
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        return int(found[1]) if (found := re.search(r"at line (\d+)", str(error))) else None
+    return None
+
+
+def _unsupported(folder: Path, config: _Config) -> str | None:
+    needs = {
+        "several steps": config.steps,
+        "a GPU": config.environment.gpus,
+        "MCP servers": config.environment.mcp_servers,
+        "Docker Compose": any((folder / "environment").glob("docker-compose.y*ml")),
+    }
+    return next((name for name, needed in needs.items() if needed), None)
+
+
+def _environment(folder: Path, given: _Environment, user: str | None) -> Environment:
+    by_mode = {"public": True, "no-network": False}.get(given.network_mode or "")
+    settings = {
+        "image": given.docker_image,
+        "cpus": given.cpus,
+        "memory_mb": given.memory_mb or _megabytes(given.memory, folder),
+        "workdir": given.workdir,
+        "user": user,
+        "network": by_mode if given.network_mode else given.allow_internet,
+    }
+    builds = (folder / "Dockerfile").is_file()
+    uploads = not builds and folder.name != "tests" and folder.is_dir() and any(folder.iterdir())
+    return Environment(
+        sandbox={name: value for name, value in settings.items() if value is not None},
+        needs_container=True,
+        build=BuildContext(folder) if builds else None,
+        build_timeout_sec=given.build_timeout_sec,
+        variables=given.env,
+        folders=("/logs/agent", "/logs/artifacts", "/logs/verifier"),
+        files=Files(folder) if uploads else None,
+        setup=(_waiting_for(given.healthcheck),) if given.healthcheck else (),
+    )
+
+
+def _megabytes(size: str | None, folder: Path) -> int | None:
+    if size is None:
+        return None
+    if not (found := _SIZE.fullmatch(size.strip())):
+        raise InputError(f"{folder.parent / 'task.toml'}: memory must be like 2G, not {size!r}")
+    return round(float(found[1]) * _MEGABYTES[found[2].upper()])
+
+
+def _waiting_for(check: _Healthcheck) -> Script:
+    tries = max(check.retries, 1) + int(check.start_period_sec / check.interval_sec)
+    once = f"sh -c {shlex.quote(check.command)} && exit; sleep {check.interval_sec}"
+    return Script(f"for _ in $(seq {tries}); do {once}; done; echo not healthy; exit 1")

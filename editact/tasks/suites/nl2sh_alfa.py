@@ -1,0 +1,163 @@
+"""NL2SH-ALFA's shell tasks, each on its file system. They change paths outside the workspace."""
+
+import base64
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from editact.core.jsonio import Json
+from editact.tasks.suites.companion import Companion
+from editact.tasks.suites.quick import Checks
+from editact.tasks.task import Environment, Grade, Script, Solution, Task, Verifier
+from editact.tasks.task_sandbox import TaskSandbox
+
+TREE_KEYS = {"tree", "entries"}
+
+_TELLING_KEYS = {"gold", "kind", "tree"}
+_FENCE = re.compile(r"^[ \t]*```\w*\s*$", re.MULTILINE)
+_Kind = Annotated[
+    Literal["value", "lines", "state"], BeforeValidator(lambda kind: str(kind).strip().lower())
+]
+_Absolute = Annotated[str, Field(pattern="^/")]
+_Base64 = Annotated[bytes, BeforeValidator(lambda text: base64.b64decode(str(text), validate=True))]
+_YEAR_5000_SEC = 95_617_584_000
+_ENDINGS = {
+    "value": "\n\nAnswer with the value alone.",
+    "lines": "\n\nAnswer with the command's output alone.",
+    "state": "",
+}
+# A `find` with no pipe prints in the order of the file system, which differs between machines.
+_UNSORTED = re.compile(r"find\s[^|]*")
+_CREATE = """
+import json, os, pathlib
+entries = json.loads(ENTRIES)
+for name, _, _, content in entries:
+    path = pathlib.Path(name)
+    (path if content is None else path.parent).mkdir(parents=True, exist_ok=True)
+    if content is not None:
+        path.write_bytes(bytes.fromhex(content))
+for name, mode, mtime, _ in entries:
+    os.chmod(name, mode)
+    os.utime(name, None if mtime is None else (mtime, mtime))
+"""
+# The set's digests are of this list: each path under the roots, its mode, and what it holds.
+_COMPARE = """
+import hashlib, os, pathlib, sys
+def content(path):
+    if path.is_symlink():
+        return os.readlink(path)
+    return path.read_bytes() if path.is_file() else False
+paths = sorted(path for root in ROOTS for path in pathlib.Path(root).glob("**/*"))
+listing = [(str(path), os.lstat(path).st_mode, content(path)) for path in paths]
+if hashlib.sha256(repr(listing).encode()).hexdigest() != DIGEST:
+    sys.exit("The files in " + " and ".join(ROOTS) + " are not as expected")
+"""
+
+
+class _Row(BaseModel):
+    model_config = ConfigDict(
+        str_strip_whitespace=True, str_min_length=1, coerce_numbers_to_str=True
+    )
+
+    query: str
+    gold: str
+    kind: _Kind
+    tree: str | None = None
+    answer: str | None = None
+    ordered: bool = False
+    split_key: str = ""
+    digest: str = Field("", pattern="^[0-9a-fA-F]{64}$")
+
+    @model_validator(mode="after")
+    def _can_be_graded(self) -> Self:
+        for key in ("tree", "digest") if self.kind == "state" else ("answer",):
+            if not getattr(self, key):
+                raise ValueError(f"a task of the kind {self.kind} needs the key {key!r}")
+        return self
+
+
+class _Entry(BaseModel):
+    path: _Absolute
+    mode: int = Field(ge=0, le=0o7777)
+    mtime: float | None = Field(None, ge=0, lt=_YEAR_5000_SEC)
+    base64: _Base64 | None = None
+
+
+class _Entries(BaseModel):
+    roots: list[_Absolute] = Field(min_length=1)
+    entries: list[_Entry]
+
+
+class _Tree(NamedTuple):
+    roots: list[str]
+    setup: tuple[Script, ...]
+
+
+@dataclass(frozen=True)
+class SameLines:
+    """A verifier for a command's output. Spacing, blank lines and a code fence do not count."""
+
+    output: str
+    ordered: bool
+
+    def grade(self, task_sandbox: TaskSandbox, answer: str) -> Grade:
+        """Return 1 if the answer has the output's lines, and no other."""
+        if self._lines(answer) == self._lines(self.output):
+            return Grade(1)
+        return Grade(0, f"The expected answer is {self.output}")
+
+    def _lines(self, text: str) -> list[list[str]]:
+        words = (line.split() for line in _FENCE.sub("", text).strip().strip("`").splitlines())
+        found = [line for line in words if line]
+        return found if self.ordered else sorted(found)
+
+
+def is_task(fields: Json) -> bool:
+    """Return whether a row is meant as one of these tasks, though it may lack a key."""
+    return "query" in fields and ("gold2" in fields or len(fields.keys() & _TELLING_KEYS) > 1)
+
+
+class AlfaFile:
+    """Reads the tasks of one file, with the file `trees` beside it."""
+
+    def __init__(self, file: Path) -> None:
+        self._trees = Companion(file, "trees", "tree", _read_tree)
+
+    def read(self, fields: Json, name: str) -> Task:
+        """Read one row, or raise `ValueError` or `InputError`."""
+        given = {key: value for key, value in fields.items() if value not in (None, "")}
+        if "kind" not in given:
+            raise ValueError("a task needs the key 'kind', and an 'answer' or 'digest' to grade by")
+        row = _Row.model_validate(given)
+        tree = self._trees.row(row.tree) if row.tree else _Tree([], ())
+        return Task(
+            id=name,
+            instruction=row.query + _ENDINGS[row.kind],
+            environment=Environment(needs_container=True, setup=tree.setup),
+            verifier=_verifier(row, tree),
+            # Some reference commands do their work and still exit with an error.
+            solution=Solution(Script(f"{row.gold}\nexit 0")),
+            family=row.split_key,
+        )
+
+
+def _verifier(row: _Row, tree: _Tree) -> Verifier:
+    if row.kind == "state":
+        code = f"ROOTS, DIGEST = {tree.roots!r}, {row.digest.lower()!r}{_COMPARE}"
+        return Checks(Script(code, "python3"), None)
+    if row.kind == "lines":
+        return SameLines(row.answer or "", row.ordered and not _UNSORTED.fullmatch(row.gold))
+    return Checks(None, row.answer)
+
+
+def _read_tree(fields: Json) -> _Tree:
+    tree = _Entries.model_validate(fields)
+    entries = [
+        (each.path, each.mode, each.mtime, None if each.base64 is None else each.base64.hex())
+        for each in tree.entries
+    ]
+    return _Tree(tree.roots, (Script(f"ENTRIES = {json.dumps(entries)!r}{_CREATE}", "python3"),))

@@ -1,0 +1,103 @@
+"""Questions with known answers: BrowseComp, DeepSearchQA, HotpotQA, or a table of one's own."""
+
+import base64
+import hashlib
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from editact.core.jsonio import Json
+from editact.io.files import expanded
+from editact.io.tables import listed
+from editact.tasks.task import Question
+from editact.tools.search.corpus import Corpus, joined, read_corpus
+
+QUESTION_COLUMNS = ("question", "problem", "query")
+_ANSWER_COLUMNS = ("answer", "answers", "golden_answers")
+_OF_OTHER_TASKS = {"instruction", "evaluation"}
+
+
+def is_question(fields: Json) -> bool:
+    """Whether a record is meant as one."""
+    return _OF_OTHER_TASKS.isdisjoint(fields) and not fields.keys().isdisjoint(QUESTION_COLUMNS)
+
+
+def check_columns(found: list[str]) -> None:
+    """Raise `ValueError` unless a table has questions and answers."""
+    for needed in (QUESTION_COLUMNS, _ANSWER_COLUMNS):
+        if not set(needed).intersection(found):
+            raise ValueError(f"no column is named {' or '.join(needed)}; found {found!s:.200}")
+
+
+class QuestionFile:
+    """Reads one file's questions. They share their corpora, and pool their paragraphs."""
+
+    def __init__(self, file: Path) -> None:
+        self._folder, self._paragraphs = file.parent, Corpus()
+        self._corpora: dict[str, Corpus] = {}
+
+    def read(self, fields: Json, name: str) -> Question:
+        """Read one record, or raise `ValueError`."""
+        check_columns(list(fields))
+        (question, *_), answers = _texts(fields, QUESTION_COLUMNS), _texts(fields, _ANSWER_COLUMNS)
+        if canary := str(fields.get("canary") or ""):
+            question, answers = _decrypted(question, canary), [_decrypted(answers[0], canary)]
+        for title, sentences in _paragraphs(fields.get("context")):
+            self._paragraphs.add(str(title), joined(sentences))
+        kind = str(fields.get("answer_type")).strip().lower()
+        ids = (fields.get(key) for key in ("id", "_id"))
+        return Question(
+            id=next((str(each) for each in ids if each not in (None, "")), name),
+            instruction=question,
+            answers=tuple(answers),
+            by_model=bool(canary) or kind in ("single answer", "set answer"),
+            several=kind == "set answer",
+            is_hotpotqa="supporting_facts" in fields,
+            corpus=self._corpus(str(fields["corpus"])) if fields.get("corpus") else None,
+            paragraphs=self._paragraphs,
+        )
+
+    def _corpus(self, path: str) -> Corpus:
+        if path not in self._corpora:
+            self._corpora[path] = read_corpus(self._folder / expanded(path))
+        return self._corpora[path]
+
+
+def _texts(fields: Json, names: tuple[str, ...]) -> list[str]:
+    name = next(name for name in names if name in fields)
+    given = fields[name]
+    if name.endswith("answers") and str(given).lstrip().startswith("["):
+        given = listed(given)
+    if isinstance(given, bool):
+        given = ["true", "yes"] if given else ["false", "no"]
+    values = given if isinstance(given, list) else [given]
+    if any(isinstance(each, dict | list) for each in values):
+        raise ValueError(f"the {names[0]} must be a text, or a list of texts")
+    if not (
+        kept := [str(each).strip() for each in values if each is not None and str(each).strip()]
+    ):
+        raise ValueError(f"the {names[0]} is empty")
+    return kept
+
+
+def _decrypted(text: str, canary: str) -> str:
+    """BrowseComp keeps its rows out of training data by XOR with the hash of each one's canary."""
+    key = itertools.cycle(hashlib.sha256(canary.encode()).digest())
+    try:
+        return bytes(
+            a ^ b for a, b in zip(base64.b64decode(text, validate=True), key, strict=False)
+        ).decode()
+    except ValueError:
+        raise ValueError("it does not decrypt with its canary") from None
+
+
+def _paragraphs(context: Any) -> Iterable[Any]:
+    """HotpotQA's own files have pairs of title and sentences, and Hugging Face's have two lists."""
+    if isinstance(context, dict):
+        titles, texts = context.get("title"), context.get("sentences")
+        if not (isinstance(titles, list) and isinstance(texts, list) and len(titles) == len(texts)):
+            raise ValueError("its context needs as many `sentences` as it has of `title`")
+        return zip(titles, texts, strict=True)
+    pairs = context if isinstance(context, list) else ()
+    return (pair for pair in pairs if isinstance(pair, list) and len(pair) == 2)

@@ -1,0 +1,103 @@
+"""A suite in one YAML or JSONL file: instructions, set-up and checks."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import PositiveFloat, model_validator
+
+from editact.config.settings import Section
+from editact.core.errors import suggest
+from editact.core.jsonio import Json
+from editact.tasks.task import (
+    AGENT_TIMEOUT_SEC,
+    Environment,
+    Grade,
+    NoGradeError,
+    Script,
+    Solution,
+    Task,
+)
+from editact.tasks.task_sandbox import TaskSandbox
+
+# Linux refuses a variable of over 128 KiB.
+MAX_ANSWER_CHARACTERS = 30_000
+_QUOTES = "`*\"' "
+
+
+class _Entry(Section):
+    id: str | None = None
+    family: str = ""
+    split_key: str = ""
+    instruction: str
+    files: dict[str, str] = {}
+    setup: str = ""
+    check: str = ""
+    answer: str | None = None
+    solution: str = ""
+    image: str | None = None
+    network: bool | None = None
+    timeout_sec: PositiveFloat = AGENT_TIMEOUT_SEC
+
+    @model_validator(mode="after")
+    def _can_be_graded(self) -> Self:
+        if not self.instruction.strip():
+            raise ValueError("the instruction is empty")
+        if not self.check.strip() and self.answer is None:
+            raise ValueError("a task needs a check, an answer, or both")
+        return self
+
+
+@dataclass(frozen=True)
+class Checks:
+    """Passes if the answer is the expected one, and the script exits with 0."""
+
+    script: Script | None
+    answer: str | None
+
+    def grade(self, task_sandbox: TaskSandbox, answer: str) -> Grade:
+        """The script finds the agent's answer in `$ANSWER`."""
+        if self.answer is not None and not is_same(answer, self.answer):
+            return Grade(0, f"The expected answer is {self.answer}")
+        if self.script is None:
+            return Grade(1)
+        ran = task_sandbox.run(self.script, variables={"ANSWER": answer[:MAX_ANSWER_CHARACTERS]})
+        if ran.code is None:
+            raise NoGradeError(f"its check {ran.ending}")
+        return Grade(float(ran.code == 0), ran.log)
+
+
+def read_task(values: Json, name: str) -> Task:
+    """Read one entry, or raise `ValueError`."""
+    if unknown := values.keys() - _Entry.model_fields.keys():
+        key = min(unknown)
+        raise ValueError(f"unknown key {key!r}; {suggest(key, _Entry.model_fields)}")
+    entry = _Entry.model_validate(values)
+    environment = Environment(
+        sandbox=entry.model_dump(include={"image", "network"}, exclude_none=True),
+        texts=entry.files,
+        setup=(strict(entry.setup),) if entry.setup.strip() else (),
+    )
+    return Task(
+        id=entry.id or name,
+        instruction=entry.instruction.strip(),
+        environment=environment,
+        verifier=Checks(strict(entry.check) if entry.check.strip() else None, entry.answer),
+        solution=Solution(strict(entry.solution)) if entry.solution.strip() else None,
+        timeout_sec=entry.timeout_sec,
+        family=(entry.family.strip() or entry.split_key.strip()).casefold(),
+    )
+
+
+def strict(code: str) -> Script:
+    """Return a script that stops at its first failure, so that no check passes on its last line."""
+    return Script("set -e\n" + code.replace("\r\n", "\n"))
+
+
+def is_same(answer: str, expected: str) -> bool:
+    """Whether two answers differ only in case, spacing, quotes or a full stop."""
+    return plain(answer) == plain(expected)
+
+
+def plain(answer: str) -> str:
+    """Return an answer in lower case, without extra spaces, quotes or a final full stop."""
+    return " ".join(answer.split()).casefold().strip(_QUOTES).removesuffix(".").strip(_QUOTES)

@@ -1,0 +1,1 @@
+"""Training: supervised fine-tuning, GRPO, and fitting the learned judge."""

@@ -1,0 +1,185 @@
+"""What fine-tuning and RL share: TRL's trainers, made to resume and to save a whole model."""
+
+import os
+import shutil
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+# TRL would otherwise report each run to its makers, and warn of its own interfaces.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+
+import datasets
+import peft
+import torch
+import transformers
+from accelerate import PartialState
+
+from editact.batch.journal import changes
+from editact.config.settings import TrainSettings
+from editact.core.errors import InputError, ModelError, describe
+from editact.core.jsonio import Json
+from editact.core.progress import show_status
+from editact.io.files import expanded
+from editact.io.redaction import redact_all, without_secrets
+from editact.models.local.templating import Template
+from editact.models.local.trained import Trained, read_trained, write_trained
+
+_FREE_TO_CHANGE = {"save_steps"}
+_KEPT_FIGURES = {
+    "losses": "loss",
+    "validation_losses": "eval_loss",
+    "gradient_norms": "grad_norm",
+    "rewards": "reward",
+    "shares_of_flat_groups": "frac_reward_zero_std",
+}
+
+
+class Training:
+    """One training into the folder `out`. `data` stands for all that it learns from."""
+
+    def __init__(self, settings: TrainSettings, out: Path, data: Json) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        datasets.disable_progress_bars()
+        self._settings, self._out = settings, out
+        given = settings.model_dump(mode="json", exclude=_FREE_TO_CHANGE) | data
+        self._given = redact_all(without_secrets(given))
+        earlier = _earlier_run(out, self._given)
+        self.finished = earlier if earlier and earlier.finished else None
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        """That of the model to start from."""
+        return self._loaded(transformers.AutoTokenizer)
+
+    @cached_property
+    def in_text(self) -> bool:
+        """Whether calls are written as text."""
+        if self._settings.actions:
+            return self._settings.actions == "text"
+        return not Template(self.tokenizer).knows_tools
+
+    @cached_property
+    def max_length(self) -> int:
+        """The most tokens in a sequence."""
+        context = getattr(self._loaded(transformers.AutoConfig), "max_position_embeddings", None)
+        return min(self._settings.max_length or 2**31, context or 2**31)
+
+    def arguments(self, kind: Callable[..., Any], own: Json, fixed: Json) -> Any:
+        """Make TRL's config. The user's options go over `own`, and under `fixed`."""
+        settings, on_gpu = self._settings, torch.cuda.is_available()
+        ours = {
+            "output_dir": str(self._out / "checkpoints"),
+            "num_train_epochs": settings.epochs,
+            "max_steps": settings.max_steps or -1,
+            "per_device_train_batch_size": 1,
+            "per_device_eval_batch_size": 1,
+            "save_steps": settings.save_steps,
+            "save_total_limit": 2,
+            "logging_steps": 1,
+            "use_cpu": not on_gpu,
+            "bf16": on_gpu and torch.cuda.is_bf16_supported(),
+            "activation_checkpointing": on_gpu,
+            "dataloader_pin_memory": on_gpu,
+            "disable_tqdm": True,
+            "report_to": "none",
+        }
+        try:
+            return kind(**ours | own | settings.options | fixed)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"train.options: {describe(error)}") from None
+
+    def run(self, kind: Callable[..., Any], arguments: Any, about: Json, **parts: Any) -> Trained:
+        """Train, or go on from the last checkpoint. `about` goes into `training.json`."""
+        settings, out = self._settings, self._out
+        actions = "text" if self.in_text else "native"
+        trained = Trained.model_validate({"settings": self._given, "actions": actions} | about)
+        if PartialState().is_main_process:
+            write_trained(out, trained)
+        show_status(f"loading {settings.model}")
+        dtype = torch.bfloat16 if arguments.bf16 and settings.lora_rank else torch.float32
+        transformers.set_seed(arguments.seed)
+        trainer = kind(
+            model=self._loaded(transformers.AutoModelForCausalLM, dtype=dtype),
+            args=arguments,
+            processing_class=self.tokenizer,
+            peft_config=_lora(settings.lora_rank),
+            callbacks=[_Progress()],
+            **parts,
+        )
+        trainer.remove_callback(transformers.PrinterCallback)
+        try:
+            trainer.train(resume_from_checkpoint=_last_checkpoint(out))
+        except (TypeError, ValueError) as error:
+            if trainer.state.global_step or not settings.options:
+                raise
+            raise InputError(f"train.options: {describe(error)}") from None
+        return _saved(trainer, out, trained)
+
+    def _loaded(self, kind: Any, **options: Any) -> Any:
+        name = self._settings.model.removeprefix("hf:")
+        try:
+            return kind.from_pretrained(str(expanded(name)), **options)
+        except (OSError, ValueError) as error:
+            raise ModelError(
+                f"cannot load {name}; check its name: {describe(error):.300}"
+            ) from None
+
+
+class _Progress(transformers.TrainerCallback):  # type: ignore[misc]
+    def on_log(self, args: Any, state: Any, control: Any, logs: Json, **_: Any) -> None:
+        if figures := [f"{name} {logs[name]:.3f}" for name in ("loss", "reward") if name in logs]:
+            show_status(", ".join([f"step {state.global_step:,} of {state.max_steps:,}", *figures]))
+
+
+def _earlier_run(out: Path, given: Json) -> Trained | None:
+    if (earlier := read_trained(out)) is None:
+        if out.is_file() or any(out.glob("[!.]*")):
+            raise InputError(f"{out} holds something else; choose another --out")
+        return None
+    begun = earlier.finished or _last_checkpoint(out)
+    if begun and (change := next(changes(earlier.settings, given), None)):
+        raise InputError(f"{out} was begun with {change}; choose another --out")
+    return earlier
+
+
+def _lora(rank: int) -> Any:
+    options = {"lora_alpha": 2 * rank, "target_modules": "all-linear", "task_type": "CAUSAL_LM"}
+    return peft.LoraConfig(r=rank, **options) if rank else None
+
+
+def _last_checkpoint(out: Path) -> str | None:
+    """The trainer's state is written last, so a checkpoint without it was cut off."""
+    states = (
+        file
+        for file in out.glob("checkpoints/checkpoint-*/trainer_state.json")
+        if file.stat().st_size
+    )
+    folders = [file.parent for file in states]
+    return (
+        str(max(folders, key=lambda each: int(each.name.rpartition("-")[2]))) if folders else None
+    )
+
+
+def _saved(trainer: Any, out: Path, about: Trained) -> Trained:
+    """Merge any adapter in, so that the folder loads with no base model."""
+    show_status("saving the model")
+    history = trainer.state.log_history
+    figures = {
+        name: [each[key] for each in history if key in each] for name, key in _KEPT_FIGURES.items()
+    }
+    about = about.changed(finished=True, **figures)
+    model = trainer.accelerator.unwrap_model(trainer.model)
+    has_adapter = isinstance(model, peft.PeftModel)
+    model.config.use_cache = True
+    trainer.save_model(str(out / "adapter" if has_adapter else out))
+    if trainer.is_world_process_zero():
+        if has_adapter:
+            model.merge_and_unload().save_pretrained(out)
+            trainer.processing_class.save_pretrained(out)
+        write_trained(out, about)
+        shutil.rmtree(out / "checkpoints", ignore_errors=True)
+    return about

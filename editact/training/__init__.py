@@ -1,1 +1,0 @@
-"""Fitting and fine-tuning on recorded runs."""

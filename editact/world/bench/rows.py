@@ -1,0 +1,99 @@
+"""The benchmark's rows, read one at a time."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
+
+from editact.core.digests import digest_of
+from editact.core.errors import InputError
+from editact.core.jsonio import Json
+from editact.io.json_files import located, lowered, read_records
+from editact.world.turns import Case, read_prediction, without_marker
+
+ENDING = "_test.jsonl"
+
+_Texts = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+class _Fields(BaseModel):
+    task: str = Field(pattern=r"[^/\s]\s*$")
+    system_str: str = ""
+    prompt: _Texts = []
+    response: _Texts
+    turn_idx: int = Field(1, ge=1)
+    current_prompt: str = ""
+    gen: str = ""
+
+    @model_validator(mode="after")
+    def _has_its_turn(self) -> Self:
+        if len(self.response) > 1 and "turn_idx" not in self.model_fields_set:
+            raise ValueError("it has several responses, and no turn_idx")
+        actions = len(self.prompt) + bool(self.current_prompt)
+        if self.turn_idx > min(len(self.response), actions):
+            counts = f"{len(self.prompt)} prompts and {len(self.response)} responses"
+            raise ValueError(f"turn_idx is {self.turn_idx}, but it has {counts}")
+        return self
+
+
+class Row:
+    """`fields` is the row as it was read, and `gen` is any prediction in it."""
+
+    def __init__(self, fields: Json) -> None:
+        given = _Fields.model_validate({k: v for k, v in lowered(fields).items() if v is not None})
+        self.fields, self.gen, before = fields, given.gen, given.turn_idx - 1
+        self.case = Case(
+            domain_in(given.task),
+            given.system_str,
+            list(zip(given.prompt[:before], given.response[:before], strict=True)),
+            given.current_prompt or given.prompt[before],
+            without_marker(given.response[before]),
+        )
+
+    @cached_property
+    def prediction(self) -> tuple[str, bool] | None:
+        """What `gen` predicts, and whether between its tags. `None` if it holds only thinking."""
+        found = read_prediction(self.gen)
+        return found if any(found) else None
+
+    def digest(self, *more: str) -> str:
+        """Name the row by its content, since several rows may share an id."""
+        return digest_of(ascii(self.case), *more)
+
+
+def domain_in(task: Any) -> str:
+    """Return the last segment of a row's `task`."""
+    return str(task).rpartition("/")[2].strip().lower()
+
+
+def files_at(data: Path) -> list[Path]:
+    """Return one file, or a folder's files of test rows."""
+    if not data.is_dir():
+        return [data]
+    if found := benchmark_files_in(data):
+        return found
+    raise InputError(f"{data}: it has no file named *{ENDING}")
+
+
+def benchmark_files_in(folder: Path) -> list[Path]:
+    """List the files that are named as the benchmark names its own."""
+    shown = (file for file in folder.iterdir() if not file.name.startswith("."))
+    return sorted(f for f in shown if f.name.lower().removesuffix(".gz").endswith(ENDING))
+
+
+def rows_in(files: Sequence[Path], predicted: bool = False) -> Iterator[Row]:
+    """Yield each row, or raise `InputError` with its line."""
+    row = None
+    for file in files:
+        for line, record in read_records(file):
+            with located(file, line):
+                if "messages" in record and "response" not in record:
+                    raise ValueError("this is a row to train on; export with --benchmark")
+                if predicted and "gen" not in lowered(record):
+                    raise ValueError("it has no gen; run `editact bench world infer` first")
+                row = Row(record)
+            yield row
+    if row is None:
+        raise InputError(f"{files[0]}: there is no row in it")

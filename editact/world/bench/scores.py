@@ -1,0 +1,201 @@
+"""`score`: grades and rule checks summed up by domain, in figures, tables and a page."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from pydantic import BaseModel, Field
+
+from editact.core.clipping import clip
+from editact.core.errors import InputError
+from editact.core.jsonio import Json
+from editact.io.json_files import located, lowered, read_records
+from editact.reports import entries
+from editact.reports.page import write_page
+from editact.reports.tables import Table
+from editact.reports.text import plural
+from editact.world.bench.rows import Row, domain_in
+from editact.world.checks import Checks, checked
+from editact.world.rubric import DIMENSIONS
+
+FORMAT_VERSION = 1
+SHOWN_ROWS, SHOWN_BYTES = 30, 3000
+
+_PAGE = Path(__file__).with_name("templates") / "world.html"
+
+
+class _Judged(BaseModel):
+    task: str
+    failed: float | None = None
+    total_score: float | None = Field(None, ge=0, le=5)
+    error_message: str | None = None
+
+
+class _Scored(NamedTuple):
+    """A row's figures. `grades` run from 0 to 100, and are empty unless it was judged."""
+
+    grades: dict[str, float]
+    checks: Checks | None
+    fault: str
+    untagged: bool
+    cut: bool
+
+
+class Scores:
+    """Reads `judged.jsonl`, or `predictions.jsonl` for the rule checks alone."""
+
+    def __init__(self, file: Path) -> None:
+        self._domains: dict[str, list[_Scored]] = defaultdict(list)
+        self._worst: list[tuple[float, int, entries.Entry]] = []
+        for line, record in read_records(file):
+            with located(file, line):
+                self._add(lowered(record), line)
+        if not self._domains:
+            raise InputError(f"{file}: there is no row in it")
+        judged = any(row.grades for rows in self._domains.values() for row in rows)
+        left = "it was not judged" * judged
+        self._domains = {
+            name: [row if row.grades else row._replace(fault=row.fault or left) for row in rows]
+            for name, rows in sorted(self._domains.items())
+        }
+        self._rows = [row for rows in self._domains.values() for row in rows]
+
+    @property
+    def figures(self) -> Json:
+        """`overall` is the mean of the domains' means. `pooled` is the mean of all rows."""
+        domains = {name: _mean(rows, "total_score") for name, rows in self._domains.items()}
+        graded = [score for score in domains.values() if score is not None]
+        floors = (
+            fmean(row.grades.get("total_score", 0) for row in rows)
+            for rows in self._domains.values()
+        )
+        return {
+            "version": FORMAT_VERSION,
+            "overall": fmean(graded) if graded else None,
+            "domains": domains,
+            "pooled": _mean(self._rows, "total_score"),
+            "with_failures_as_zero": fmean(floors) if graded else None,
+            "rows": len(self._rows),
+            "failed": sum(bool(row.fault) for row in self._rows),
+            "untagged": sum(row.untagged for row in self._rows),
+            "cut": sum(row.cut for row in self._rows),
+            "checks": _mean_checks(self._rows),
+        }
+
+    @property
+    def all_failed(self) -> bool:
+        """Whether no row has a result."""
+        return all(row.fault for row in self._rows)
+
+    @property
+    def lines(self) -> list[str]:
+        """The headline, and what limits it."""
+        found = self.figures
+        counts = f"{plural(found['rows'], 'row')}, of which {found['failed']:,} failed"
+        lines = [f"No row has a judge's grade: {counts}."]
+        if found["overall"] is not None:
+            lines = [
+                f"Overall {found['overall']:.2f}, the mean of the domains. Pooled over rows, as "
+                f"the benchmark's script has it, {found['pooled']:.2f}. {counts}."
+            ]
+            floor = f"With each failure as 0, overall is {found['with_failures_as_zero']:.2f}."
+            lines += [floor] * bool(found["failed"])
+        faults = Counter(row.fault for row in self._rows if row.fault)
+        lines += [f"{count:,} x {fault:.300}" for fault, count in faults.most_common(5)]
+        amiss = {
+            "untagged": "Not between its tags, and so taken whole",
+            "cut": "Cut at the token cap",
+        }
+        return lines + [
+            f"{text}: {plural(found[key], 'prediction')}."
+            for key, text in amiss.items()
+            if found[key]
+        ]
+
+    @property
+    def tables(self) -> list[Table]:
+        """The judge's grades, and the rule checks."""
+        names, graded, ruled = ["total_score", *DIMENSIONS], [], []
+        for domain, rows in self._domains.items():
+            counts = [f"{len(rows):,}", f"{sum(bool(row.fault) for row in rows):,}"]
+            graded.append([domain, *(_shown(_mean(rows, name)) for name in names), *counts])
+            if checks := _mean_checks(rows):
+                ruled.append([domain, *map(_shown, checks.values())])
+        heads = ["Domain", "Score", *map(str.capitalize, DIMENSIONS), "Rows", "Failed"]
+        rules = ["Domain", *(name.replace("_", "-").capitalize() for name in Checks._fields)]
+        tables = [
+            Table("The judge's grades", heads, graded, "From 0 to 100, without the failed rows."),
+            Table(
+                "Rule checks", rules, ruled, "In percent, with no model. Self-praise should be 0."
+            ),
+        ]
+        return tables[not any(row.grades for row in self._rows) : 1 + bool(ruled)]
+
+    @property
+    def worst(self) -> Iterator[entries.Entry]:
+        """The rows that failed or scored lowest."""
+        return (entry for *_, entry in sorted(self._worst, reverse=True))
+
+    def write_page(self, file: Path) -> None:
+        """Write the page."""
+        write_page(file, _PAGE, scores=self)
+
+    def _add(self, record: Json, line: int) -> None:
+        given = _Judged.model_validate(record)
+        if not record.keys() & {"gen", "failed", "total_score"}:
+            raise ValueError("it has no prediction and no grade; run `editact bench world infer`")
+        grades, fault = {}, given.error_message or ""
+        if given.total_score and not given.failed:
+            raw = {name: record.get(name) for name in ("total_score", *DIMENSIONS)}
+            grades, fault = {name: _percent(name, n) for name, n in raw.items() if n}, ""
+        elif given.failed or given.total_score == 0:
+            fault = fault or "the judge gave no verdict"
+        row = Row(record) if record.get("gen") and "response" in record else None
+        row = row if row and row.prediction else None
+        if not (row or grades):
+            fault = fault or "there is no prediction"
+        prediction, tagged = (row and row.prediction) or ("", True)
+        checks = checked(prediction, row.case.truth) if row else None
+        self._domains[domain_in(given.task)].append(
+            _Scored(grades, checks, fault, not tagged, bool(record.get("cut")))
+        )
+        score = -1 if fault else grades.get("total_score", 100 * checks.score if checks else 0)
+        title = f"{record.get('id', 'Row')!s:.100}, line {line}: {fault or f'{score:.0f}'}"
+        heapq.heappush(self._worst, (-score, -line, _entry(title, record, row, prediction)))
+        if len(self._worst) > SHOWN_ROWS:
+            heapq.heappop(self._worst)
+
+
+def _entry(title: str, record: Json, row: Row | None, prediction: str) -> entries.Entry:
+    texts = (
+        {"action": row.case.action, "real": row.case.truth, "simulated": prediction} if row else {}
+    )
+    said = record.get("weaknesses") or record.get("judge_raw_output") or ""
+    texts["judge"] = "\n".join(map(str, said)) if isinstance(said, list) else str(said)
+    shown = [entries.Row(name, clip(text, SHOWN_BYTES)) for name, text in texts.items() if text]
+    return entries.Entry(shown, title)
+
+
+def _percent(name: str, raw: object) -> float:
+    with suppress(ValueError):
+        if 1 <= (score := float(str(raw))) <= 5:
+            return (score - 1) / 4 * 100
+    raise ValueError(f"{name} must be from 1 to 5, not {raw!r:.40}")
+
+
+def _mean(rows: Iterable[_Scored], name: str) -> float | None:
+    grades = [row.grades[name] for row in rows if name in row.grades]
+    return fmean(grades) if grades else None
+
+
+def _mean_checks(rows: Iterable[_Scored]) -> dict[str, float]:
+    columns = zip(*(row.checks for row in rows if row.checks), strict=True)
+    return {name: 100 * fmean(each) for name, each in zip(Checks._fields, columns, strict=False)}
+
+
+def _shown(figure: float | None) -> str:
+    return "none" if figure is None else f"{figure:.1f}"

@@ -1,0 +1,114 @@
+import contextlib
+import threading
+
+import pytest
+
+from editact import InputError
+from editact.records import read_events
+from editact.testing import call
+from tests.helpers import ROOT, eventually, refusal
+from tests.scripted import quick
+
+PROGRAM = f"{ROOT}/agents/openai_loop.py:solve"
+HELLO = {"model": "actor", "messages": [{"role": "user", "content": "Hi."}]}
+release, late = threading.Event(), []
+
+
+def test_a_program_from_agents_runs_under_all_three_strategies(compare, tmp_path):
+    scripts = {"reviser": [call("shell", {"command": "touch done"}, "The revised thought.")]}
+    names = "react,editact,best2-trajectory"
+    done = compare(quick(tmp_path), "touch WRONG", names, scripts=scripts, agent=PROGRAM)
+    assert [(e.reward, e.steps, e.rewrites) for e in done.episodes] == [
+        (0, 2, 0),
+        (1, 2, 1),
+        (0, 4, 0),
+    ]
+    assert [set(e.usage) for e in done.episodes] == [
+        {"actor"},
+        {"actor", "judge", "reviser"},
+        {"actor", "selector"},
+    ]
+    kinds = [event.type for event in read_events(done.runs[1])]
+    assert kinds == ["message", "tools", "decision", "message", "decision"]
+    assert b"touch WRONG" in done.server.requests("selector")[0].content
+
+
+async def asynchronous(instruction, client, sandbox):
+    reply = await client.chat.completions.create(**HELLO)
+    sandbox.run(reply.choices[0].message.content)
+    sandbox.close()
+
+
+def crashes(instruction, client, sandbox):
+    sandbox.run("touch done")
+    raise SystemExit("gave up")
+
+
+def never_stops(instruction, client, sandbox):
+    while True:
+        try:
+            client.chat.completions.create(**HELLO | {"tools": [{"type": "web_search"}]})
+        except Exception:
+            continue
+
+
+def hangs(instruction, client, sandbox):
+    release.wait(60)
+    try:
+        sandbox.run("touch done")
+    except BaseException as error:
+        late.append(error)
+
+
+@pytest.mark.parametrize(
+    ("agent", "expected"),
+    [
+        ("asynchronous", ("finished", 1, 1)),
+        ("crashes", ("error", 1, 0)),
+        ("never_stops", ("step_budget", 0, 3)),
+    ],
+)
+def test_however_it_ends_its_work_is_graded(compare, tmp_path, agent, expected):
+    options = {"agent": f"{__name__}:{agent}", "budget": {"steps": 3}}
+    (episode,) = compare(quick(tmp_path), lambda _: "touch done", **options).episodes
+    assert (episode.status, episode.reward, episode.steps) == expected
+
+
+def test_one_that_hangs_is_left_behind_and_shut_out(compare, tmp_path):
+    done = compare(quick(tmp_path, {"timeout_sec": 1}), [], agent=f"{__name__}:hangs")
+    release.set()
+    assert (done.episodes[0].status, done.rewards) == ("time_budget", [0])
+    assert eventually(lambda: late)
+
+
+def forgiving(instruction, client, sandbox):
+    with contextlib.suppress(Exception):
+        list(client.chat.completions.create(**HELLO, stream=True))
+
+
+@pytest.mark.parametrize("agent", [PROGRAM, f"{__name__}:forgiving"])
+@pytest.mark.parametrize("status", [400, 503])
+def test_e1_its_servers_fault_is_an_error(compare, tmp_path, agent, status):
+    done = compare(quick(tmp_path), [refusal("no", status)], agent=agent)
+    assert f"answered {status}" in done.episodes[0].error
+
+
+def test_tokens_that_a_stream_does_not_report_are_estimated(compare, tmp_path):
+    done = compare(quick(tmp_path), ["word " * 60], agent=f"{__name__}:forgiving")
+    assert done.episodes[0].usage["actor"].completion_tokens == 99
+
+
+@pytest.mark.parametrize(
+    ("agent", "names", "error"),
+    [
+        (PROGRAM, "hint", "not hint"),
+        ("os:getcwd", "react", r"must take \(instruction, client, sandbox\)"),
+        ("missing.py:solve", "react", "cannot load"),
+        (f"{__name__}:hangs", "react,react@other.yaml", "must take a `model`"),
+    ],
+)
+def test_what_cannot_work_is_refused(compare, tmp_path, monkeypatch, agent, names, error):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "other.yaml").write_text("actor: {model: judge}")
+    with pytest.raises(InputError, match=error):
+        compare(quick(tmp_path), [], names, agent=agent)

@@ -1,0 +1,81 @@
+import json
+
+import pytest
+import yaml
+
+from editact.core.messages import ToolCall
+from editact.core.schemas import call_problem
+from editact.data.tool_schemas import inferred
+from editact.testing import say
+from tests import scripted
+from tests.helpers import TASK, bash, editact, prompt_of, result
+
+
+@pytest.fixture
+def replay(serve, tmp_path):
+    wrong, fine = bash("rm WRONG", "A guess."), bash("ls")
+    logs = [
+        {
+            "messages": [*TASK, wrong, result(wrong, "REAL"), fine, result(fine, "a"), say("?")],
+            "reward": 0,
+        },
+        {"messages": [*TASK, fine, result(fine, "a"), say("Done.")], "reward": 1},
+        {"messages": [*TASK, fine]},
+    ]
+    (tmp_path / "logs.jsonl").write_text("\n".join(map(json.dumps, logs)))
+    server = serve(judge=scripted.judge, reviser=scripted.reviser)
+    priced = {"judge": server.settings["judge"] | {"price": {"input": 1000, "output": 0}}}
+    (tmp_path / "c.yaml").write_text(yaml.safe_dump(server.settings | priced))
+    return lambda *more: editact(
+        "replay", "logs.jsonl", "-c", "c.yaml", *more, cwd=tmp_path
+    ), server
+
+
+def test_it_shows_before_and_after_and_the_rates_by_outcome(replay):
+    run, server = replay
+    done = run("--revise")
+    assert all(part in done.stdout for part in ("before A guess.", "would be The revised thought."))
+    assert [line.split() for line in done.stdout.strip().splitlines()[-3:]] == [
+        ["passed", "1", "2", "0", "0.0%", "0.0%"],
+        ["failed", "1", "3", "1", "33.3%", "100.0%"],
+        ["unknown", "1", "1", "0", "0.0%", "0.0%"],
+    ]
+    assert any("REAL" in prompt_of(request) for request in server.requests("judge"))
+    (tool,) = server.requests("reviser")[0].body["tools"]
+    assert tool["function"]["parameters"]["required"] == ["command"]
+
+
+def test_the_estimate_comes_first_and_is_near_the_truth(replay):
+    run, server = replay
+    estimate = run("--estimate").stdout
+    assert "4 calls to judge" in estimate and not server.requests()
+    assert estimate in run().stderr and not server.requests("reviser")
+    paid = sum(len(request.content) // 3 for request in server.requests()) / 1000
+    assert float(estimate.rpartition("$")[2].strip(".\n")) == pytest.approx(paid, rel=0.2)
+
+
+def test_a_limit_given_tools_and_resuming(replay, tmp_path):
+    run, server = replay
+    (tmp_path / "tools.json").write_text(json.dumps([{"name": "other", "input_schema": {}}]))
+    assert "no tool named 'execute_bash'" in run("--judge=rules", "--tools=tools.json").stdout
+    run("--limit=2", "--out=kept")
+    assert 1 <= len(server.requests()) <= 2
+    run("--out=kept")
+    assert len(server.requests()) == 4
+
+
+def test_inferred_schemas_fit_every_call_and_require_what_all_gave():
+    calls = [ToolCall.of("f", values) for values in ({"a": 1, "b": [1]}, {"a": "x"}, {"a": None})]
+    tools = inferred([*calls, ToolCall(name="g", arguments="{nope")])
+    assert not any(call_problem(call, tools) for call in calls) and len(tools) == 2
+    assert "'a' is a required" in call_problem(ToolCall.of("f", {}), tools)
+
+
+@pytest.mark.realdata
+def test_on_real_runs_the_rules_flag_only_what_the_agent_itself_refused(data):
+    done = editact(
+        "replay", data / "trajectories/mini-swe-agent/original", "--judge=rules", "--full"
+    )
+    texts = [file.read_text() for file in (data / "trajectories/mini-swe-agent/original").iterdir()]
+    refused = sum(text.count('"content": "Please always provide EXACTLY ONE') for text in texts)
+    assert done.stdout.count("  noisy\n") == refused > 0

@@ -1,0 +1,239 @@
+import gc
+import gzip
+import json
+import subprocess
+import sys
+
+import httpx
+import httpx2
+import openai
+import pydantic
+import pytest
+
+from editact import Editor, InputError, ReviewError, flush, wrap
+from editact.records import read_run
+from editact.records.reader import runs_in
+from editact.testing import Raw, say, verdict
+from tests.helpers import completion, prompt_of, refusal
+from tests.integrations.http.clients import ASKED, REJECTED, REVISED, USER, ask, client_for, turn_in
+from tests.upstreams import spoken
+
+CHAT, RESPONSES = ({"model": "actor"} | ASKED[route] for route in ("chat", "responses"))
+
+
+class execute_bash(pydantic.BaseModel):
+    command: str
+
+
+class Answer(pydantic.BaseModel):
+    value: int
+
+
+def one_model(request):
+    """Plays all three roles, as a client's own model does."""
+    prompt = prompt_of(request) if "messages" in request.body else ""
+    if "<your_role>judge" in prompt:
+        return verdict("noisy")
+    return REVISED if "<your_role>reviser" in prompt else spoken(REJECTED)(request)
+
+
+@pytest.fixture
+def server(serve):
+    return serve(actor=one_model)
+
+
+def command_in(completion):
+    return json.loads(completion.choices[0].message.tool_calls[0].function.arguments)["command"]
+
+
+def test_a18_raw_streamed_and_parsed_calls_are_all_reviewed(server):
+    client = wrap(client_for("chat", server.url))
+    chat, strict = client.chat.completions, [openai.pydantic_function_tool(execute_bash)]
+    raw = chat.with_raw_response.create(**CHAT)
+    assert command_in(raw.parse()) == "ls" and "WRONG" not in raw.text and raw.elapsed
+    with chat.with_streaming_response.create(**CHAT) as streaming:
+        assert command_in(streaming.parse()) == "ls"
+    assert command_in(client.with_options(timeout=9).chat.completions.create(**CHAT)) == "ls"
+    parsed = chat.parse(**CHAT | {"tools": strict}, response_format=Answer).choices[0].message
+    assert parsed.tool_calls[0].function.parsed_arguments == execute_bash(command="ls")
+    response = client.responses.parse(**RESPONSES | {"tools": strict}, text_format=Answer)
+    assert response.output[-1].parsed_arguments == execute_bash(command="ls")
+
+
+async def test_a18_the_async_client_too(server):
+    client = wrap(openai.AsyncOpenAI(base_url=server.url, api_key="k"))
+    chat = client.chat.completions
+    assert command_in(await chat.create(**CHAT)) == "ls"
+    assert command_in((await chat.with_raw_response.create(**CHAT)).parse()) == "ls"
+    assert (
+        command_in(
+            await chat.parse(**CHAT | {"tools": [openai.pydantic_function_tool(execute_bash)]})
+        )
+        == "ls"
+    )
+    async with chat.stream(**CHAT) as stream:
+        assert command_in(await stream.get_final_completion()) == "ls"
+    assert (await client.responses.create(**RESPONSES)).output_text == REVISED["content"]
+    async with client.responses.stream(**RESPONSES) as stream:
+        assert (await stream.get_final_response()).output_text == REVISED["content"]
+
+
+def test_the_result_is_a_real_client_and_the_original_is_left_as_it_was(server):
+    original = client_for("chat", server.url)
+    with wrap(wrap(original)) as client:
+        assert type(client) is openai.OpenAI and [m.id for m in client.models.list()] == ["actor"]
+        assert command_in(client.chat.completions.create(**CHAT)) == "ls"
+    assert len(server.requests()) == 3
+    del client
+    gc.collect()
+    assert command_in(original.chat.completions.create(**CHAT)) == "rm WRONG"
+
+
+@pytest.mark.parametrize("library", [httpx2, httpx], ids=["httpx2", "httpx"])
+def test_the_clients_own_model_is_reached_with_its_key_and_its_http_client(
+    server, library, monkeypatch
+):
+    monkeypatch.setenv("ACTOR_API_KEY", "another-key")
+    own = library.Client(headers={"X-Own": "1"})
+    ask(
+        wrap(client_for("chat", server.url, http_client=own), conversation_id="c"),
+        "chat",
+        stream=True,
+    )
+    seen = {(r.headers["authorization"], r.headers["x-own"]) for r in server.requests()}
+    assert seen == {("Bearer client-key", "1")} and len(server.requests()) == 3
+
+
+def test_a_world_model_elsewhere_never_gets_the_clients_key(server, serve, monkeypatch):
+    world = serve(small=[verdict("critical")])
+    monkeypatch.setenv("WM_MODEL", "small")
+    monkeypatch.setenv("WM_BASE_URL", world.url)
+    ask(wrap(client_for("chat", server.url)), "chat")
+    assert "client-key" not in str(world.requests()[0].headers)
+
+
+def test_an_azure_client_works(server):
+    azure = openai.AzureOpenAI(azure_endpoint=server.url, api_key="k", api_version="2024-10-21")
+    assert command_in(wrap(azure).chat.completions.create(**CHAT)) == "ls"
+    assert {r.path for r in server.requests()} == {
+        "/v1/openai/deployments/actor/chat/completions?api-version=2024-10-21"
+    }
+
+
+def test_a16_a_compressed_reply_is_edited_and_its_headers_rebuilt(serve):
+    packed = gzip.compress(json.dumps(completion(REJECTED).body).encode())
+    server = serve(
+        actor=[Raw(packed, headers={"Content-Encoding": "gzip"}), verdict("noisy"), REVISED]
+    )
+    assert command_in(wrap(client_for("chat", server.url)).chat.completions.create(**CHAT)) == "ls"
+
+
+def test_a_callback_sees_each_decision_and_cannot_break_the_agent(server, caplog):
+    seen = []
+    client = wrap(client_for("chat", server.url), on_decision=lambda d: seen.append(d) or 1 / 0)
+    ask(client, "chat", extra_headers={"X-EditAct-Conversation": "c1"})
+    assert [(d.intervention, d.conversation_id) for d in seen] == [("rewrite", "c1")]
+    assert "on_decision failed" in caplog.text and "editact" not in str(
+        server.requests()[0].headers
+    )
+
+
+def test_with_the_world_model_down_the_turn_goes_ahead_or_raises(server, dead_url, caplog):
+    client = client_for("chat", server.url)
+    editor = Editor("m", base_url=dead_url, judge={"retries": 0})
+    assert turn_in("chat", ask(wrap(client, editor), "chat").final)[0] == REJECTED["content"]
+    assert "cannot reach" in caplog.text
+    with pytest.raises(ReviewError):
+        ask(wrap(client, Editor(config=editor.settings, on_error="raise")), "chat")
+
+
+def test_a_structured_reply_is_never_replaced_by_prose(serve):
+    server = serve(actor=[say('{"value": 1}'), verdict("noisy"), say("Which value?")])
+    client = wrap(client_for("chat", server.url), config="conversation")
+    reply = client.chat.completions.parse(model="actor", messages=USER, response_format=Answer)
+    assert reply.choices[0].message.parsed == Answer(value=1)
+
+
+def test_a_short_async_program_in_observe_mode_logs_its_last_turn_before_it_exits(server, tmp_path):
+    program = (
+        "import asyncio, openai, editact\n"
+        f"client = openai.AsyncOpenAI(base_url={server.url!r}, api_key='client-key')\n"
+        f"client = editact.wrap(client, mode='observe', log={str(tmp_path / 'log')!r})\n"
+        f"asyncio.run(client.chat.completions.create(**{CHAT!r}))\n"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    (run,) = runs_in(tmp_path / "log")
+    assert (done.stderr, read_run(run).usage["judge"].calls) == ("", 1)
+    assert not any("client-key" in file.read_text() for file in run.iterdir())
+
+
+def test_bad_arguments_are_refused_at_once(server):
+    for arguments, options, error in (
+        (["gpt"], {}, "not str"),
+        ([client_for("chat", server.url)], {"mod": "observe"}, "did you mean 'mode'"),
+        (
+            [client_for("chat", server.url), Editor("m", base_url=server.url)],
+            {"mode": "observe"},
+            "not to both",
+        ),
+    ):
+        with pytest.raises(InputError, match=error):
+            wrap(*arguments, **options)
+
+
+def test_azure_reaches_another_model_and_the_responses_route_at_the_right_deployment(serve):
+    server = serve(actor=one_model, small=one_model)
+    azure = openai.AzureOpenAI(azure_endpoint=server.url, api_key="k", api_version="v")
+    wrap(azure, judge={"model": "small"}).responses.create(**RESPONSES)
+    assert [r.path.removeprefix("/v1/openai") for r in server.requests()] == [
+        "/responses?api-version=v",
+        "/deployments/small/chat/completions?api-version=v",
+        "/deployments/actor/chat/completions?api-version=v",
+    ]
+
+
+def test_an_observed_turn_is_judged_after_its_client_was_closed(serve, gate):
+    def busy_at_first(_):
+        return verdict("noisy") if gate.is_set() else gate.wait(60) and refusal("busy", 503)
+
+    server, seen = serve(actor=[REJECTED], judge=busy_at_first), []
+    with client_for("chat", server.url) as own:
+        ask(wrap(own, mode="observe", judge={"model": "judge"}, on_decision=seen.append), "chat")
+    gate.set()
+    flush()
+    assert [decision.label for decision in seen] == ["noisy"]
+
+
+def test_a_review_that_must_look_up_a_host_at_exit_is_still_made(serve, tmp_path):
+    url = serve(judge=[refusal("busy", 503, Connection="close"), verdict("noisy")]).url
+    program = (
+        "import editact\n"
+        f"editor = editact.Editor('judge', base_url={url.replace('127.0.0.1', 'localhost')!r},"
+        " mode='observe', on_decision=lambda decision: print(decision.label))\n"
+        f"editor.observe(editact.Step.from_chat({USER!r}, {REJECTED!r}, None, None), None)\n"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("noisy\n", "")
+
+
+@pytest.mark.parametrize("world", [{}, {"base_url": True}], ids=["lent", "elsewhere"])
+def test_a_requests_model_is_always_a_name_on_a_server(serve, world):
+    server, other = (serve(**{"hf:org/model": one_model}) for _ in range(2))
+    client = wrap(client_for("chat", server.url), world_model=dict.fromkeys(world, other.url))
+    assert command_in(client.chat.completions.create(**CHAT | {"model": "hf:org/model"})) == "ls"
+
+
+async def test_pydantic_ais_run_stream_goes_on_with_reasoning_in_the_field(serve):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    def execute_bash(command: str) -> str:
+        return "a.py"
+
+    server = serve(actor=[REJECTED, verdict("noisy"), REVISED, say("Done.")])
+    client = wrap(openai.AsyncOpenAI(base_url=server.url, api_key="k"), reasoning_in="field")
+    model = OpenAIChatModel("actor", provider=OpenAIProvider(openai_client=client))
+    async with Agent(model, tools=[execute_bash]).run_stream("Fix it.") as result:
+        assert await result.get_output() == "Done."
+    assert b"I should look" in server.requests()[-1].content

@@ -1,0 +1,3 @@
+from tests.compare.conftest import compare, models
+
+__all__ = ["compare", "models"]

@@ -1,0 +1,3 @@
+from tests.data.conftest import export, runs
+
+__all__ = ["export", "runs"]
