@@ -1,7 +1,7 @@
 """The five parts that a user can replace. A class needs the methods, and no base class."""
 
 from collections.abc import Awaitable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from pydantic import SkipValidation
 
@@ -106,3 +106,42 @@ class Sandbox(Protocol):
 
     def close(self) -> None:
         """End all that was started. It may be called twice, and from another thread."""
+
+
+@runtime_checkable
+class PreparableModel(Protocol):
+    """Optional for a `Model`: work to do once, before its first request."""
+
+    async def prepare(self) -> int | None:
+        """Check the server or load the weights, and return the context size in tokens if known."""
+
+
+@runtime_checkable
+class NamedSandbox(Protocol):
+    """Optional for a `Sandbox`: the name that a run's record gives it."""
+
+    kind: str
+
+
+@runtime_checkable
+class InterruptibleSandbox(Protocol):
+    """Optional for a `Sandbox`: stopping a command when the run is cancelled."""
+
+    def interrupt(self) -> None:
+        """Make the running command time out now. It is called from another thread."""
+
+
+@runtime_checkable
+class MultiUserSandbox(Protocol):
+    """Optional for a `Sandbox`: running a task's set-up and tests as another user."""
+
+    def run_as(self, user: str, command: str, timeout_sec: float) -> CommandResult:
+        """Run a command as `user`, outside the agent's shell."""
+
+
+@runtime_checkable
+class RenewableSandbox(Protocol):
+    """Optional for a `Sandbox`: giving the verifier a shell that the agent has not changed."""
+
+    def renew_shell(self) -> None:
+        """Replace the shell with a new one. Background jobs keep running."""
