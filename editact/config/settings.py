@@ -1,16 +1,11 @@
-"""Every setting, with its default. `docs/configuration.md` explains each."""
+"""Every setting, with its default and the description that the manual shows."""
 
 import re
 import shlex
 from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -22,115 +17,146 @@ from pydantic import (
     model_validator,
 )
 
+from editact.config.section import BaseUrl, Fraction, Url, UserPath, Variable, dumped_if_changed
+from editact.config.section import Section as Section
 from editact.core.jsonio import Json
-from editact.io.files import expanded
 
 Domain = Literal["general", "terminal", "swe", "search"]
 Role = Literal["actor", "judge", "reviser", "selector", "reader", "grader", "simulator"]
 WorldDomain = Literal["mcp", "search", "terminal", "swe", "android", "web", "os"]
-UserPath = Annotated[Path, AfterValidator(expanded)]
-Variable = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
-
-
-def _dumped_if_changed(default: Any) -> Any:
-    """Keep a setting out of dumps at its default, so that folders made before it still resume."""
-    return Field(default, exclude_if=lambda value: value == default)
-
-
-class Section(BaseModel):
-    """A group of settings. An unknown key is an error, and an empty one is unset."""
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        hide_input_in_errors=True,
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_people_write(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
-            return values
-        tidy = {key: value for key, value in values.items() if value is not None}
-        for key, value in tidy.items():
-            if isinstance(value, str | int) and (field := cls.model_fields.get(key)):
-                choices = (field.annotation, *get_args(field.annotation))
-                if any(get_origin(choice) is Literal for choice in choices):
-                    tidy[key] = str(value).strip().lower()
-                elif get_origin(field.annotation) is tuple:
-                    tidy[key] = tuple(str(value).replace(",", " ").split())
-        return tidy
 
 
 class Price(Section):
-    """US dollars for a million tokens. Cached input costs as much as input unless given."""
+    """What a model's tokens cost."""
 
-    input: NonNegativeFloat
-    output: NonNegativeFloat
-    cached_input: NonNegativeFloat | None = None
-
-
-def _plain_url(url: str) -> str:
-    parts = urlsplit(url.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("must be a URL such as http://localhost:8000/v1")
-    if parts.username or parts.query:
-        raise ValueError("must hold no key or query; name the key's variable in api_key_env")
-    return parts.geturl()
-
-
-def _without_route(url: str) -> str:
-    return url.rstrip("/").removesuffix("/chat/completions")
-
-
-Url = Annotated[str, AfterValidator(_plain_url)]
+    input: NonNegativeFloat = Field(
+        description="The price of a million prompt tokens, in US dollars."
+    )
+    output: NonNegativeFloat = Field(
+        description="The price of a million completion tokens, in US dollars."
+    )
+    cached_input: NonNegativeFloat | None = Field(
+        None,
+        description="The price of a million prompt tokens that the server had cached. If unset, "
+        "they cost as much as `input`.",
+    )
 
 
 class Endpoint(Section):
-    """A model, and how to speak to it."""
+    """A model, its server, and the options of requests to it."""
 
-    model: str | None = None
-    base_url: Annotated[Url, AfterValidator(_without_route)] | None = None
-    api_key_env: Variable | None = None
-    api_key: SecretStr | None = Field(None, exclude=True)
-    temperature: NonNegativeFloat | None = None
-    max_tokens: PositiveInt | None = None
-    context_tokens: PositiveInt | None = None
-    timeout_sec: PositiveFloat | None = None
-    retries: NonNegativeInt = 3
-    stream: bool = False
-    actions: Literal["native", "text"] | None = None
-    reasoning_field: Literal["auto", "reasoning_content", "reasoning", "content"] = "auto"
-    empty_content: Literal["auto", "none", "blank", "filled"] = "auto"
-    extra_body: Json = {}
-    price: Price | None = None
-    options: Json = {}
+    model: str | None = Field(
+        None,
+        description="The model's name on the server. With no `base_url`, `hf:ID` or a folder runs "
+        "in this process, and `module:Class` loads your own class.",
+    )
+    base_url: BaseUrl | None = Field(
+        None,
+        description="The server's address, usually ending in `/v1`. If no role gives one, it is "
+        "`OPENAI_BASE_URL`, or else OpenAI's.",
+    )
+    api_key_env: Variable | None = Field(
+        None, description="The name of the environment variable that holds the API key."
+    )
+    api_key: SecretStr | None = Field(
+        None, exclude=True, description="The API key itself. It is never recorded."
+    )
+    temperature: NonNegativeFloat | None = Field(
+        None, description="The sampling temperature. If unset, the server chooses."
+    )
+    max_tokens: PositiveInt | None = Field(
+        None, description="The most tokens in one reply. If unset, the server chooses."
+    )
+    context_tokens: PositiveInt | None = Field(
+        None,
+        description="The context size that long histories are folded to fit. If unset, commands "
+        "use the size that the server reports, and otherwise it is 128,000.",
+    )
+    timeout_sec: PositiveFloat | None = Field(
+        None,
+        description="The deadline for one call with all its retries. If unset, it is 600 for the "
+        "actor, 120 for the judge, 300 for other roles and 1,200 for a model in this process.",
+    )
+    retries: NonNegativeInt = Field(
+        3,
+        description="How often a call is repeated after a connection error, a broken stream, or "
+        "status 408, 409, 429 or 5xx.",
+    )
+    stream: bool = Field(
+        False,
+        description="Ask for replies as streams. Turn this on for a gateway that closes silent "
+        "connections.",
+    )
+    actions: Literal["native", "text"] | None = Field(
+        None,
+        description="How tool calls are written: `native`, or as `text` for a model whose chat "
+        "template has no tools. If unset, it is `native` on a server and `text` in this process.",
+    )
+    reasoning_field: Literal["auto", "reasoning_content", "reasoning", "content"] = Field(
+        "auto",
+        description="The message field in which earlier reasoning is sent back to the model. "
+        "`auto` finds one that the server accepts.",
+    )
+    empty_content: Literal["auto", "none", "blank", "filled"] = Field(
+        "auto",
+        description="What is sent as the content of a turn that has only tool calls: null "
+        "(`none`), an empty string (`blank`) or a placeholder (`filled`). `auto` finds one that "
+        "the server accepts.",
+    )
+    extra_body: Json = Field(
+        {}, description="More fields for the body of every request, such as `top_p`."
+    )
+    price: Price | None = Field(
+        None,
+        description="What the model's tokens cost. Costs are only counted for a model with a "
+        "price.",
+    )
+    options: Json = Field({}, description="Keyword arguments for your own class.")
 
 
 class JudgeSettings(Endpoint):
-    """The judge, and the model behind it."""
+    """The kind of judge, its options, and its model."""
 
-    kind: str = "auto"
-    threshold: Annotated[float, Field(ge=0, le=1)] = 0.5
-    path: UserPath | None = None
-    stages: tuple[str, ...] = ()
-    confidence: Annotated[float, Field(ge=0, le=1)] = 0.9
-    only_at: tuple[Literal["finish", "write", "after_failure"], ...] = _dumped_if_changed(())
+    kind: str = Field(
+        "auto",
+        description="The kind of judge, such as `llm`, `fast`, `checks`, `learned` or `cascade`, "
+        "or your own `module:Class`. `auto` is `llm`, or `fast` with the `compact` profile; the "
+        "embedded model has its own default.",
+    )
+    threshold: Fraction = Field(
+        0.5, description="The probability of `noisy` from which the `fast` judge gives that label."
+    )
+    path: UserPath | None = Field(None, description="The folder or file of the `learned` judge.")
+    stages: tuple[str, ...] = Field(
+        (),
+        description="The judges that a `cascade` asks in turn, the cheapest first. If empty, they "
+        "are `rules`, then `learned` if there is a `path`, then `auto`.",
+    )
+    confidence: Fraction = Field(
+        0.9, description="The probability from which an early stage of a `cascade` settles a step."
+    )
+    only_at: tuple[Literal["finish", "write", "after_failure"], ...] = dumped_if_changed(
+        (),
+        description="Ask a model judge only at these kinds of step: one that ends the run "
+        "(`finish`), one that changes something (`write`), or the one `after_failure`. If empty, "
+        "it is asked at every step.",
+    )
 
 
 class CheckSettings(Section):
-    """Changes to the checks that run by default.
+    """Changes to the checks that run by default."""
 
-    `enable` takes names, `module:function` and functions. `disable` takes names, and wins.
-    """
-
-    enable: tuple[str | Callable[..., Any], ...] = ()
-    disable: tuple[str, ...] = ()
+    enable: tuple[str | Callable[..., Any], ...] = Field(
+        (),
+        description="More checks to run. Each is the name of a built-in check, a "
+        "`module:function`, or a function.",
+    )
+    disable: tuple[str, ...] = Field(
+        (), description="The names of checks not to run. This wins over `enable`."
+    )
 
     @field_serializer("enable", when_used="json")
-    def _by_name(self, checks: tuple[Any, ...]) -> list[str]:
+    def _dump_names(self, checks: tuple[Any, ...]) -> list[str]:
         return [
             each if isinstance(each, str) else getattr(each, "__qualname__", type(each).__name__)
             for each in checks
@@ -138,207 +164,488 @@ class CheckSettings(Section):
 
 
 class ReviserSettings(Endpoint):
-    """The reviser, and the model behind it."""
+    """The kind of reviser, its options, and its model."""
 
-    kind: str = "llm"
-    attempts: Annotated[int, Field(ge=1, le=16)] = 1
+    kind: str = Field("llm", description="The kind of reviser: `llm`, or your own `module:Class`.")
+    attempts: Annotated[int, Field(ge=1, le=16)] = Field(
+        1, description="How many tries the reviser gets to write a valid revision."
+    )
 
 
 class Breaker(Section):
     """When to stop calling a judge or reviser that keeps failing."""
 
-    failures: PositiveInt = 3
-    pause_sec: NonNegativeFloat = 30
+    failures: PositiveInt = Field(
+        3,
+        description="After this many failures in a row, the judge or reviser is not called for a "
+        "while.",
+    )
+    pause_sec: NonNegativeFloat = Field(30, description="How long it is then not called.")
 
 
 class TextActions(Section):
-    """Regular expressions for an agent that writes its actions as text.
+    """How to find the actions of an agent that writes them as text."""
 
-    The group in `action`, if it has one, is the action itself. The other two are searched for
-    in that, and in the arguments of native calls. `exactly_one` says that the agent refuses a
-    message with any other number of actions.
-    """
-
-    action: re.Pattern[str] | None = None
-    finish: re.Pattern[str] | None = None
-    protected: re.Pattern[str] | None = None
-    exactly_one: bool = False
+    action: re.Pattern[str] | None = Field(
+        None,
+        description="A regular expression that finds an action in a message's text. Its group, if "
+        "it has one, is the action itself.",
+    )
+    finish: re.Pattern[str] | None = Field(
+        None,
+        description="A regular expression that marks an action as ending the run. It is also "
+        "searched for in the arguments of native tool calls.",
+    )
+    protected: re.Pattern[str] | None = Field(
+        None,
+        description="A regular expression that marks an action as one that a revision may never "
+        "add or change. It is also searched for in the arguments of native tool calls.",
+    )
+    exactly_one: bool = Field(
+        False, description="Set this if the agent refuses a message with no action or with several."
+    )
 
 
 class Budget(Section):
     """Limits that end a run cleanly."""
 
-    steps: PositiveInt = 100
-    seconds: PositiveFloat | None = None
-    task_seconds: PositiveFloat | None = None
-    tokens: PositiveInt | None = None
-    cost_usd: PositiveFloat | None = None
+    steps: PositiveInt = Field(100, description="The most turns in a run.")
+    seconds: PositiveFloat | None = Field(
+        None,
+        description="The most time for a run, judging included. It interrupts a model call or a "
+        "command.",
+    )
+    task_seconds: PositiveFloat | None = Field(
+        None, description="In a suite, a time limit that replaces each task's own."
+    )
+    tokens: PositiveInt | None = Field(
+        None,
+        description="The most prompt and completion tokens of all roles together. It is checked "
+        "after each step.",
+    )
+    cost_usd: PositiveFloat | None = Field(
+        None,
+        description="The most US dollars for all roles together, checked after each step. Each "
+        "model that is not in this process needs a `price`.",
+    )
 
 
 class SandboxSettings(Section):
     """Where commands run, and their limits."""
 
-    kind: str = "auto"
-    image: str | None = None
-    workdir: Annotated[str, Field(pattern="^/")] | None = None
-    user: str | None = None
-    network: bool = False
-    memory_mb: Annotated[int, Field(ge=16)] = 4096
-    cpus: PositiveFloat = 2
-    processes: Annotated[int, Field(ge=16)] = 1024
-    timeout_sec: PositiveFloat = 120
-    max_output_bytes: Annotated[int, Field(ge=256)] = 30_000
-    options: Json = {}
+    kind: str = Field(
+        "auto",
+        description="Where commands run: `docker`, `bubblewrap`, `local` (not isolated) or your "
+        "own `module:Class`. `auto` is Docker if its engine answers, and otherwise bubblewrap.",
+    )
+    image: str | None = Field(
+        None,
+        description="The Docker image, which is pulled if it is missing. If unset, EditAct builds "
+        "and uses its own.",
+    )
+    workdir: Annotated[str, Field(pattern="^/")] | None = Field(
+        None,
+        description="The absolute path of the working folder in a Docker container. If unset, it "
+        "is the image's.",
+    )
+    user: str | None = Field(
+        None,
+        description="The user that runs commands in a Docker container. If unset, it is the "
+        "image's.",
+    )
+    network: bool = Field(False, description="Let commands use the network.")
+    memory_mb: Annotated[int, Field(ge=16)] = Field(
+        4096, description="The most memory that commands may use, in MiB."
+    )
+    cpus: PositiveFloat = Field(2, description="How many CPUs commands may use.")
+    processes: Annotated[int, Field(ge=16)] = Field(
+        1024, description="The most processes at a time."
+    )
+    timeout_sec: PositiveFloat = Field(
+        120, description="The time limit of a command that gives none itself."
+    )
+    max_output_bytes: Annotated[int, Field(ge=256)] = Field(
+        30_000, description="The most output of one tool call. Longer output loses its middle."
+    )
+    options: Json = Field({}, description="Keyword arguments for your own class.")
 
 
 class Service(Section):
-    """A web service. Its name alone may stand for the whole group."""
+    """A web service. A string such as `serpapi` is short for `{kind: serpapi}`."""
 
-    kind: str
-    base_url: Url | None = None
-    api_key_env: Variable | None = None
-    retries: NonNegativeInt = 5
+    kind: str = Field(description="The name of the service.")
+    base_url: Url | None = Field(
+        None, description="The service's address. If unset, it is the service's public one."
+    )
+    api_key_env: Variable | None = Field(
+        None,
+        description="The name of the environment variable that holds the API key. The service's "
+        "usual variable is only used for its usual address.",
+    )
+    retries: NonNegativeInt = Field(5, description="How often a failed request is repeated.")
 
     @model_validator(mode="wrap")
     @classmethod
-    def _by_name(cls, value: Any, handler: Any) -> Any:
+    def _expand_name(cls, value: Any, handler: Any) -> Any:
         return handler({"kind": value} if isinstance(value, str) else value)
 
 
 class SearchEngine(Service):
-    """What searches the web."""
+    """A service that searches the web."""
 
-    kind: Literal["serpapi", "searxng"]
+    kind: Literal["serpapi", "searxng"] = Field(
+        description="The search engine: `serpapi`, whose key is in `SERPAPI_API_KEY`, or "
+        "`searxng`, which needs a `base_url` and no key."
+    )
 
 
 class PageService(Service):
-    """What fetches pages, in place of this machine."""
+    """A service that fetches web pages."""
 
-    kind: Literal["jina"]
+    kind: Literal["jina"] = Field(
+        description="The service: `jina`, which uses `JINA_API_KEY` if that is set. It also "
+        "renders scripts and reads PDF files."
+    )
 
 
 class SearchSettings(Section):
     """Where the search tools look: a corpus, or the web."""
 
-    corpus: UserPath | None = None
-    engine: SearchEngine | None = None
-    pages: PageService | None = None
-    results: Annotated[int, Field(ge=1, le=100)] = 5
-    timeout_sec: PositiveFloat = 60
-    cache: UserPath | None = None
+    corpus: UserPath | None = Field(
+        None,
+        description="Local pages to search instead of the web: a folder of text files, a JSONL "
+        "file, or one JSON object of texts by title.",
+    )
+    engine: SearchEngine | None = Field(
+        None, description="The engine that searches the web. Give this or a `corpus`, not both."
+    )
+    pages: PageService | None = Field(
+        None, description="A service that fetches web pages. If unset, this machine fetches them."
+    )
+    results: Annotated[int, Field(ge=1, le=100)] = Field(
+        5, description="How many results each search returns."
+    )
+    timeout_sec: PositiveFloat = Field(60, description="The time limit of each request.")
+    cache: UserPath | None = Field(
+        None,
+        description="A folder that keeps the first answer to each search and page, so that all "
+        "strategies see the same web. In a batch it defaults to `web/` in the output folder.",
+    )
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def _check_one_source(self) -> Self:
         if self.corpus and self.engine:
             raise ValueError("give a corpus or an engine, not both")
         return self
 
 
 class McpServer(Section):
-    """A program to start, or an address. `tools` names the only ones to offer."""
+    """An MCP server: a program to start, or an address."""
 
-    command: list[str] = []
-    variables: tuple[Variable, ...] = ()
-    url: Url | None = None
-    api_key_env: Variable | None = None
-    tools: tuple[str, ...] = ()
-    timeout_sec: PositiveFloat = 120
+    command: list[str] = Field(
+        [],
+        description="The command that starts a server which speaks over stdio. It runs on this "
+        "machine, outside the sandbox.",
+    )
+    variables: tuple[Variable, ...] = Field(
+        (),
+        description="The environment variables that the command gets, beside basic ones such as "
+        "`PATH`. Their values are treated as secrets.",
+    )
+    url: Url | None = Field(
+        None,
+        description="The address of a server that speaks Streamable HTTP. Give this or a "
+        "`command`.",
+    )
+    api_key_env: Variable | None = Field(
+        None,
+        description="The name of the environment variable that holds the bearer token for `url`.",
+    )
+    tools: tuple[str, ...] = Field(
+        (), description="The only tools of this server to offer. If empty, all are offered."
+    )
+    timeout_sec: PositiveFloat = Field(120, description="The time limit of each request.")
 
     @field_validator("command", mode="before")
     @classmethod
-    def _in_words(cls, command: Any) -> Any:
+    def _split_command(cls, command: Any) -> Any:
         return shlex.split(command) if isinstance(command, str) else command
 
     @model_validator(mode="after")
-    def _one_way_in(self) -> Self:
+    def _check_one_transport(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either a command or a url")
         return self
 
 
 class Faults(Section):
-    """Which simulated calls fail: a share of them, and those with these numbers."""
+    """Which simulated tool calls fail."""
 
-    rate: Annotated[float, Field(ge=0, le=1)] = 0
-    calls: tuple[PositiveInt, ...] = ()
-    messages: list[Annotated[str, Field(pattern=r"\S")]] = []
+    rate: Fraction = Field(0, description="The share of simulated tool calls that fail.")
+    calls: tuple[PositiveInt, ...] = Field(
+        (), description="The numbers of calls that always fail, counted from 1."
+    )
+    messages: list[Annotated[str, Field(pattern=r"\S")]] = Field(
+        [], description="The error messages to draw from. If empty, the domain's own are used."
+    )
 
 
 class Simulation(Section):
-    """With a `domain`, a model predicts each tool's result, and nothing runs."""
+    """A simulated environment: a model predicts each tool's result, and nothing runs."""
 
-    domain: WorldDomain | None = None
-    state: str = ""
-    instruction: str = ""
-    faults: Faults = Faults()
-    withhold: bool = False
-    fiction: NonNegativeInt | None = None
-    seed: int = 0
+    domain: WorldDomain | None = Field(
+        None, description="The kind of environment to simulate. Setting it turns simulation on."
+    )
+    state: str = Field("", description="Your description of the environment's initial state.")
+    instruction: str = Field(
+        "", description="More instructions for the simulator, such as how a tool should behave."
+    )
+    faults: Faults = Field(Faults(), description="Which simulated tool calls fail.")
+    withhold: bool = Field(
+        False,
+        description="Make search results only hint at the answer, so that the agent must open a "
+        "page.",
+    )
+    fiction: NonNegativeInt | None = Field(
+        None,
+        description="The seed of an invented world, whose table of facts is given to the "
+        "simulator.",
+    )
+    seed: int = Field(
+        0, description="The seed from which faults are drawn, together with the task and the trial."
+    )
 
 
 class TrainSettings(Section):
-    """Training. `options` are more keywords for TRL's `SFTConfig` or `GRPOConfig`."""
+    """Settings for training a model."""
 
-    model: str = ""
-    lora_rank: NonNegativeInt = 0
-    epochs: PositiveFloat = 1
-    max_steps: PositiveInt | None = None
-    learning_rate: PositiveFloat | None = None
-    batch_size: PositiveInt = 4
-    max_length: PositiveInt | None = None
-    save_steps: PositiveInt = 50
-    loss: Literal["turns", "all"] = "turns"
-    actions: Literal["native", "text"] | None = None
-    group_size: Annotated[int, Field(ge=2)] = 8
-    max_new_tokens: PositiveInt = 512
-    options: Json = {}
+    model: str = Field("", description="The model to train: a name on Hugging Face, or a folder.")
+    lora_rank: NonNegativeInt = Field(
+        0, description="The rank of a LoRA adapter. 0 trains all weights."
+    )
+    epochs: PositiveFloat = Field(1, description="How many passes to make over the data.")
+    max_steps: PositiveInt | None = Field(
+        None, description="The number of optimizer steps. It overrides `epochs`."
+    )
+    learning_rate: PositiveFloat | None = Field(
+        None,
+        description="The learning rate. If unset, it is 2e-5 for SFT and 1e-6 for GRPO, and ten "
+        "times that with LoRA.",
+    )
+    batch_size: PositiveInt = Field(
+        4, description="The sequences (SFT) or groups (GRPO) in one optimizer step, on each device."
+    )
+    max_length: PositiveInt | None = Field(
+        None, description="The most tokens in a sequence. If unset, it is the model's context size."
+    )
+    save_steps: PositiveInt = Field(50, description="The number of steps between checkpoints.")
+    loss: Literal["turns", "all"] = Field(
+        "turns",
+        description="Which tokens SFT trains on: the assistant `turns` that carry loss, or `all`.",
+    )
+    actions: Literal["native", "text"] | None = Field(
+        None,
+        description="Whether tool calls are written in the chat template's `native` form or as "
+        "`text`. If unset, it is `native` where the template has tools.",
+    )
+    group_size: Annotated[int, Field(ge=2)] = Field(
+        8, description="How many samples GRPO compares for each prompt."
+    )
+    max_new_tokens: PositiveInt = Field(
+        512, description="The most tokens that GRPO generates for one turn."
+    )
+    options: Json = Field(
+        {},
+        description="More keyword arguments for TRL's `SFTConfig` or `GRPOConfig`, such as "
+        "`deepspeed`.",
+    )
 
 
 class Settings(Section):
-    """All settings. Make them with `load_settings`."""
+    """All of EditAct's settings, as an immutable pydantic model.
 
-    actor: Endpoint = Endpoint()
-    world_model: Endpoint = Endpoint()
-    judge: JudgeSettings = JudgeSettings()
-    reviser: ReviserSettings = ReviserSettings()
-    selector: Endpoint = Endpoint()
-    reader: Endpoint = Endpoint()
-    grader: Endpoint = Endpoint()
-    simulator: Endpoint = Endpoint()
+    Each field is a key of the config file and a keyword of `Editor`, and has its own description.
+    `load_settings` builds this from files, presets and keywords.
+    """
 
-    mode: Literal["edit", "observe"] = "edit"
-    checks: CheckSettings = _dumped_if_changed(CheckSettings())
-    max_rewrites: NonNegativeInt | None = None
-    max_rewrites_in_a_row: NonNegativeInt | None = None
-    exempt_tools: tuple[str, ...] = _dumped_if_changed(())
-    profile: Literal["auto", "shared", "aewm", "compact"] = "auto"
-    domain: Domain | None = None
-    prompts: UserPath | None = None
-    judge_replies: bool = False
-    revise_to_reply: bool = False
-    revise_to_finish: bool = False
-    finish_tools: tuple[str, ...] = ("finish", "final_answer", "final_result", "submit")
-    protected_tools: tuple[str, ...] = ()
-    read_only_tools: tuple[str, ...] = ()
-    reasoning_in: Literal["auto", "field", "content"] = "auto"
-    call_ids: Literal["auto", "openai", "mistral", "kimi"] = "auto"
-    on_error: Literal["fallback", "raise"] = "fallback"
-    breaker: Breaker = Breaker()
-    text_actions: TextActions = TextActions()
-    provider_state: Literal["edit", "label"] = "edit"
-    observe_revisions: bool = False
-    warm_cache: bool = False
-    log: UserPath | None = None
+    actor: Endpoint = Field(
+        Endpoint(),
+        description="The agent's own model. If unset, it is the world model, and with neither it "
+        "is the embedded model.",
+    )
+    world_model: Endpoint = Field(
+        Endpoint(),
+        description="The model behind the judge, reviser, selector, grader and simulator. It "
+        "defaults to the actor.",
+    )
+    judge: JudgeSettings = Field(
+        JudgeSettings(),
+        description="The judge, which labels each proposed turn. Its model defaults to the world "
+        "model.",
+    )
+    reviser: ReviserSettings = Field(
+        ReviserSettings(),
+        description="The reviser, which rewrites a noisy turn. Its model defaults to the world "
+        "model.",
+    )
+    selector: Endpoint = Field(
+        Endpoint(),
+        description="The model that picks the best candidate in the Best@N and lookahead "
+        "strategies. It defaults to the world model.",
+    )
+    reader: Endpoint = Field(
+        Endpoint(),
+        description="The model that answers a question from a web page for the search tools. It "
+        "defaults to the actor.",
+    )
+    grader: Endpoint = Field(
+        Endpoint(),
+        description="The model that grades answers to questions. It defaults to the world model.",
+    )
+    simulator: Endpoint = Field(
+        Endpoint(),
+        description="The model that predicts tool results in a simulation. It defaults to the "
+        "world model.",
+    )
 
-    strategy: str = "editact"
-    run_ahead: bool = False
-    gate_rate: Annotated[float, Field(ge=0, le=1)] = 0.3
-    system_prompt: str | None = None
-    tools: tuple[str, ...] = ()
-    search: SearchSettings = SearchSettings()
-    mcp: dict[str, McpServer] = {}
-    grading: Literal["auto", "match", "f1", "model"] = "auto"
-    budget: Budget = Budget()
-    sandbox: SandboxSettings = SandboxSettings()
-    simulation: Simulation = Simulation()
-    train: TrainSettings = TrainSettings()
+    mode: Literal["edit", "observe"] = Field(
+        "edit",
+        description="`edit` replaces noisy turns. `observe` labels and logs them, and changes "
+        "nothing.",
+    )
+    checks: CheckSettings = dumped_if_changed(
+        CheckSettings(), description="Changes to the checks that run by default."
+    )
+    max_rewrites: NonNegativeInt | None = Field(
+        None,
+        description="The most rewrites in one conversation. Past it, a noisy turn is only "
+        "labelled.",
+    )
+    max_rewrites_in_a_row: NonNegativeInt | None = Field(
+        None,
+        description="The most rewrites with none of the agent's own turns between them. Past it, a "
+        "noisy turn is only labelled.",
+    )
+    exempt_tools: tuple[str, ...] = dumped_if_changed(
+        (),
+        description="Tools whose calls are never judged or replaced. Like all tool lists, it takes "
+        "shell-style patterns in any letter case.",
+    )
+    profile: Literal["auto", "shared", "aewm", "compact"] = Field(
+        "auto",
+        description="The layout of the judge's and reviser's prompts: `shared` suits most models, "
+        "`aewm` the AEWM checkpoint and `compact` small models. `auto` chooses by the world model.",
+    )
+    domain: Domain | None = Field(
+        None,
+        description="The kind of task, which some prompts depend on. If unset, it is guessed from "
+        "the tools.",
+    )
+    prompts: UserPath | None = Field(
+        None,
+        description="A folder of prompt files that replace the built-in ones of the same names.",
+    )
+    judge_replies: bool = Field(
+        False,
+        description="Also judge turns that call no tool, so that a premature answer can be "
+        "replaced.",
+    )
+    revise_to_reply: bool = Field(
+        False,
+        description="Let a revision be a reply with no tool call, such as a question or a refusal.",
+    )
+    revise_to_finish: bool = Field(
+        False, description="Let a revision call one of the `finish_tools`."
+    )
+    finish_tools: tuple[str, ...] = Field(
+        ("finish", "final_answer", "final_result", "submit"), description="Tools that end a run."
+    )
+    protected_tools: tuple[str, ...] = Field(
+        (), description="Tools that a revision may never call anew or with other arguments."
+    )
+    read_only_tools: tuple[str, ...] = Field(
+        (), description="Tools that change nothing. They are exceptions to `protected_tools`."
+    )
+    reasoning_in: Literal["auto", "field", "content"] = Field(
+        "auto",
+        description="Where a revision's reasoning goes: in the message's reasoning `field`, or in "
+        "its `content`. `auto` uses the field if the history shows that the agent sends it back.",
+    )
+    call_ids: Literal["auto", "openai", "mistral", "kimi"] = Field(
+        "auto",
+        description="The format of the ids of new tool calls. `auto` follows the actor's ids.",
+    )
+    on_error: Literal["fallback", "raise"] = Field(
+        "fallback",
+        description="What happens if the judge or reviser fails. `fallback` lets the original turn "
+        "go ahead and logs why; `raise` raises `ReviewError`.",
+    )
+    breaker: Breaker = Field(
+        Breaker(), description="When to stop calling a judge or reviser that keeps failing."
+    )
+    text_actions: TextActions = Field(
+        TextActions(), description="How to find the actions of an agent that writes them as text."
+    )
+    provider_state: Literal["edit", "label"] = Field(
+        "edit",
+        description="What to do with a noisy turn that the provider has signed or stored: `edit` "
+        "it, or only `label` it.",
+    )
+    observe_revisions: bool = Field(
+        False, description="In `observe` mode, also write and log the revision of each noisy turn."
+    )
+    warm_cache: bool = Field(
+        False,
+        description="Send each history to the judge's server while the actor is still writing. For "
+        "one more request a step, this saves time where the judge has hardware of its own.",
+    )
+    log: UserPath | None = Field(
+        None,
+        description="A folder for the decision log of an `Editor`, a wrapped client, the "
+        "middleware or the proxy.",
+    )
+
+    strategy: str = Field(
+        "editact",
+        description="How EditAct's own loop chooses each turn: `editact`, `react`, `best3-step`, "
+        "`lookahead` or another strategy.",
+    )
+    run_ahead: bool = Field(
+        False,
+        description="Run a turn while it is being judged, if all its calls are to "
+        "`read_only_tools`. If the turn is rejected, its results are dropped.",
+    )
+    gate_rate: Fraction = Field(
+        0.3, description="The share of turns that the `random-gate` strategy rewrites."
+    )
+    system_prompt: str | None = Field(
+        None,
+        description="The actor's instructions in EditAct's own loop. If unset, the built-in ones "
+        "are used.",
+    )
+    tools: tuple[str, ...] = Field(
+        (),
+        description="More tools for EditAct's own loop, each as `module:name` or `file.py:name`.",
+    )
+    search: SearchSettings = Field(
+        SearchSettings(),
+        description="Where the search tools look. With a corpus or an engine, every run gets those "
+        "tools.",
+    )
+    mcp: dict[str, McpServer] = Field(
+        {}, description="MCP servers whose tools the agent gets, each under a name that you choose."
+    )
+    grading: Literal["auto", "match", "f1", "model"] = Field(
+        "auto",
+        description="How an answer to a question is scored: by exact `match`, by `f1` of its "
+        "words, or by the grader `model`. `auto` follows the suite.",
+    )
+    budget: Budget = Field(Budget(), description="Limits that end a run cleanly.")
+    sandbox: SandboxSettings = Field(
+        SandboxSettings(), description="Where commands run, and their limits."
+    )
+    simulation: Simulation = Field(
+        Simulation(),
+        description="A simulated environment, in which a model predicts each tool's result.",
+    )
+    train: TrainSettings = Field(TrainSettings(), description="Settings for `editact train`.")

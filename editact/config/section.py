@@ -1,0 +1,62 @@
+"""The base class of every group of settings, and the types of their values."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from editact.io.files import expanded
+
+
+class Section(BaseModel):
+    """A group of settings. An unknown key is an error, and a null value counts as unset."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _normalize(cls, values: Any) -> Any:
+        """Drop nulls, accept a choice in any letter case, and split a list given as a string."""
+        if not isinstance(values, dict):
+            return values
+        values = {key: value for key, value in values.items() if value is not None}
+        for key, value in values.items():
+            if isinstance(value, str | int) and (field := cls.model_fields.get(key)):
+                choices = (field.annotation, *get_args(field.annotation))
+                if any(get_origin(choice) is Literal for choice in choices):
+                    values[key] = str(value).strip().lower()
+                elif get_origin(field.annotation) is tuple:
+                    values[key] = tuple(str(value).replace(",", " ").split())
+        return values
+
+
+def dumped_if_changed(default: Any, *, description: str) -> Any:
+    """Declare a setting that dumps omit at its default, so that older folders still resume."""
+    return Field(default, description=description, exclude_if=lambda value: value == default)
+
+
+def _check_url(url: str) -> str:
+    parts = urlsplit(url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be a URL such as http://localhost:8000/v1")
+    if parts.username or parts.query:
+        raise ValueError("must hold no key or query; name the key's variable in api_key_env")
+    return parts.geturl()
+
+
+def _strip_route(url: str) -> str:
+    return url.rstrip("/").removesuffix("/chat/completions")
+
+
+Url = Annotated[str, AfterValidator(_check_url)]
+BaseUrl = Annotated[Url, AfterValidator(_strip_route)]
+UserPath = Annotated[Path, AfterValidator(expanded)]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
+Fraction = Annotated[float, Field(ge=0, le=1)]
