@@ -11,7 +11,7 @@ CONFIG_FLAG := $(if $(CONFIG),--config $(CONFIG))
 # Hundreds of tests start Python, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench manual soak fuzz vllm lock
+.PHONY: demo test quick lint docs bench manual soak fuzz vllm lock
 
 demo: .venv/.base
 	@if $(BIN)/python -m editact.cli.needs_embedded $(CONFIG); then $(MAKE) -s .venv/.embedded; fi
@@ -20,11 +20,17 @@ demo: .venv/.base
 test: lint .venv/.train .venv/.harbor
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
+quick: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not (slow or manual or realserver or soak or vllm)'
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.docs
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/.dev .venv/.embedded .venv/.litellm
 	@for name in benchmarks/bench_*.py; do $(BIN)/python $$name || exit 1; done
@@ -42,7 +48,7 @@ vllm: .venv/.dev .venv/.vllm
 	$(BIN)/pytest -m vllm --capture=no tests/vllm
 
 lock: $(BIN)/uv
-	$(LOCK) $(addprefix --extra ,$(EXTRAS)) --group dev --python-version 3.11 -o constraints.txt
+	$(LOCK) $(addprefix --extra ,$(EXTRAS)) --group dev --group docs --python-version 3.11 -o constraints.txt
 	$(LOCK) --extra harbor --python-version 3.12 -o constraints-harbor.txt
 
 $(BIN)/uv:
@@ -61,6 +67,10 @@ $(BIN)/uv:
 
 .venv/.dev: .venv/.base
 	$(INSTALL) --editable '.[langchain,mcp,proxy,ray,swebench]' --group dev
+	@touch $@
+
+.venv/.docs: .venv/.base
+	$(INSTALL) --group docs
 	@touch $@
 
 .venv/.train: .venv/.embedded
