@@ -33,7 +33,9 @@ async def ratios(first, second):
     for number in range(STEPS + 1):
         (proposal, result), warms = turn(number), number % 2 == 0
         started = time.perf_counter()
-        warming = asyncio.ensure_future(review.warm(history, TOOLS) if warms else asyncio.sleep(0))
+        warming = asyncio.ensure_future(
+            review.calls.warm(history, TOOLS) if warms else asyncio.sleep(0)
+        )
         await actor.ask(Request(messages=history, tools=TOOLS))
         alone = time.perf_counter() - started
         await warming

@@ -15,10 +15,37 @@ T = TypeVar("T")
 _starting = threading.Lock()
 
 
+class _DaemonThreads(concurrent.futures.ThreadPoolExecutor):
+    """An executor that starts a daemon thread for each call.
+
+    A real pool refuses work once Python starts to exit. asyncio looks up hosts through it, so the
+    reviews that run at exit could not connect.
+    """
+
+    def submit(
+        self, function: Callable[..., T], /, *arguments: Any, **keywords: Any
+    ) -> concurrent.futures.Future[T]:
+        future: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+        def work() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function(*arguments, **keywords))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        return future
+
+
+_threads = _DaemonThreads()
+
+
 @functools.cache
 def _loop_of(process_id: int) -> asyncio.AbstractEventLoop:
     # Keyed by process, because a fork inherits the loop but not its thread.
     loop = asyncio.new_event_loop()
+    loop.set_default_executor(_threads)
     threading.Thread(target=loop.run_forever, name="editact", daemon=True).start()
     return loop
 
@@ -34,7 +61,7 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     """Wait for a coroutine from blocking code, also where a loop is running (notebooks)."""
     if threading.current_thread().name == "editact":
         coroutine.close()
-        raise RuntimeError("this blocking call would wait for itself; await its async twin")
+        raise RuntimeError("this blocking call would wait for itself; await its async form")
     future = in_background(coroutine)
     try:
         return future.result()
@@ -47,18 +74,8 @@ async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
 
     Unlike `asyncio.to_thread`, no pool caps how many run, and a stuck one never delays exit.
     """
-    future: concurrent.futures.Future[T] = concurrent.futures.Future()
-    context = contextvars.copy_context()
-
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(context.run(function, *arguments))
-            except BaseException as error:
-                future.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return await asyncio.wrap_future(future)
+    run = contextvars.copy_context().run
+    return await asyncio.wrap_future(_threads.submit(run, function, *arguments))
 
 
 async def call(function: Callable[..., T | Awaitable[T]], *arguments: Any) -> T:

@@ -1,6 +1,9 @@
-"""What goes into a review and what comes out."""
+"""The inputs and results of a review."""
 
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, SkipValidation
@@ -8,7 +11,7 @@ from pydantic import Field, SkipValidation
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.messages import Frozen, Message, ToolCall, ToolSpec
-from editact.core.usage import Usage
+from editact.core.usage import Usage, add_usage, metered
 
 Label = Literal["critical", "exploratory", "noisy"]
 LABELS: tuple[Label, ...] = get_args(Label)
@@ -23,11 +26,17 @@ class FailedCheck(Frozen):
 
 
 class Step(Frozen):
-    """A proposed turn, with all that was visible when the actor proposed it.
+    """A proposed turn, with all that the actor could see when it proposed it.
 
-    `structured` says that the client parses the turn's text, so prose would break it. `locked` says
-    why the turn cannot be edited, if it cannot. A reviser finds in `failed_checks` why the turn was
-    flagged, if a check flagged it, and in `attempt` how many of its revisions have been refused.
+    Attributes:
+        history: The messages before the proposal.
+        proposal: The assistant message under review.
+        tools: The tools offered to the actor.
+        tool_choice: The request's `tool_choice`.
+        structured: Whether the client parses the turn's text, so that prose would break it.
+        locked: Why the turn cannot be edited, or an empty string if it can.
+        failed_checks: For a reviser, the checks that flagged the turn.
+        attempt: For a reviser, how many of its revisions of this turn have been refused.
     """
 
     history: SkipValidation[list[Message]]
@@ -41,14 +50,27 @@ class Step(Frozen):
 
     @property
     def functions(self) -> tuple[ToolSpec, ...]:
-        """The tools that any server can be offered, and so a revision can call."""
+        """The function tools, which are those that a revision can call."""
         return tuple(tool for tool in self.tools if tool.is_function)
 
     @classmethod
     def from_chat(
         cls, messages: Iterable[Any], proposal: Any, tools: Iterable[Any] | None, tool_choice: Any
     ) -> Self:
-        """Read OpenAI chat dicts, or raise `InputError`."""
+        """Make a step from OpenAI chat dicts.
+
+        Args:
+            messages: The history.
+            proposal: The assistant message under review.
+            tools: The request's `tools`.
+            tool_choice: The request's `tool_choice`.
+
+        Returns:
+            The step.
+
+        Raises:
+            InputError: If a message or a tool is not in OpenAI's format.
+        """
         turn = Message.from_chat(proposal)
         if turn.role != "assistant":
             raise InputError(f"the proposal must be an assistant message, not a {turn.role} one")
@@ -61,10 +83,14 @@ class Step(Frozen):
 
 
 class Verdict(Frozen):
-    """A judge's view of one call, or of a reply. With no label, the judge abstains.
+    """A judge's label for one call, or for a reply.
 
-    `stage` names the judge that gave it, in a cascade or where that is the learned one. `check`
-    names the check that failed, if one did, and `reason` then quotes its evidence.
+    Attributes:
+        label: `critical`, `exploratory` or `noisy`, or None if the judge abstains.
+        reason: The judge's explanation, or the evidence of a failed check.
+        probabilities: The probability of each label, if the judge gives them.
+        stage: The kind of judge that gave it, in a cascade or for the learned judge.
+        check: The name of the check that failed, if one did.
     """
 
     label: Label | None
@@ -75,21 +101,27 @@ class Verdict(Frozen):
 
     @classmethod
     def from_odds(cls, label: Label, odds: Mapping[Label, float]) -> Self:
-        """Make a verdict whose reason is its probabilities."""
+        """Make a verdict from weights for the labels. Its reason lists them as probabilities."""
         shares = {each: odds.get(each, 0) / sum(odds.values()) for each in LABELS}
         reason = ", ".join(f"{each} {share:.0%}" for each, share in shares.items())
         return cls(label=label, reason=reason, probabilities=shares)
 
     @property
     def confidence(self) -> float:
-        """The probability of the label. A judge that gives none is taken to be sure."""
+        """The probability of the label: 1 if the judge gives none, and 0 if it abstains."""
         if self.label is None:
             return 0
         return self.probabilities.get(self.label, 0) if self.probabilities else 1
 
 
 class Revision(Frozen):
-    """What to commit in a noisy turn's place: reasoning, then one call or else a reply."""
+    """A reviser's replacement for a noisy turn.
+
+    Attributes:
+        reasoning: The new reasoning, in the actor's voice.
+        call: The one call to make, or None for a reply.
+        reply: The text of a turn with no call.
+    """
 
     reasoning: str
     call: ToolCall | None = None
@@ -97,10 +129,21 @@ class Revision(Frozen):
 
 
 class Decision(Frozen):
-    """The outcome of a review. `message` is the turn to commit, as an OpenAI chat dict.
+    """The result of a review.
 
-    `reason` says why it is a fallback, is held, or could only be labelled. `suggestion` is a
-    revision that was written but not used. `waited` says whether the agent waited for the review.
+    Attributes:
+        message: The turn to append to the history, as an OpenAI chat dict.
+        proposal: The turn that the actor proposed.
+        intervention: `none` if the proposal stands, `rewrite` if it was replaced, `fallback` if it
+            stands because the review failed, or `hold` if the user is asked to confirm it.
+        verdicts: One verdict for each call, or one for the whole turn.
+        reason: Why it is a fallback, is held, or is noisy but was not rewritten.
+        suggestion: A revision that was written in `observe` mode, and not used.
+        waited: Whether the agent waited for the review.
+        usage: The tokens used, by role.
+        seconds: The time taken, by role.
+        prompt_hash: A hash of the prompts in use.
+        conversation_id: The id that the caller gave.
     """
 
     message: SkipValidation[Json]
@@ -115,14 +158,46 @@ class Decision(Frozen):
     prompt_hash: str = ""
     conversation_id: str | None = None
 
+    @classmethod
+    def unchanged(cls, proposal: Json) -> Self:
+        """Make a decision that commits the proposal, with no verdict."""
+        return cls(message=proposal, proposal=proposal)
+
     @property
     def label(self) -> Label | None:
         """The turn's label: noisy if any call is, else critical if any is. `None` if unjudged."""
         return turn_label(verdict.label for verdict in self.verdicts)
 
 
+@dataclass
+class Cost:
+    """The tokens and the time that some work took, by role."""
+
+    usage: dict[str, Usage]
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+@contextmanager
+def measured(role: str) -> Iterator[Cost]:
+    """Measure a block's usage, and its time under the name `role`, even if it raises."""
+    started = time.perf_counter()
+    with metered() as usage:
+        cost = Cost(usage)
+        try:
+            yield cost
+        finally:
+            cost.seconds[role] = time.perf_counter() - started
+
+
+def with_cost(decision: Decision, cost: Cost | Decision) -> Decision:
+    """Return the decision with another usage and time added to its own."""
+    added = {role: decision.seconds.get(role, 0) + took for role, took in cost.seconds.items()}
+    usage = add_usage(decision.usage, cost.usage)
+    return decision.changed(usage=usage, seconds=decision.seconds | added)
+
+
 def turn_label(labels: Iterable[Label | None]) -> Label | None:
-    """Join the labels of a turn's calls."""
+    """Return a turn's label, given those of its calls."""
     given = set(labels)
     by_weight: tuple[Label, ...] = ("noisy", "critical", "exploratory")
     return next((label for label in by_weight if label in given), None)

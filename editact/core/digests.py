@@ -1,10 +1,10 @@
-"""Short names for content."""
+"""Short hashes of text."""
 
 import hashlib
 
 
 def digest_of(*texts: str) -> str:
-    """Fingerprint texts, the same way on any machine."""
+    """Return a hash of the texts that is the same on every machine."""
     digest = hashlib.sha256()
     for text in texts:
         digest.update(text.encode(errors="replace"))

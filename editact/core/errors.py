@@ -29,7 +29,7 @@ class SandboxError(EditActError):
 
 
 class ServiceError(EditActError):
-    """A search service or an MCP server is down, which says nothing of the agent."""
+    """A search service or an MCP server is down. The agent is not at fault."""
 
 
 class ReviewError(EditActError):
@@ -37,7 +37,7 @@ class ReviewError(EditActError):
 
 
 def describe(error: BaseException) -> str:
-    """Say on one line what went wrong, naming the type where the error is not ours."""
+    """Return an error on one line, with its type unless it is an `EditActError`."""
     text = " ".join(str(error).split())
     if isinstance(error, EditActError):
         return text
@@ -45,7 +45,7 @@ def describe(error: BaseException) -> str:
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:
-    """End an error message with the nearest known name, or else with all of them."""
+    """Return the end of an error message: the nearest known name, or else all of them."""
     names = sorted(known)
     nearest = difflib.get_close_matches(wrong.lower(), names, n=1)
     return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"

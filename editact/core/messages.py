@@ -28,18 +28,24 @@ VOLATILE_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\bcch=.*\n?")
 
 
 class Frozen(BaseModel):
-    """A value that never changes."""
+    """An immutable pydantic model."""
 
     model_config = ConfigDict(frozen=True)
 
     def changed(self, **fields: Any) -> Self:
-        """Return a copy with other values in these fields, and nothing that was cached."""
+        """Return a copy with new values in these fields. Cached properties are not copied."""
         kept = {name: getattr(self, name) for name in type(self).model_fields}
         return type(self)(**kept | fields)
 
 
 class ToolCall(Frozen):
-    """One call in an assistant turn. `arguments` is the text that the model wrote."""
+    """One tool call in an assistant message.
+
+    Attributes:
+        name: The tool's name.
+        arguments: The arguments, as the JSON text that the model wrote.
+        id: The id by which the result refers to the call.
+    """
 
     name: str
     arguments: str = "{}"
@@ -47,7 +53,16 @@ class ToolCall(Frozen):
 
     @classmethod
     def of(cls, name: str, arguments: Mapping[str, Any], id: str = "") -> Self:
-        """Make a call from parsed arguments."""
+        """Make a call from parsed arguments.
+
+        Args:
+            name: The tool's name.
+            arguments: The arguments, by name.
+            id: The call's id. A revision needs none.
+
+        Returns:
+            The call.
+        """
         return cls(name=name, arguments=json.dumps(arguments, ensure_ascii=False), id=id)
 
     @classmethod
@@ -75,7 +90,7 @@ class ToolCall(Frozen):
         return parsed if isinstance(parsed, dict) else None
 
     def same_as(self, other: "ToolCall") -> bool:
-        """Whether both calls do the same, whatever their ids, spacing and order of keys."""
+        """Return whether both calls are equal, apart from ids, spacing and the order of keys."""
         if self.values is None or other.values is None:
             return (self.name, self.arguments) == (other.name, other.arguments)
         return (self.name, self.values) == (other.name, other.values)
@@ -87,9 +102,14 @@ class ToolCall(Frozen):
 
 
 class ToolSpec(Frozen):
-    """A tool on offer. `chat` is its entry in a request's `tools`.
+    """The declaration of a tool.
 
-    `protected` protects it as `protected_tools` would.
+    Attributes:
+        name: The tool's name.
+        description: What the model is told that the tool does.
+        parameters: The JSON Schema of its arguments.
+        chat: Its entry in a request's `tools`.
+        protected: Whether it is protected, as if `protected_tools` listed it.
     """
 
     name: str
@@ -100,7 +120,16 @@ class ToolSpec(Frozen):
 
     @classmethod
     def of(cls, name: str, description: str, parameters: Json) -> Self:
-        """Declare a function tool whose arguments follow the JSON Schema `parameters`."""
+        """Declare a function tool.
+
+        Args:
+            name: The tool's name.
+            description: What the model is told that the tool does.
+            parameters: The JSON Schema of its arguments.
+
+        Returns:
+            The declaration.
+        """
         function = {"name": name, "description": description, "parameters": parameters}
         return cls.from_chat({"type": "function", "function": function})
 
@@ -126,7 +155,15 @@ class ToolSpec(Frozen):
 
 
 class Message(Frozen):
-    """A message of any role, with its reasoning told apart from its text."""
+    """A read-only view of a chat message.
+
+    Attributes:
+        role: `system`, `developer`, `user`, `assistant` or `tool`.
+        text: The content as text, without the reasoning.
+        reasoning: The reasoning, from a field of its own or from `<think>` tags.
+        calls: The tool calls.
+        chat: The OpenAI chat dict that it was made from, with any unknown fields.
+    """
 
     role: str
     text: str
@@ -136,7 +173,17 @@ class Message(Frozen):
 
     @classmethod
     def from_chat(cls, message: Any) -> Self:
-        """Read a chat dict, or the OpenAI SDK's message object."""
+        """Read a message.
+
+        Args:
+            message: An OpenAI chat dict, or the OpenAI SDK's message object.
+
+        Returns:
+            The view of it.
+
+        Raises:
+            InputError: If it is not a chat message.
+        """
         if isinstance(message, cls):
             return message
         try:
@@ -157,7 +204,17 @@ class Message(Frozen):
 
     @classmethod
     def of(cls, role: str, text: str, calls: Iterable[ToolCall] = (), **fields: Any) -> Self:
-        """Make a message. `fields` go into its chat dict."""
+        """Make a message.
+
+        Args:
+            role: Its role.
+            text: Its content.
+            calls: Its tool calls.
+            **fields: Further fields of its chat dict, such as `tool_call_id`.
+
+        Returns:
+            The message.
+        """
         chat: Json = {"role": role, "content": text, **fields}
         if tool_calls := [call.to_chat() for call in calls]:
             chat |= {"content": text or None, "tool_calls": tool_calls}
@@ -170,7 +227,7 @@ class Message(Frozen):
 
     @property
     def thought(self) -> str:
-        """All that the turn says before it acts: its reasoning, then its text."""
+        """The turn's reasoning, followed by its text."""
         return "\n\n".join(part for part in (self.reasoning.strip(), self.text.strip()) if part)
 
     @cached_property
@@ -194,7 +251,7 @@ class Message(Frozen):
 
 
 def task_in(history: Iterable[Message]) -> str:
-    """Return what the user first asked."""
+    """Return the text of the first user message."""
     return next((message.text for message in history if message.role == "user"), "")
 
 

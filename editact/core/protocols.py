@@ -1,4 +1,4 @@
-"""The five parts that a user can replace. A class needs the methods, and no base class."""
+"""The five parts that a user can replace. A class needs the methods, but no base class."""
 
 from collections.abc import Awaitable
 from typing import Protocol, runtime_checkable
@@ -15,15 +15,19 @@ RETRY_TEMPERATURE = 0.7
 
 
 class Request(Frozen):
-    """A question to a model. Sampling values are defaults, which the endpoint's settings beat.
-
-    A model in this process ignores `temperature`.
+    """A request to a model. The endpoint's settings win over the sampling values here.
 
     Attributes:
+        messages: The conversation.
+        tools: The tools that the model may call.
+        tool_choice: OpenAI's `tool_choice`, or None to leave the choice to the model.
+        max_tokens: The most tokens to generate.
+        temperature: The sampling temperature. A model in this process ignores it.
+        top_logprobs: How many of the likeliest first tokens to return in the `Completion`.
         prefill: Text that the reply should start with. A model may ignore it. One that does not
             returns what it wrote after it.
-        min_temperature: Set for a further try, which must be able to differ from the first. It
-            beats a lower temperature in the settings.
+        min_temperature: Set for a retry, which must be able to differ from the first try. It wins
+            over a lower temperature in the settings.
     """
 
     messages: SkipValidation[list[Message]]
@@ -37,9 +41,13 @@ class Request(Frozen):
 
 
 class Completion(Frozen):
-    """A model's reply. `cut` says that it hit the token cap.
+    """A model's reply.
 
-    `top_logprobs` holds the likeliest first tokens, where they were asked for and given.
+    Attributes:
+        message: The assistant message.
+        usage: The tokens that the request used.
+        cut: Whether the reply stopped at the token limit.
+        top_logprobs: The likeliest first tokens and their log probabilities, if asked for.
     """
 
     message: Message
@@ -49,7 +57,14 @@ class Completion(Frozen):
 
 
 class CommandResult(Frozen):
-    """What a shell command did. `notice` is what the sandbox adds, such as a restart."""
+    """The result of a shell command.
+
+    Attributes:
+        output: Standard output and standard error together.
+        exit_code: The exit status, or None if there is none.
+        timed_out: Whether the command was stopped at its timeout.
+        notice: A message from the sandbox itself, such as that the shell was restarted.
+    """
 
     output: str
     exit_code: int | None
@@ -61,21 +76,46 @@ class Model(Protocol):
     """A language model."""
 
     async def complete(self, request: Request) -> Completion:
-        """Answer, or raise `ModelError`."""
+        """Generate a reply.
+
+        Args:
+            request: The messages, the tools and the sampling values.
+
+        Returns:
+            The reply, with its usage.
+
+        Raises:
+            ModelError: If there is no reply.
+        """
 
 
 class Judge(Protocol):
     """Labels a proposed step. The method may be plain or async."""
 
     def judge(self, step: Step, call: int | None) -> Verdict | Awaitable[Verdict]:
-        """Label `step.proposal.calls[call]`, or the whole turn where `call` is `None`."""
+        """Label one call of a proposal, or the whole turn.
+
+        Args:
+            step: The proposal, with its history and tools.
+            call: The position of the call in `step.proposal.calls`, or None for the whole turn.
+
+        Returns:
+            A verdict. With no label, the judge abstains. If it raises, the turn goes ahead.
+        """
 
 
 class Reviser(Protocol):
     """Rewrites a noisy step. The method may be plain or async."""
 
     def revise(self, step: Step) -> Revision | Awaitable[Revision]:
-        """Write the turn that the actor should have taken."""
+        """Write the turn that the actor should have taken.
+
+        Args:
+            step: The noisy proposal, with its history and tools.
+
+        Returns:
+            A revision. If it is invalid, or the method raises, the turn goes ahead unchanged.
+        """
 
 
 class Tool(Protocol):
@@ -86,26 +126,66 @@ class Tool(Protocol):
         """The name and schema that the actor sees."""
 
     def run(self, arguments: Json) -> str | Awaitable[str]:
-        """Act, and return the observation. An exception's text becomes the observation."""
+        """Run the tool.
+
+        Args:
+            arguments: The call's arguments, which fit the tool's schema.
+
+        Returns:
+            The text that the actor sees. If the method raises, the actor sees the error's text.
+        """
 
 
 class Sandbox(Protocol):
     """Where commands run. Its methods block."""
 
     def start(self) -> None:
-        """Get ready, or raise `SandboxError`."""
+        """Start the sandbox.
+
+        Raises:
+            SandboxError: If it cannot start.
+        """
 
     def run(self, command: str, timeout_sec: float | None = None) -> CommandResult:
-        """Run a command in the one shell that lives through the run."""
+        """Run a command in the sandbox's one shell, so that `cd` and `export` last.
+
+        Args:
+            command: A shell command.
+            timeout_sec: When to stop the command, or None for the sandbox's default.
+
+        Returns:
+            The output and the exit status.
+
+        Raises:
+            SandboxError: If the sandbox is gone.
+        """
 
     def read_file(self, path: str) -> bytes:
-        """Return a file's bytes, or raise `OSError`. A relative path starts at the shell's cwd."""
+        """Read a file.
+
+        Args:
+            path: An absolute path, or one relative to the shell's working directory.
+
+        Returns:
+            The file's bytes.
+
+        Raises:
+            OSError: If the file cannot be read.
+        """
 
     def write_file(self, path: str, data: bytes) -> None:
-        """Write a file, making its folder, or raise `OSError`."""
+        """Write a file, and make its folder if that is missing.
+
+        Args:
+            path: An absolute path, or one relative to the shell's working directory.
+            data: The file's bytes.
+
+        Raises:
+            OSError: If the file cannot be written.
+        """
 
     def close(self) -> None:
-        """End all that was started. It may be called twice, and from another thread."""
+        """Stop the sandbox and its processes. It may be called twice, and from another thread."""
 
 
 @runtime_checkable

@@ -35,14 +35,14 @@ def call_problem(call: ToolCall, tools: Iterable[ToolSpec]) -> str | None:
 
 
 def runnable(call: ToolCall, tools: Iterable[ToolSpec]) -> tuple[ToolCall, str | None]:
-    """Return a call without any nulls that keep it from running, and what else does."""
+    """Return the call, without null arguments if those break its schema, and any other problem."""
     if call_problem(call, tools := tuple(tools)) is None:
         return call, None
     return (call := without_nulls(call)), call_problem(call, tools)
 
 
 def can_check(call: ToolCall, tool: ToolSpec) -> bool:
-    """Whether the tool's schema is sound enough to blame the call for a misfit."""
+    """Return whether the tool's schema is valid, so that a mismatch is the call's fault."""
     try:
         next(_validator(jsonio.encode(tool.parameters)).iter_errors(call.values or {}), None)
     except Exception:

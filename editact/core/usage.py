@@ -9,9 +9,14 @@ from editact.core.messages import Frozen
 
 
 class Usage(Frozen):
-    """What some model calls used. `cached_tokens` are a part of `prompt_tokens`.
+    """The tokens and the cost of some model calls. Add two with `+`.
 
-    `cost_usd` is `None` where no price is known.
+    Attributes:
+        calls: The number of requests.
+        prompt_tokens: Input tokens, with the cached ones.
+        completion_tokens: Output tokens.
+        cached_tokens: Input tokens that the server read from its cache.
+        cost_usd: The cost, or None if no price is known.
     """
 
     calls: int = 0
@@ -48,7 +53,7 @@ def read_usage(usage: Json) -> Usage:
 
 
 def read_anthropic_usage(usage: Json) -> Usage:
-    """There `input_tokens` leaves out what was read from or written to the cache."""
+    """Read Anthropic's `usage`, whose `input_tokens` leaves out cache reads and writes."""
     cached = usage.get("cache_read_input_tokens") or 0
     fresh = (usage.get("input_tokens") or 0) + (usage.get("cache_creation_input_tokens") or 0)
     written = usage.get("output_tokens") or 0
@@ -58,7 +63,7 @@ def read_anthropic_usage(usage: Json) -> Usage:
 
 
 def add_usage(*tallies: Mapping[str, Usage]) -> dict[str, Usage]:
-    """Add tallies up, role by role."""
+    """Add up usage, role by role."""
     total: dict[str, Usage] = {}
     for tally in tallies:
         for role, usage in tally.items():
@@ -71,7 +76,7 @@ _tallies: ContextVar[tuple[dict[str, Usage], ...]] = ContextVar("editact_usage",
 
 @contextmanager
 def metered() -> Iterator[dict[str, Usage]]:
-    """Collect what is charged inside the block, also by calls whose reply proves useless."""
+    """Collect the usage of all model calls inside the block, also of those that fail later."""
     tally: dict[str, Usage] = {}
     token = _tallies.set((*_tallies.get(), tally))
     try:

@@ -1,4 +1,4 @@
-"""A pause for a judge or reviser that keeps failing, so that each step does not wait for it."""
+"""A circuit breaker, so that each step does not wait for a judge or reviser that is down."""
 
 import time
 from collections.abc import Hashable, Iterator
@@ -26,7 +26,7 @@ class CircuitBreaker:
 
     @contextmanager
     def guard(self, circuit: Hashable) -> Iterator[None]:
-        """Run the block and note how it went, or raise `ModelError` while its circuit is paused."""
+        """Run the block and count a failure, or raise `ModelError` if the circuit is paused."""
         failing = self._failing.get(circuit)
         if failing and failing.times >= self._settings.failures:
             if time.monotonic() < failing.paused_until:

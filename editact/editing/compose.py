@@ -1,4 +1,4 @@
-"""The assistant message that stands in for a rejected turn. It reuses nothing of that turn."""
+"""Writing the assistant message that replaces a rejected turn. It reuses nothing of that turn."""
 
 from editact.config.settings import Settings
 from editact.core.decisions import Revision, Step
@@ -36,7 +36,7 @@ def rewritten(revision: Revision, step: Step, settings: Settings) -> Json:
 
 
 def held(actions: list[str], step: Step) -> Json:
-    """Ask the user to confirm protected actions that were judged noisy."""
+    """Write a message that asks the user to confirm protected actions."""
     question = f"Before I go ahead, please confirm that you want me to run {' and '.join(actions)}."
     message: Json = {"role": "assistant", "content": question}
     if step.structured:

@@ -1,4 +1,4 @@
-"""`Editor`: the one entry point that every surface calls."""
+"""`Editor`, the entry point that `wrap`, the proxy, the middleware and the loop all call."""
 
 import asyncio
 import concurrent.futures
@@ -13,13 +13,15 @@ from editact.config.loading import Config, load_settings, underlaid
 from editact.config.settings import Settings
 from editact.core.concurrency import in_background, run_sync
 from editact.core.decisions import Decision, Step
+from editact.core.errors import describe
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolSpec
 from editact.core.protocols import Judge, Model, Reviser
 from editact.core.usage import Usage, add_usage
 from editact.editing import background
 from editact.editing.parts import build_parts
-from editact.editing.review import Review
+from editact.editing.review import Review, fallback
+from editact.io.redaction import redact
 from editact.records.conversations import Entry
 from editact.records.log import DecisionLog
 
@@ -31,10 +33,23 @@ Warming = concurrent.futures.Future[dict[str, Usage]] | None
 class Editor:
     """Judges proposed turns and rewrites the noisy ones. One serves many conversations at once.
 
-    `model` is the world model: a name on the server at `base_url`, `hf:ID`, or a `Model`.
-    `judge` and `reviser` take that section's settings or your own object. Any other setting is a
-    keyword, and wins over `config`, which is a YAML file or a preset's name. `on_decision` is
-    called with each decision.
+    Args:
+        model: The world model, which judges and revises: a name on the server at `base_url`,
+            `hf:ID` for one that runs in this process, or your own `Model`.
+        base_url: The address of an OpenAI-compatible server, ending in `/v1`.
+        api_key: That server's key.
+        judge: The settings of the `judge` section, or your own `Judge`.
+        reviser: The settings of the `reviser` section, or your own `Reviser`.
+        config: A YAML file, or a preset's name.
+        on_decision: A plain or async function that is called with each `Decision`.
+        **settings: Any other setting. It wins over `config`.
+
+    Attributes:
+        settings: The settings in force.
+        counts: The number of decisions so far, by their `intervention`.
+
+    Raises:
+        InputError: If a setting is wrong.
     """
 
     def __init__(
@@ -65,25 +80,19 @@ class Editor:
 
     @classmethod
     def from_config(cls, config: Config, **settings: Any) -> Self:
-        """Make an editor from a YAML file or a preset's name."""
-        return cls(config=config, **settings)
+        """Make an editor from a configuration.
 
-    async def areview(
-        self,
-        messages: Iterable[Any],
-        proposal: Any,
-        tools: Iterable[Any] | None = None,
-        *,
-        tool_choice: str | Json | None = None,
-        conversation_id: str | None = None,
-    ) -> Decision:
-        """Decide which turn to commit after `messages`: the proposal, or one in its place.
+        Args:
+            config: A YAML file, or a preset's name.
+            **settings: Any argument of `Editor`. It wins over `config`.
 
-        If the judge or the reviser fails, times out or answers nonsense, the proposal comes back as
-        a `fallback` with the reason, and a warning is logged.
+        Returns:
+            The editor.
+
+        Raises:
+            InputError: If the file or a setting is wrong.
         """
-        step = Step.from_chat(messages, proposal, tools, tool_choice)
-        return await self.decide(step, conversation_id)
+        return cls(config=config, **settings)
 
     def review(
         self,
@@ -94,15 +103,43 @@ class Editor:
         tool_choice: str | Json | None = None,
         conversation_id: str | None = None,
     ) -> Decision:
-        """Do what `areview` does, blocking. It works inside a running event loop too."""
-        return run_sync(
-            self.areview(
-                messages, proposal, tools, tool_choice=tool_choice, conversation_id=conversation_id
-            )
-        )
+        """Judge a proposed assistant message, and revise it if it is noisy.
+
+        It blocks, and works inside a running event loop too.
+
+        Args:
+            messages: The history, as OpenAI chat dicts.
+            proposal: The assistant message to review.
+            tools: The tools offered to the agent, in OpenAI's format.
+            tool_choice: The request's tool choice, which a revision obeys.
+            conversation_id: Groups decisions in the log.
+
+        Returns:
+            A `Decision`. Append its `message` to the history. If the judge or the reviser fails,
+                that is the proposal, and the decision is a `fallback` with the reason.
+
+        Raises:
+            InputError: If a message or a tool is not in OpenAI's format.
+            ReviewError: If the review fails and `on_error` is `raise`.
+        """
+        step = Step.from_chat(messages, proposal, tools, tool_choice)
+        return run_sync(self.decide(step, conversation_id))
+
+    async def areview(
+        self,
+        messages: Iterable[Any],
+        proposal: Any,
+        tools: Iterable[Any] | None = None,
+        *,
+        tool_choice: str | Json | None = None,
+        conversation_id: str | None = None,
+    ) -> Decision:
+        """The async form of `review`, with the same arguments, result and errors."""
+        step = Step.from_chat(messages, proposal, tools, tool_choice)
+        return await self.decide(step, conversation_id)
 
     def may_edit(self, has_tools: bool) -> bool:
-        """Whether a request's reply could be changed, so that it must be held back until judged."""
+        """Return whether a request's reply could be changed, and so must be held until judged."""
         judged = has_tools or self.settings.judge_replies or self.settings.text_actions.action
         return self.settings.mode == "edit" and bool(judged)
 
@@ -114,14 +151,12 @@ class Editor:
         return bool(holds or settings.revise_to_reply or patterns.action)
 
     def warm(self, messages: Iterable[Any], tools: Iterable[Any]) -> Warming:
-        """With `warm_cache`, start the judge's server on a request that the actor is answering."""
+        """With `warm_cache`, have the judge's server cache a request while the actor answers it."""
         if not self.settings.warm_cache:
             return None
-        history, specs = (
-            list(map(Message.from_chat, messages)),
-            tuple(map(ToolSpec.from_chat, tools)),
-        )
-        return in_background(self.reviewer.warm(history, specs))
+        history = [Message.from_chat(message) for message in messages]
+        specs = tuple(map(ToolSpec.from_chat, tools))
+        return in_background(self.reviewer.calls.warm(history, specs))
 
     async def decide(
         self,
@@ -130,42 +165,36 @@ class Editor:
         actor: Usage | None = None,
         warming: Warming = None,
     ) -> Decision:
-        """Review a step that a surface has translated. `actor` is what the proposal cost."""
-        warmed = await asyncio.wrap_future(warming) if warming else None
-        decision = await self._review(step, conversation_id, actor)
-        decision = decision.changed(usage=add_usage(decision.usage, warmed)) if warmed else decision
-        await self._publish(decision, self._place(step, decision.message, conversation_id))
+        """Review a step and publish the decision. `actor` is the usage of the proposal."""
+        warmed = await asyncio.wrap_future(warming) if warming else {}
+        decision = _with_caller(await self.reviewer.run(step), conversation_id, actor, warmed)
+        await self.publish(step, decision)
         return decision
 
     def observe(self, step: Step, conversation_id: str | None, actor: Usage | None = None) -> None:
-        """Review a step that has already gone ahead, and return at once."""
-        entry = self._place(step, step.proposal.chat, conversation_id)
-        skip = background.is_full()
+        """Review a step that has already gone ahead, in the background."""
+        entry = self._reserve_entry(step, step.proposal.chat, conversation_id)
 
         async def review() -> None:
-            decision = await self._review(step, conversation_id, actor, skip=skip)
-            await self._publish(decision.changed(waited=False), entry)
+            try:
+                async with background.slot():
+                    decision = await self.reviewer.run(step)
+            except Exception as error:  # Later turns wait in the log until this one is written.
+                decision = fallback(Decision.unchanged(step.proposal.chat), redact(describe(error)))
+            decision = _with_caller(decision.changed(waited=False), conversation_id, actor, {})
+            await self._publish(decision, entry)
 
         background.start(review())
 
-    async def _review(
-        self, step: Step, conversation_id: str | None, actor: Usage | None, skip: bool = False
-    ) -> Decision:
-        if skip:
-            decision = self.reviewer.skip(step, f"{background.MAX_WAITING} reviews are waiting")
-        else:
-            decision = await self.reviewer.judge(step)
-        if self.reviewer.needs_revision(decision):
-            decision = await self.reviewer.revise(step, decision)
-        usage = ({"actor": actor} if actor else {}) | decision.usage
-        return decision.changed(conversation_id=conversation_id, usage=usage)
+    async def publish(self, step: Step, decision: Decision) -> None:
+        """Count a decision, write it to the log, and pass it to `on_decision`."""
+        entry = self._reserve_entry(step, decision.message, decision.conversation_id)
+        await self._publish(decision, entry)
 
-    def _place(self, step: Step, turn: Json, conversation_id: str | None) -> Entry | None:
-        return (
-            self.decision_log.place(step, turn, conversation_id, self.settings)
-            if self.decision_log
-            else None
-        )
+    def _reserve_entry(self, step: Step, turn: Json, conversation_id: str | None) -> Entry | None:
+        if self.decision_log is None:
+            return None
+        return self.decision_log.reserve(step, turn, conversation_id, self.settings)
 
     async def _publish(self, decision: Decision, entry: Entry | None) -> None:
         self.counts[decision.intervention] += 1
@@ -178,7 +207,14 @@ class Editor:
             log.exception("on_decision failed")
 
 
+def _with_caller(
+    decision: Decision, conversation_id: str | None, actor: Usage | None, warmed: dict[str, Usage]
+) -> Decision:
+    usage = add_usage({"actor": actor} if actor else {}, decision.usage, warmed)
+    return decision.changed(conversation_id=conversation_id, usage=usage)
+
+
 def _embedded_model_would_judge(settings: Settings) -> bool:
-    """Its verdicts do more harm than good, so it edits by them only where `judge` is configured."""
+    """Its verdicts do more harm than good, so it judges edits only where `judge` is configured."""
     unset = not settings.judge.model_fields_set
     return settings.mode == "edit" and unset and is_embedded(settings, "judge")

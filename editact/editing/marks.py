@@ -1,4 +1,4 @@
-"""Marks by which a rewritten turn is known when it comes back in a history.
+"""Marks that identify a rewritten turn when it comes back in a history.
 
 The caps on rewrites are counted from these, so that no process has to remember a conversation.
 """

@@ -15,7 +15,7 @@ from editact.editing.profiles.aewm import AewmProfile, is_aewm
 from editact.editing.profiles.base import Profile
 from editact.editing.profiles.compact import CompactProfile
 from editact.editing.profiles.shared import SharedProfile
-from editact.editing.prompt_files import PromptFiles
+from editact.editing.prompt_files import OPENING, PromptFiles
 from editact.editing.reviser import LlmReviser
 from editact.models.role import RoleModel
 
@@ -28,9 +28,9 @@ PROFILES: dict[str, type[Profile]] = {
 
 @dataclass(frozen=True)
 class Parts:
-    """What an `Editor` works with. `models` holds those that EditAct's own parts call, by role.
+    """An editor's judge, reviser and prompt profile, and the models that they call, by role.
 
-    There is no reviser where the settings never ask for a revision.
+    There is no reviser if the settings never ask for a revision.
     """
 
     judge: Judge
@@ -42,8 +42,8 @@ class Parts:
 def build_parts(
     settings: Settings, model: Model | None, judge: Judge | None, reviser: Reviser | None
 ) -> Parts:
-    """Build whatever was not handed over ready-made."""
-    prompts = PromptFiles(settings.prompts, "checks" in stages_of(settings.judge))
+    """Build from the settings each part that the user did not pass."""
+    prompts = PromptFiles(settings.prompts, [OPENING] * ("checks" in stages_of(settings.judge)))
     models = {}
     if judge is None and set(stages_of(settings.judge)) & set(WITH_A_MODEL):
         models["judge"] = RoleModel(settings, "judge", model)
@@ -51,7 +51,7 @@ def build_parts(
     else:
         profile = SharedProfile(settings, prompts)
     judge = judge or build_judge(settings, profile, models.get("judge"))
-    reviser = reviser or _users_own(settings.reviser)
+    reviser = reviser or _custom_reviser(settings.reviser)
     if reviser is None and (settings.mode == "edit" or settings.observe_revisions):
         models["reviser"] = RoleModel(settings, "reviser", model)
         reviser = _reviser(settings, models["reviser"], profile)
@@ -60,13 +60,13 @@ def build_parts(
 
 def _reviser(settings: Settings, model: RoleModel, judges_profile: Profile) -> Reviser:
     profile = _profile(settings, judges_profile.prompts, model, judges_profile)
-    asked = LlmReviser(model, profile)
+    plain = LlmReviser(model, profile)
     if model.writes_text and isinstance(profile, CompactProfile):
-        return PrefillReviser(model, profile.prompts, settings, asked)
-    return asked
+        return PrefillReviser(model, profile.prompts, settings, plain)
+    return plain
 
 
-def _users_own(section: ReviserSettings) -> Any:
+def _custom_reviser(section: ReviserSettings) -> Any:
     if ":" in section.kind:
         return plugins.build(section.kind, section.options, needs="revise")
     if section.kind.lower() != "llm":

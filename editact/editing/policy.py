@@ -1,17 +1,17 @@
-"""What a revision may be."""
+"""Validating a revision against the tools and the settings."""
 
 import json
 import re
 from fnmatch import fnmatchcase
 
 from editact.config.settings import Settings
-from editact.core.decisions import Revision, Step
+from editact.core.decisions import Decision, Revision, Step
 from editact.core.jsonio import Json
 from editact.core.messages import ANSWER_TOOL, ToolCall
 from editact.core.schemas import call_problem, find_tool
 from editact.editing.text_mode import TextMode
 
-_GIVEAWAY = re.compile(
+_MENTION_OF_REVIEW = re.compile(
     r"\bthe (?P<role>judge|reviser|world model)\b"
     r"|\b(?:judged|flagged|labell?ed|marked|deemed)(?: as)? [\"'`]?(?P<label>noisy)\b"
     r"|\b(?P<adjective>noisy) (?:action|call|turn|step|proposal|candidate)\b"
@@ -23,7 +23,7 @@ _GIVEAWAY = re.compile(
 
 
 class Policy:
-    """The settings that bound a revision, applied to a step."""
+    """The settings that limit a revision, applied to a step."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -51,22 +51,27 @@ class Policy:
             "protected_pattern": _source(patterns.protected),
         }
 
-    def to_hold(self, step: Step, noisy: list[ToolCall]) -> list[str]:
-        """Describe what is protected in a turn that was judged noisy. `noisy` holds its calls."""
+    def to_hold(self, step: Step, judged: Decision) -> list[str]:
+        """Describe each protected action of the proposal that was judged noisy."""
+        noisy = _noisy_calls(step, judged)
         written = self.text.actions(step.proposal.text) if self.text.applies(step) else []
         answers = {tool.name for tool in step.tools if tool.chat.get("type") == ANSWER_TOOL}
-        calls = [call for call in noisy if self._guards(call, step) and call.name not in answers]
+        calls = [
+            call
+            for call in noisy
+            if self._is_protected_call(call, step) and call.name not in answers
+        ]
         return [
             *(f"{call.name} with {call.arguments}" for call in calls),
             *(json.dumps(action) for action in written if self.text.is_protected(action)),
         ]
 
-    def problem(self, revision: Revision, step: Step, sound: list[ToolCall]) -> str | None:
-        """Say why a revision is invalid. `sound` holds the proposed calls that were not noisy."""
-        if word := giveaway(f"{revision.reasoning}\n{revision.reply}", step):
+    def problem(self, revision: Revision, step: Step, judged: Decision) -> str | None:
+        """Say why a revision is invalid, or return None."""
+        if word := mention_of_review(f"{revision.reasoning}\n{revision.reply}", step):
             return f"it speaks of the review ({word!r})"
         if revision.call is not None:
-            return self._call_problem(revision.call, step, sound)
+            return self._call_problem(revision.call, step, judged)
         if not revision.reply.strip():
             return "it is empty"
         if self.text.applies(step) and (actions := self.text.actions(revision.reply)):
@@ -76,9 +81,9 @@ class Policy:
             return f"it {lack}, and revise_to_reply is off"
         if step.structured:
             return "it is prose, and the request asks for a structured reply"
-        return "it makes no call, against tool_choice" if _choice(step)[0] else None
+        return "it makes no call, against tool_choice" if _read_tool_choice(step)[0] else None
 
-    def _guards(self, call: ToolCall, step: Step) -> bool:
+    def _is_protected_call(self, call: ToolCall, step: Step) -> bool:
         return self.is_protected(call.name, step) or self.text.is_protected(plain_arguments(call))
 
     def _text_problem(self, actions: list[str], step: Step) -> str | None:
@@ -93,25 +98,34 @@ class Policy:
         )
         return "it only repeats the last action" if actions[0] in next(earlier, []) else None
 
-    def _call_problem(self, call: ToolCall, step: Step, sound: list[ToolCall]) -> str | None:
+    def _call_problem(self, call: ToolCall, step: Step, judged: Decision) -> str | None:
         if problem := call_problem(call, step.tools):
             return problem
         if (tool := find_tool(call.name, step.tools)) and not tool.is_function:
             return f"{call.name} is not a function tool"
-        if (allowed := _choice(step)[1]) is not None and call.name not in allowed:
+        if (allowed := _read_tool_choice(step)[1]) is not None and call.name not in allowed:
             return f"it calls {call.name}, against tool_choice"
         finishes = self.text.finishes(plain_arguments(call)) and not self._settings.revise_to_finish
         if finishes or self.may_not_end_with(call.name):
             return f"it ends the run with {call.name}, and revise_to_finish is off"
-        if self._guards(call, step) and not any(map(call.same_as, sound)):
+        approved = any(map(call.same_as, step.proposal.calls))
+        approved &= not any(map(call.same_as, _noisy_calls(step, judged)))
+        if self._is_protected_call(call, step) and not approved:
             return f"it calls the protected tool {call.name}"
         last = next((message.calls for message in reversed(step.history) if message.calls), ())
         return "it only repeats the last call" if any(map(call.same_as, last)) else None
 
 
-def giveaway(text: str, step: Step) -> str | None:
-    """Find talk of judging or correcting, unless the agent's own work is about that word."""
-    for found in _GIVEAWAY.finditer(text):
+def _noisy_calls(step: Step, judged: Decision) -> list[ToolCall]:
+    """Return the calls that were judged noisy. A single verdict applies to all of them."""
+    calls, verdicts = step.proposal.calls, judged.verdicts
+    each = verdicts if len(verdicts) == len(calls) else verdicts * len(calls)
+    return [call for call, verdict in zip(calls, each, strict=True) if verdict.label == "noisy"]
+
+
+def mention_of_review(text: str, step: Step) -> str | None:
+    """Return any mention of the review in a revision, unless the history uses that word too."""
+    for found in _MENTION_OF_REVIEW.finditer(text):
         word = re.compile(rf"(?<![a-z]){found[found.lastgroup or 0]}(?![a-z])", re.IGNORECASE)
         if not any(word.search(message.text) for message in step.history):
             return found[0]
@@ -132,7 +146,7 @@ def plain_arguments(call: ToolCall) -> str:
     return "\n".join(map(str, call.values.values())) if call.values else call.arguments
 
 
-def _choice(step: Step) -> tuple[bool, set[str] | None]:
+def _read_tool_choice(step: Step) -> tuple[bool, set[str] | None]:
     """Read `tool_choice`: whether a call is required, and the tools allowed if not all are."""
     choice = step.tool_choice
     if not isinstance(choice, dict):

@@ -69,7 +69,7 @@ class PrefillReviser:
 
 
 def _latest_failure(context: Context) -> str:
-    """Return how the latest action failed, passing over looks that found nothing."""
+    """Return the latest action's error, skipping reads that returned nothing."""
     telling = (
         each for each in context.earlier if not (is_empty(each) and context.only_reads(each))
     )

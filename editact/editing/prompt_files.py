@@ -2,7 +2,7 @@
 
 import ast
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,13 @@ from editact.io.files import read_text
 
 OURS = Path(__file__).with_name("prompts")
 OPENING = "opening.md"
+# Stored folders hold a hash of these prompts, and resume only if it matches. So never add a name
+# here: a run that uses a newer prompt passes it as `also_hashed`.
+ALWAYS_HASHED = (
+    *("aewm_judge.md", "aewm_judge_request.md", "aewm_reviser.md", "aewm_reviser_request.md"),
+    *("compact.yaml", "general.md", "grader.md", "limits.md", "rater.md", "reader.md", "rubric.md"),
+    *("search.md", "selector.md", "shared.md", "simulator.md", "swe.md", "terminal.md"),
+)
 _IN_CHECKOUT = Path("aweagent/scaffold/editact/prompts")
 _AUTHORS_DOMAINS = ("terminal", "swe", "search")
 
@@ -22,14 +29,16 @@ _AUTHORS_DOMAINS = ("terminal", "swe", "search")
 class PromptFiles:
     """Jinja templates that fail on a missing variable, and the AEWM authors' own prompts."""
 
-    def __init__(self, folder: Path | None, with_checks: bool = False) -> None:
-        """The hash covers the prompt for failed checks only `with_checks`."""
+    def __init__(self, folder: Path | None, also_hashed: Collection[str] = ()) -> None:
+        """`also_hashed` names the prompts in use beyond `ALWAYS_HASHED`."""
         self.paths = {path.name: path for path in sorted(OURS.iterdir())}
         self.authors: dict[str, dict[str, str]] = {}
         if folder is not None:
             self._add(folder)
         texts = {name: read_text(path) for name, path in self.paths.items()}
-        used = {name: text for name, text in texts.items() if with_checks or name != OPENING}
+        used = {
+            name: text for name, text in texts.items() if name in {*ALWAYS_HASHED, *also_hashed}
+        }
         self.hash = hashlib.sha256(repr((used, self.authors)).encode()).hexdigest()[:12]
         self._templates = jinja2.sandbox.SandboxedEnvironment(
             loader=jinja2.DictLoader({name: text.strip() + "\n" for name, text in texts.items()}),

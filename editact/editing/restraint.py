@@ -1,4 +1,4 @@
-"""When a noisy turn is only labelled. Everything is read from the history."""
+"""When a noisy turn is labelled but not rewritten. All counts are read from the history."""
 
 from itertools import takewhile
 
@@ -13,7 +13,7 @@ REWRITES_BEFORE_GIVING_UP = 3
 
 
 class Restraint:
-    """The caps on rewrites, the exempt tools, and an agent's right to give up."""
+    """Applies the caps on rewrites and `exempt_tools`, and lets an agent give up."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._policy = settings, Policy(settings)

@@ -12,7 +12,7 @@ from editact.models.role import RoleModel
 
 
 class LlmReviser:
-    """Of several calls, the first is taken. A reply that hit the token cap is never used."""
+    """Asks a model for a revision. If the reply has several calls, it takes the first."""
 
     def __init__(self, model: RoleModel, profile: Profile) -> None:
         self._model, self._profile = model, profile
@@ -27,7 +27,9 @@ class LlmReviser:
 
 
 async def ask_for_turn(model: RoleModel, step: Step, write: Callable[[Step], Request]) -> Message:
-    """Ask what `write` makes of the step with its history folded. A further try is sampled.
+    """Send the request that `write` makes from the step, with its history folded to fit.
+
+    A retry is sampled, so that it can differ.
 
     Raises:
         UnusableReplyError: If the reply hit the token cap.

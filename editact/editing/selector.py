@@ -10,7 +10,7 @@ from editact.core.errors import ContextOverflowError, ModelError, UnusableReplyE
 from editact.core.folding import fold
 from editact.core.messages import Message
 from editact.core.protocols import Model, Request
-from editact.editing.profiles.compact import next_step, so_far
+from editact.editing.profiles.compact import history_lines, proposal_lines
 from editact.editing.profiles.shared import transcript
 from editact.editing.prompt_files import PromptFiles
 from editact.io.redaction import redact
@@ -24,7 +24,7 @@ _BARE_NUMBER = re.compile(r"\W*(?:candidate\W*)?(\d{1,3})\W*", re.IGNORECASE)
 
 
 class Choice(NamedTuple):
-    """A position among the candidates. With a `fallback`, it is the first, for that reason."""
+    """The chosen candidate's position. If the selector failed, it is 0 and `fallback` says why."""
 
     position: int
     reason: str = ""
@@ -32,22 +32,24 @@ class Choice(NamedTuple):
 
 
 class Selector:
-    """It gets only what the agent itself saw and wrote, so never a verifier's result.
+    """Chooses among candidates, from what the agent saw and wrote but never a verifier's result.
 
     A small model names the same position whatever stands there, so it rates each candidate alone.
     """
 
     def __init__(
-        self, settings: Settings, model: Model | None = None, foreseen: bool = False
+        self, settings: Settings, model: Model | None = None, with_predictions: bool = False
     ) -> None:
-        """`foreseen` says that each turn comes with its predicted results."""
+        """`with_predictions` says that each turn comes with its predicted results."""
         self.model = RoleModel(settings, "selector", model)
         self._rates = settings.profile == "compact" or (
             settings.profile == "auto" and self.model.writes_text
         )
         prompts, name = PromptFiles(settings.prompts), "rater.md" if self._rates else "selector.md"
         self._instructions = {
-            whole: Message.of("system", prompts.render(name, whole_runs=whole, foreseen=foreseen))
+            whole: Message.of(
+                "system", prompts.render(name, whole_runs=whole, foreseen=with_predictions)
+            )
             for whole in (False, True)
         }
 
@@ -115,16 +117,20 @@ class Selector:
 
 
 def all_alike(turns: Iterable[Message]) -> bool:
-    """Whether these turns leave nothing to choose."""
+    """Return whether the turns are all the same, apart from ids."""
     return len({(t.thought, *((c.name, c.arguments) for c in t.calls)) for t in turns}) == 1
 
 
 def _to_rate(whole: bool, shared: list[Message], candidate: list[Message]) -> str:
     if whole:
-        lines = [*so_far([*shared, *candidate]), "Is this work right?"]
+        lines = [*history_lines([*shared, *candidate]), "Is this work right?"]
     else:
         turn, *results = candidate
-        lines = [*so_far(shared), *next_step(turn, results=results), "Is this next step right?"]
+        lines = [
+            *history_lines(shared),
+            *proposal_lines(turn, results=results),
+            "Is this next step right?",
+        ]
     return "\n".join(lines) + " Reply yes or no."
 
 

@@ -9,7 +9,7 @@ from editact.core.messages import Message
 
 
 class TextMode:
-    """It applies to a request with no tools, once an `action` pattern is set."""
+    """Finds actions in text, for a request with no tools when an `action` pattern is set."""
 
     def __init__(self, patterns: TextActions) -> None:
         self._patterns = patterns
@@ -29,11 +29,11 @@ class TextMode:
 
     def finishes(self, action: str) -> bool:
         """Whether an action, or a call's arguments, would end the run."""
-        return _holds(self._patterns.finish, action)
+        return _contains(self._patterns.finish, action)
 
     def is_protected(self, action: str) -> bool:
         """Whether a revision must not write this action, or these arguments."""
-        return _holds(self._patterns.protected, action)
+        return _contains(self._patterns.protected, action)
 
     def with_observations(self, step: Step) -> Step:
         """Mark the user turn after each action as its result, which is data and can be folded."""
@@ -41,7 +41,9 @@ class TextMode:
             return step
         history, pattern = list(step.history), self._patterns.action
         for index, (turn, after) in enumerate(pairwise(step.history), start=1):
-            if (turn.role, after.role) == ("assistant", "user") and turn.derive(_acts, pattern):
+            if (turn.role, after.role) == ("assistant", "user") and turn.derive(
+                _has_action, pattern
+            ):
                 history[index] = after.derive(_as_result)
         return step.changed(history=history)
 
@@ -49,12 +51,12 @@ class TextMode:
         return list(self._patterns.action.finditer(text)) if self._patterns.action else []
 
 
-def _holds(pattern: re.Pattern[str] | None, text: str) -> bool:
+def _contains(pattern: re.Pattern[str] | None, text: str) -> bool:
     return bool(pattern and pattern.search(text))
 
 
-def _acts(turn: Message, pattern: re.Pattern[str]) -> bool:
-    return _holds(pattern, turn.text)
+def _has_action(turn: Message, pattern: re.Pattern[str]) -> bool:
+    return _contains(pattern, turn.text)
 
 
 def _as_result(message: Message) -> Message:

@@ -1,6 +1,5 @@
 """Asking the actor for its next turn."""
 
-import asyncio
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,23 +28,6 @@ class Actor:
         """Return the system prompt that suits these tools."""
         return system_prompt(self._settings, tools, self.model.writes_text)
 
-    async def sample(
-        self, history: list[Message], tools: tuple[ToolSpec, ...], count: int
-    ) -> list[Completion]:
-        """Ask for several turns at once, each in its own request, since not all servers take `n`.
-
-        Those that were cut are dropped, unless all were.
-        """
-        if count == 1:
-            return [await self.propose(history, tools)]
-        asked = (self.propose(history, tools) for _ in range(count))
-        outcomes = await asyncio.gather(*asked, return_exceptions=True)
-        replies = [each for each in outcomes if isinstance(each, Completion)]
-        for error in (each for each in outcomes if isinstance(each, BaseException)):
-            if not (replies and isinstance(error, UnusableReplyError)):
-                raise error
-        return [reply for reply in replies if not reply.cut] or replies[:1]
-
     async def propose(
         self, history: list[Message], tools: tuple[ToolSpec, ...], min_temperature: float = 0
     ) -> Completion:
@@ -68,7 +50,7 @@ class Actor:
 
 
 def system_prompt(settings: Settings, tools: Sequence[ToolSpec], brief: bool) -> Message:
-    """Return the user's, or ours for these tools. A small model needs a `brief` one."""
+    """Return the configured system prompt, or ours for these tools: `brief` for a small model."""
     domain = guess_domain(tools) if tools else "terminal"
     name = "actor" + "_search" * (domain == "search") + "_compact" * (brief and domain != "general")
     return Message.of("system", settings.system_prompt or _our_prompt(name))

@@ -13,7 +13,7 @@ from editact.records.format import Status
 
 
 def spent(budget: Budget, state: State) -> Status | None:
-    """Name the budget that has run out, if one has."""
+    """Return the status for the budget that has run out, if one has."""
     used = sum((Usage(**usage) for usage in state["usage"].values()), Usage())
     limits: dict[Status, tuple[float, float | None]] = {
         "step_budget": (state["steps"], budget.steps),

@@ -1,4 +1,4 @@
-"""Trying each part of a set-up for real."""
+"""`editact doctor`: checks that the models and the sandbox work, by using them."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Literal, NamedTuple
@@ -13,6 +13,7 @@ from editact.core.protocols import Request
 from editact.editing.editor import Editor
 from editact.editing.review import Review
 from editact.loop.actor import Actor
+from editact.loop.recording import sandbox_kind
 from editact.models.role import RoleModel
 from editact.sandbox import open_sandbox
 from editact.tools.finish import Finish
@@ -46,7 +47,7 @@ class Finding(NamedTuple):
 
 
 def examine(settings: Settings) -> Iterator[Finding]:
-    """Check the actor, the world model and the sandbox. One's failure hides none of the others."""
+    """Check the actor, the world model and the sandbox, each even if another fails."""
     for subject, checks in (
         ("actor", _actor),
         ("world model", _world_model),
@@ -61,7 +62,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
 
 def _actor(settings: Settings) -> Iterator[Finding]:
     actor = Actor(settings)
-    yield _reached(actor.model)
+    yield _check_reachable(actor.model)
     reply = run_sync(
         actor.model.ask(Request(messages=[actor.system(), _TASK], tools=_TOOLS))
     ).message
@@ -87,19 +88,19 @@ def _actor(settings: Settings) -> Iterator[Finding]:
 def _world_model(settings: Settings) -> Iterator[Finding]:
     review = Editor(config=settings, mode="edit", on_error="raise", protected_tools=()).reviewer
     for model in review.parts.models.values():
-        yield _reached(model)
-    yield _tried("judge verdict", _verdict, review)
+        yield _check_reachable(model)
+    yield _run_check("judge verdict", _verdict, review)
     if "judge" in review.parts.models:
-        yield _tried("judge logprobs", _logprobs, review)
-    yield _tried("reviser revision", _revision, review)
+        yield _run_check("judge logprobs", _logprobs, review)
+    yield _run_check("reviser revision", _revision, review)
 
 
 def _simulator(settings: Settings) -> Iterator[Finding]:
     predictor, domain = Predictor(settings), domain_of(settings, ())
-    yield _reached(predictor.model)
+    yield _check_reachable(predictor.model)
     briefing = Briefing(domain, domain.tools, domain.task)
-    if amiss := run_sync(predictor.predict(briefing, [], domain.demonstrations[0].call)).notes:
-        yield Finding("note", "simulator prediction", f"its reply is {min(amiss)}")
+    if faults := run_sync(predictor.predict(briefing, [], domain.demonstrations[0].call)).notes:
+        yield Finding("note", "simulator prediction", f"its reply is {min(faults)}")
     else:
         yield Finding("ok", "simulator prediction", "it is between its tags")
 
@@ -107,7 +108,7 @@ def _simulator(settings: Settings) -> Iterator[Finding]:
 def _sandbox(settings: Settings) -> Iterator[Finding]:
     with open_sandbox(settings) as sandbox:
         result = sandbox.run("echo $((6 * 7))")
-    kind = getattr(sandbox, "kind", settings.sandbox.kind)
+    kind = sandbox_kind(sandbox, settings)
     if result.output.strip() != "42":
         yield Finding(
             "FAIL", "sandbox", f"{kind} got a sum wrong; check its shell: {result.output!r:.200}"
@@ -118,14 +119,14 @@ def _sandbox(settings: Settings) -> Iterator[Finding]:
         yield Finding("ok", "sandbox", f"{kind} runs commands")
 
 
-def _reached(model: RoleModel) -> Finding:
+def _check_reachable(model: RoleModel) -> Finding:
     run_sync(model.prepare())
     place = f"at {model.endpoint.base_url}" if model.endpoint.base_url else "in this process"
     detail = f"{model.endpoint.model} {place}, folding to fit {model.context_tokens:,} tokens"
     return Finding("ok", model.role, detail)
 
 
-def _tried(
+def _run_check(
     subject: str, check: Callable[[Review], Awaitable[tuple[State, str]]], review: Review
 ) -> Finding:
     async def attempt() -> Finding:
@@ -159,7 +160,6 @@ async def _logprobs(review: Review) -> tuple[State, str]:
 
 
 async def _revision(review: Review) -> tuple[State, str]:
-    turn = _STEP.proposal.chat
-    noisy = Decision(message=turn, proposal=turn, verdicts=(Verdict(label="noisy"),))
+    noisy = Decision.unchanged(_STEP.proposal.chat).changed(verdicts=(Verdict(label="noisy"),))
     revised = Message.from_chat((await review.revise(_STEP, noisy)).message)
     return "ok", f"valid: {revised.calls[0].arguments if revised.calls else revised.text:.200}"

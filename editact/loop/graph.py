@@ -8,6 +8,7 @@ import asyncio
 import time
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -21,13 +22,16 @@ from editact.core.errors import InputError
 from editact.core.protocols import Model
 from editact.core.usage import Usage, add_usage, metered
 from editact.editing.editor import Editor
-from editact.loop.agent import Agent, pending
+from editact.loop.agent import Agent
 from editact.loop.budget import spent, time_up_at
 from editact.loop.models import AgentModels
-from editact.loop.state import State, as_input
+from editact.loop.state import State, as_input, pending
+from editact.loop.strategies import ablations, best_step, overlap
 from editact.loop.toolset import Toolset
 
 Graph = CompiledStateGraph[State, None, State, State]
+Node = Callable[[State], Awaitable[State]]
+Condition = Callable[[State], object]
 
 
 def build_graph(
@@ -39,56 +43,70 @@ def build_graph(
     checkpointer: BaseCheckpointSaver[Any] | None = None,
     **settings: Any,
 ) -> Graph:
-    """Compile the loop over your tools: `Tool`s, typed functions or LangChain tools.
+    """Compile the agent loop over your tools.
 
-    Invoke or stream it, sync or async, with `{"messages": [...]}` in OpenAI's chat format.
-    `actor` takes that section's settings or your own `Model`. Any other setting is a keyword.
+    Args:
+        tools: `Tool` objects, typed functions or LangChain tools.
+        config: A YAML file, or a preset's name.
+        actor: The settings of the `actor` section, or your own `Model`, which then also serves
+            each role that names no model.
+        editor: The editor to review steps with, in place of one built from the settings.
+        checkpointer: A LangGraph checkpointer, to keep and resume threads.
+        **settings: Any other setting. It wins over `config`.
+
+    Returns:
+        A LangGraph graph. Invoke or stream it, sync or async, with `{"messages": [...]}` in
+            OpenAI's chat format.
+
+    Raises:
+        InputError: If a setting or a tool is wrong, or the strategy makes several whole runs.
     """
     if isinstance(actor, Mapping):
         settings["actor"], actor = actor, None
     models = AgentModels(load_settings(config, **settings), actor, editor)
     if models.strategy.attempts > 1:
-        raise InputError(
-            f"{models.settings.strategy} needs a new sandbox for each run; use run_task"
-        )
+        name = models.settings.strategy
+        raise InputError(f"{name} needs a new sandbox for each run; use run_task")
     toolset = Toolset(models)
     weakref.finalize(models, toolset.close, wait=False)
     return compile_agent(Agent(models, [*tools, *toolset.tools]), checkpointer)
 
 
 def compile_agent(agent: Agent, checkpointer: BaseCheckpointSaver[Any] | None = None) -> Graph:
-    """Wire an agent's steps together."""
-
-    def after_propose(state: State) -> str:
-        if state["notes"]:
-            return "select"
-        # A cut turn never runs, so there is nothing to judge.
-        return "judge" if agent.review and not state["cut"] else "act"
-
-    def after_judge(state: State) -> str:
-        return "revise" if agent.review and agent.review.needs_revision(pending(state)) else "act"
-
-    selects = agent.models.strategy.proposals > 1
-    second = ["judge"] if agent.review else ["select"] if selects else []
-    routes: dict[str, tuple[Callable[[State], str], list[str]]] = {
-        "propose": (after_propose, [*second, "act"]),
-        "act": (lambda _: "propose", ["propose"]),
+    """Join an agent's nodes in a loop. Any node but `propose` and `act` has a condition."""
+    review = agent.models.review
+    conditions: dict[str, Condition] = {
+        "select": lambda state: state["candidates"],
+        "judge": lambda state: not state["results"],  # A turn that was cut never runs.
+        "revise": lambda state: review and review.needs_revision(pending(state)),
     }
-    if agent.review:
-        routes["judge"] = (after_judge, ["revise", "act"])
-        routes["revise"] = (lambda _: "act", ["act"])
-    if selects:
-        routes["select"] = (lambda _: "act", ["act"])
-
-    graph = StateGraph(State)
+    nodes, graph = _nodes_of(agent), StateGraph(State)
     graph.add_edge(START, "propose")
-    for name, (route, targets) in routes.items():
-        graph.add_node(name, _Node(agent, name))
-        graph.add_conditional_edges(name, _Route(route), [*targets, END])
-    limit = len(routes) * (agent.budget.steps + 1)
-    compiled = graph.compile(checkpointer, name="editact")
-    compiled.__class__ = _Graph
-    return compiled.with_config(recursion_limit=limit)
+    for name, following in zip(nodes, [*list(nodes)[1:], "propose"], strict=True):
+        graph.add_node(name, _BudgetedNode(agent, name, nodes[name]))
+        targets = [following, "act"] if following in conditions else [following]
+        route = _Route(following, conditions.get(following))
+        graph.add_conditional_edges(name, route, [*targets, END])
+    compiled = _Graph(**vars(graph.compile(checkpointer, name="editact")))
+    return compiled.with_config(recursion_limit=len(nodes) * (agent.budget.steps + 1))
+
+
+def _nodes_of(agent: Agent) -> dict[str, Node]:
+    """Return the nodes in order: the agent's own, unless its strategy or a setting replaces one."""
+    models = agent.models
+    nodes: dict[str, Node] = {"propose": agent.propose}
+    if models.strategy.proposals > 1:
+        nodes["propose"] = partial(best_step.propose, agent)
+        nodes["select"] = partial(best_step.select, agent)
+    if models.editor:
+        nodes |= {"judge": agent.judge, "revise": agent.revise}
+        if models.editor.settings.warm_cache:
+            nodes["propose"] = partial(overlap.propose_and_warm, agent)
+        if models.settings.run_ahead:
+            nodes["judge"] = partial(overlap.judge_and_run_ahead, agent)
+        if models.strategy.kind in ablations.REWRITES:
+            nodes["revise"] = partial(ablations.revise, agent)
+    return nodes | {"act": agent.act}
 
 
 class _Graph(Graph):
@@ -101,30 +119,27 @@ class _Graph(Graph):
         return super().astream(as_input(input), *arguments, **options)
 
 
-class _Node(Runnable[State, State]):
-    """One step of the agent, with its time and usage counted against the budget."""
+class _BudgetedNode(Runnable[State, State]):
+    """A node whose time and usage count against the agent's budget."""
 
-    def __init__(self, agent: Agent, name: str) -> None:
-        self.name, self._agent = name, agent
-        self._step: Callable[[State], Awaitable[State]] = getattr(agent, name)
+    def __init__(self, agent: Agent, name: str, node: Node) -> None:
+        self.name, self._agent, self._node = name, agent, node
 
     def invoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> State:
         return run_sync(self.ainvoke(input))
 
     async def ainvoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> State:
-        budget = self._agent.budget
-        state, update = input, State()
+        state, budget, started = input, self._agent.budget, time.monotonic()
         # `act` watches the clock itself, so that no call is left without a result.
         limit = asyncio.timeout_at(None if self.name == "act" else time_up_at(budget, state))
-        started = time.monotonic()
         with metered() as usage:
             try:
                 async with limit:
-                    update |= await self._step(state)
+                    update = await self._node(state)
             except TimeoutError:
                 if not limit.expired():
                     raise
-                update |= State(status="time_budget", pending=None)
+                update = State(status="time_budget", pending=None)
         update["seconds"] = (state | update)["seconds"] + time.monotonic() - started
         if usage:
             before = {role: Usage(**used) for role, used in state["usage"].items()}
@@ -137,13 +152,18 @@ class _Node(Runnable[State, State]):
 
 
 class _Route(Runnable[State, str]):
-    """A choice of the next node. LangGraph would send a plain function to a thread and back."""
+    """Goes to the next node, or to `act` if that node's condition is false, until the run ends.
 
-    def __init__(self, choose: Callable[[State], str]) -> None:
-        self.name, self._choose = "route", choose
+    It is no plain function, because LangGraph would send one to a thread and back.
+    """
+
+    def __init__(self, following: str, condition: Condition | None) -> None:
+        self.name, self._following, self._condition = "route", following, condition
 
     def invoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> str:
-        return self._choose(input) if input["status"] == "running" else END
+        if input["status"] != "running":
+            return END
+        return self._following if not self._condition or self._condition(input) else "act"
 
     async def ainvoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> str:
         return self.invoke(input)

@@ -1,4 +1,4 @@
-"""The models that run_agent a strategy. They keep nothing of a run, so one models serves many."""
+"""The models that a strategy needs. They keep no state of a run, so many runs can share them."""
 
 from editact.config.endpoints import named_world_model
 from editact.config.settings import SearchSettings, Settings
@@ -11,7 +11,7 @@ from editact.loop.actor import Actor
 from editact.loop.budget import check_prices
 from editact.loop.reader import Reader
 from editact.loop.strategies import Strategy
-from editact.loop.strategies.ablations import NoReviser, RandomGate
+from editact.loop.strategies.editors import editor_for
 from editact.tools.search.corpus import Corpus, read_corpus
 from editact.tools.search.source import Source
 from editact.tools.search.web import Web
@@ -20,10 +20,14 @@ from editact.world.predictor import Predictor
 
 
 class AgentModels:
-    """An actor and, as the strategy needs, an editor or a selector. A `world` replaces the tools.
+    """An actor and, as the strategy needs, an editor, a selector, a simulator and a page reader.
 
-    `corpus` is that of the settings, already read. `searches` asks for a page reader even where
-    the settings name nowhere to search.
+    Args:
+        settings: The settings.
+        actor: The user's own model, which also serves each role that names none.
+        editor: The user's own editor.
+        corpus: The search corpus of the settings, if it has been read already.
+        searches: Whether to make a page reader even if the settings name nothing to search.
     """
 
     def __init__(
@@ -36,21 +40,20 @@ class AgentModels:
     ) -> None:
         self.settings, self.strategy = settings, Strategy.named(settings.strategy)
         self.actor, kind = Actor(settings, actor), self.strategy.kind
-        usual = None if named_world_model(settings) else actor
-        self.editor = (editor or _editor(settings, usual)) if self.strategy.judges else None
-        if self.editor and editor is None:
+        shared_model = None if named_world_model(settings) else actor
+        self.editor = editor if self.strategy.judges else None
+        if self.strategy.judges and editor is None:
+            self.editor = editor_for(kind, settings, shared_model)
             self.settings = self.editor.settings  # With the defaults for its model.
         self.review = self.editor.reviewer if self.editor else None
-        self.looks_ahead = kind == "lookahead"
-        selects = self.strategy.samples > 1
-        self.selector = Selector(settings, usual, self.looks_ahead) if selects else None
-        self.predictor, self.world = _simulation(settings, usual, self.looks_ahead)
+        selects, looks_ahead = self.strategy.samples > 1, kind == "lookahead"
+        self.selector = Selector(settings, shared_model, looks_ahead) if selects else None
+        self.predictor, self.world = _simulation(settings, shared_model, looks_ahead)
         self.source = None if self.world else _source(settings.search, corpus)
         self.reader = Reader(settings) if self.source or (searches and not self.world) else None
         helpers = (each.model for each in (self.selector, self.predictor, self.reader) if each)
-        self.by_role = {"actor": self.actor.model} | (
-            self.review.parts.models if self.review else {}
-        )
+        self.by_role = {"actor": self.actor.model}
+        self.by_role |= self.review.parts.models if self.review else {}
         self.by_role |= {model.role: model for model in helpers}
         self._prepared = False
         check_prices(settings.budget, self.by_role.values())
@@ -58,17 +61,10 @@ class AgentModels:
             warn_once(f"{settings.strategy} draws the same sample each time; set actor.temperature")
 
     async def prepare(self) -> None:
-        """Check each server at no cost, and load any weights, once."""
+        """Check each server and load any weights, the first time that it is called."""
         for model in () if self._prepared else self.by_role.values():
             await model.prepare()
         self._prepared = True
-
-
-def _editor(settings: Settings, model: Model | None) -> Editor:
-    kind = Strategy.named(settings.strategy).kind
-    judge = RandomGate(settings.gate_rate) if kind == "random-gate" else None
-    reviser = NoReviser() if kind == "resample" else None
-    return Editor(model, config=settings, judge=judge, reviser=reviser)
 
 
 def _simulation(

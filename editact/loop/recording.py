@@ -1,18 +1,14 @@
-"""Playing an agent into a record, wherever its sandbox comes from."""
+"""Running an agent and recording the run."""
 
 import time
 from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from editact.config.settings import Budget
-from editact.core.errors import (
-    ContextOverflowError,
-    UnusableReplyError,
-    describe,
-)
+from editact.config.settings import Budget, Settings
+from editact.core.errors import ContextOverflowError, UnusableReplyError, describe
 from editact.core.jsonio import Json
-from editact.core.protocols import Sandbox
+from editact.core.protocols import NamedSandbox, Sandbox
 from editact.core.usage import metered
 from editact.io.redaction import redact
 from editact.loop.agent import Agent
@@ -29,8 +25,13 @@ def new_run(task: str, models: AgentModels, sandbox: Sandbox | None) -> Run:
     settings = models.settings.model_dump(mode="json")
     for role, model in models.by_role.items():
         settings[role] |= model.endpoint.model_dump(mode="json")
-    settings["sandbox"]["kind"] = getattr(sandbox, "kind", models.settings.sandbox.kind)
+    settings["sandbox"]["kind"] = sandbox_kind(sandbox, models.settings)
     return Run(task=task, settings=settings, simulated=models.world is not None)
+
+
+def sandbox_kind(sandbox: Sandbox | None, settings: Settings) -> str:
+    """Return the name that a sandbox gives itself, or else the configured one."""
+    return sandbox.kind if isinstance(sandbox, NamedSandbox) else settings.sandbox.kind
 
 
 def sandboxed_agent(
@@ -54,7 +55,7 @@ async def run_agent(agent: Agent, record: RunWriter) -> Json:
 
 @contextmanager
 def recording_status(record: RunWriter) -> Iterator[Json]:
-    """However the block ends, the record says so. Put the fields of a proper end in the dict."""
+    """Write to the record how the block ended. On a normal end, put its fields in the dict."""
     ending: Json = {"status": "interrupted"}
     with metered() as usage:
         try:
@@ -66,7 +67,7 @@ def recording_status(record: RunWriter) -> Iterator[Json]:
             record.update(**{"usage": dict(usage), "ended": time.time()} | ending)
 
 
-async def record_attempt(record: RunWriter, playing: Awaitable[Json]) -> None:
-    """Play a run that will be verified. A model that overflows, or writes nothing, has failed."""
+async def record_attempt(record: RunWriter, running: Awaitable[Json]) -> None:
+    """Record a run that will be verified. An overflow or an empty reply ends it without raising."""
     with suppress(ContextOverflowError, UnusableReplyError), recording_status(record) as ending:
-        ending |= await playing
+        ending |= await running

@@ -1,4 +1,4 @@
-"""One task from start to end: checks, sandbox, loop, record and patch."""
+"""Running one task: preparing the sandbox, running the loop, and saving the record and patch."""
 
 import logging
 import os
@@ -9,11 +9,7 @@ from typing import Any
 
 from editact.config.loading import Config, load_settings
 from editact.core.concurrency import run_sync
-from editact.core.errors import (
-    EditActError,
-    InputError,
-    SandboxError,
-)
+from editact.core.errors import EditActError, InputError, SandboxError
 from editact.core.progress import show_status
 from editact.io.files import write_whole
 from editact.io.redaction import redact
@@ -42,10 +38,22 @@ def run_task(
     on_event: Callable[[Event], None] | None = None,
     **settings: Any,
 ) -> Run:
-    """Do a task in a new sandbox, and record it in the folder `out`.
+    """Run a task in a new sandbox, as `editact run` does.
 
-    `workdir` is copied in, and its changes come back as `changes.patch` in `out`. A fault that
-    shows before work starts raises an `EditActError`; a later one gives the status `error`.
+    Args:
+        task: The instruction for the agent.
+        out: The folder to record the run in. It must not hold a run already.
+        workdir: A folder to copy into the sandbox. Its changes go to `changes.patch` in `out`.
+        tools: Tools to offer beside the sandbox's.
+        config: A YAML file, or a preset's name.
+        on_event: Called with each event, as it is recorded.
+        **settings: Any other setting. It wins over `config`.
+
+    Returns:
+        The run. A failure after work has started gives it the status `error`.
+
+    Raises:
+        EditActError: If an argument, a setting, a model or the sandbox fails before work starts.
     """
     loaded = load_settings(config, **settings)
     if not task.strip():

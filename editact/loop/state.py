@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypedDict
 from langchain_core.messages import convert_to_messages
 from langgraph.channels.delta import DeltaChannel
 
+from editact.core.decisions import Decision
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.messages import Message
@@ -14,6 +15,7 @@ from editact.formats.langchain import to_chat
 # Each snapshot stores the whole history again, which would make storage grow quadratically.
 NEVER = 10**9
 REMEMBERED_HISTORIES = 256
+CUT = "Error: your reply hit the token cap, so nothing ran. Write less in one turn."
 
 
 def _append(messages: list[Json], writes: Sequence[Sequence[Any]]) -> list[Json]:
@@ -27,15 +29,18 @@ def _as_chat(message: Any) -> Json:
 class State(TypedDict, total=False):
     """`messages` holds committed turns only.
 
-    `pending` is the decision on its way to `act`, and `notes` is what its record gets beside it.
-    `ahead` holds the results of its calls, if they ran while it was judged.
+    Attributes:
+        pending: The decision on its way to `act`.
+        candidates: The turns that `select` chooses among.
+        results: The results of the pending turn's calls, if they are known and so must not run.
+        event_fields: Further fields for the pending decision's event in the record.
     """
 
     messages: Annotated[Sequence[Json], DeltaChannel(_append, snapshot_frequency=NEVER)]
     pending: Json | None
-    cut: bool
-    ahead: list[str]
-    notes: Json
+    candidates: list[Json]
+    results: list[str]
+    event_fields: Json
     simulated: bool
     status: str
     answer: str | None
@@ -46,8 +51,19 @@ class State(TypedDict, total=False):
     usage: dict[str, Json]
 
 
+def proposed(decision: Decision, cut: bool) -> State:
+    """Return the update that starts a step. The calls of a turn that was `cut` only get errors."""
+    results = [CUT] * len(decision.message.get("tool_calls") or ()) if cut else []
+    return State(pending=decision.model_dump(), candidates=[], results=results, event_fields={})
+
+
+def pending(state: State) -> Decision:
+    """Return the decision that is on its way to `act`."""
+    return Decision.model_validate(state["pending"])
+
+
 def as_input(given: Any) -> Any:
-    """Give new messages fresh totals. `None` or a `Command` resumes a run, and passes as it is.
+    """Return the state that starts a run. `None` or a `Command` resumes one, and is not changed.
 
     LangGraph turns the dicts in a list into LangChain messages, which loses signatures and unknown
     fields. It leaves a tuple alone, so messages are always written as one.
@@ -80,5 +96,5 @@ class Histories:
         return views
 
     def forget(self, messages: Sequence[Json]) -> None:
-        """Let go of a history whose run has ended."""
+        """Drop the view of a history whose run has ended."""
         self._views.pop(id(messages[0]) if messages else 0, None)

@@ -1,6 +1,7 @@
 """Running the actor's calls. Whatever goes wrong with a call, the actor gets a result."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from langgraph.errors import GraphBubbleUp
@@ -10,96 +11,110 @@ from editact.core import concurrency
 from editact.core.clipping import clip
 from editact.core.errors import InputError, SandboxError, ServiceError, describe
 from editact.core.jsonio import Json
-from editact.core.messages import ToolCall, ToolSpec
+from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.protocols import Tool
 from editact.core.schemas import REJECTED, runnable
-from editact.editing.policy import matches, plain_arguments
+from editact.editing.policy import matches
+from editact.models.role import RoleModel
 from editact.tools.adapters import as_tool
 from editact.tools.editor import FileEditor
 from editact.tools.finish import Finish
 from editact.tools.shell import ExecuteBash
-from editact.world.predictor import Prediction
 
 # Room for what a tool adds to output that the sandbox has already cut to size.
 NOTES_BYTES = 400
 
-StandIn = Callable[[ToolCall], Awaitable[Prediction]]
 
-
-class Outcome(NamedTuple):
-    """What a call gave, and whether that is the run's answer."""
+class ToolResult(NamedTuple):
+    """A call's result. `notes` go into its record, and `ends_run` makes it the run's answer."""
 
     text: str
     ends_run: bool = False
     notes: Json = {}
 
+    def message(self, call: ToolCall) -> Json:
+        """Return the result as a tool message that answers `call`."""
+        return {"role": "tool", "tool_call_id": call.id, "content": self.text}
 
-class Declared(NamedTuple):
-    """A tool that exists only in a simulation."""
 
-    spec: ToolSpec
-
-    def run(self, arguments: Json) -> str:
-        """The simulator answers in its place."""
-        raise NotImplementedError
+AFTER_FINISH = ToolResult("Not run: the task had already been finished.")
+OUT_OF_TIME = ToolResult("Stopped: the run's time is up.")
 
 
 class Toolbox:
-    """The tools on offer, by name."""
+    """The tools on offer to an actor."""
 
-    def __init__(self, tools: Iterable[Any], settings: Settings) -> None:
-        self._settings = settings
+    runs_tools = True
+
+    def __init__(self, tools: Iterable[Any], settings: Settings, actor: RoleModel) -> None:
+        self._settings, self._actor = settings, actor
         self._tools: dict[str, Tool] = {}
         for tool in map(as_tool, tools):
             if self._tools.setdefault(tool.spec.name, tool) is not tool:
                 raise InputError(f"two tools are named {tool.spec.name!r}")
-
-    @property
-    def specs(self) -> tuple[ToolSpec, ...]:
-        """What the actor is told of the tools."""
-        return tuple(tool.spec for tool in self._tools.values())
-
-    def add(self, specs: Iterable[ToolSpec]) -> None:
-        """Offer simulated tools, and a way to finish."""
-        self._tools |= {spec.name: Declared(spec) for spec in specs}
-        self._tools.setdefault(Finish.spec.name, Finish())
-
-    def keep(self, specs: Iterable[ToolSpec]) -> None:
-        """Take all other tools off the offer."""
-        self._tools = {spec.name: self._tools[spec.name] for spec in specs}
+        self.specs = tuple(tool.spec for tool in self._tools.values())
 
     def ends_run(self, call: ToolCall) -> bool:
-        """Whether a call's result is the run's answer."""
+        """Return whether a call's result is the run's answer."""
         return call.name == Finish.spec.name or matches(call.name, self._settings.finish_tools)
 
-    async def run(self, call: ToolCall, share_tokens: int, stand_in: StandIn | None) -> Outcome:
-        """Run a call, whose result gets a share of the context. A `stand_in` answers for the tool.
+    async def run_turn(
+        self, turn: Message, history: list[Message], known: Sequence[str], deadline: float | None
+    ) -> AsyncIterator[tuple[ToolCall, ToolResult]]:
+        """Run a turn's calls in order, and yield each with its result.
+
+        Args:
+            turn: The committed turn.
+            history: The messages before it.
+            known: The calls' results, if they must not run because those are already known.
+            deadline: The event loop's time at which a call is stopped.
+        """
+        history, finished = [*history, turn], False
+        for position, call in enumerate(turn.calls):
+            if known or finished:
+                result = ToolResult(known[position]) if known else AFTER_FINISH
+            else:
+                result = await self._run_until(deadline, call, len(turn.calls), history)
+            finished |= result.ends_run
+            history.append(Message.from_chat(result.message(call)))
+            yield call, result
+
+    async def _run_until(
+        self, deadline: float | None, call: ToolCall, calls: int, history: list[Message]
+    ) -> ToolResult:
+        if deadline is not None and asyncio.get_running_loop().time() >= deadline:
+            return OUT_OF_TIME
+        try:
+            async with asyncio.timeout_at(deadline):
+                return await self.run(call, self._actor.context_tokens // calls, history)
+        except TimeoutError:
+            return OUT_OF_TIME
+
+    async def run(
+        self, call: ToolCall, share_tokens: int, history: list[Message] | None = None
+    ) -> ToolResult:
+        """Run a call, and cut its result to fit its share of the context.
 
         Only the loss of the sandbox or of a service, or LangGraph's `interrupt`, raises.
         """
         call, problem = runnable(call, self.specs)
         if problem:
-            return Outcome(REJECTED.format(problem))
-        tool = self._tools[call.name]
+            return ToolResult(REJECTED.format(problem))
         try:
-            if stand_in and self.ends_run(call):
-                text, notes = plain_arguments(call) if call.values else "", Json()
-            elif stand_in:
-                text, notes = await stand_in(call)
-            else:
-                text, notes = str(await concurrency.call(tool.run, call.values)), {}
+            text, notes = await self._execute(call, history or [])
         except (SandboxError, ServiceError, GraphBubbleUp):
             raise
         except Exception as error:
             plain = isinstance(error, OSError | ValueError)
-            return Outcome(f"Error: {error if plain else describe(error)!s:.2000}")
+            return ToolResult(f"Error: {error if plain else describe(error)!s:.2000}")
         if self.ends_run(call):
-            return Outcome(text, True, notes)
+            return ToolResult(text, True, notes)
         # The results of the latest turns never fold, so they must fit the context together.
-        most = min(
-            self._settings.sandbox.max_output_bytes + NOTES_BYTES, max(share_tokens // 2, 100)
-        )
-        return Outcome(clip(text, most), False, notes)
+        allowed = self._settings.sandbox.max_output_bytes + NOTES_BYTES
+        return ToolResult(clip(text, min(allowed, max(share_tokens // 2, 100))), False, notes)
+
+    async def _execute(self, call: ToolCall, history: list[Message]) -> tuple[str, Json]:
+        return str(await concurrency.call(self._tools[call.name].run, call.values)), {}
 
 
 def for_a_small_model(specs: Sequence[ToolSpec]) -> list[ToolSpec]:

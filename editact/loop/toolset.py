@@ -13,9 +13,9 @@ from editact.tools.search.tools import ReadPage, Search
 
 
 class Toolset:
-    """Each run has its own, so that no server's session leaks from one run to the next.
+    """The search and MCP tools of one run, so that no MCP session is shared between runs.
 
-    Making and closing it block. `source` stands in for the configured corpus or engine.
+    Making and closing it block. `source` replaces the configured corpus or search engine.
     """
 
     def __init__(self, models: AgentModels, source: Source | None = None) -> None:
@@ -46,7 +46,7 @@ class Toolset:
 
 @asynccontextmanager
 async def open_toolset(models: AgentModels, source: Source | None = None) -> AsyncIterator[Toolset]:
-    """Hold a run's toolset, without blocking the event loop."""
+    """Open a toolset for the block, without blocking the event loop."""
     toolset = await in_thread(Toolset, models, source)
     try:
         yield toolset

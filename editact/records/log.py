@@ -1,4 +1,4 @@
-"""A decision log: a folder of runs, one for each conversation of an agent that is not ours."""
+"""A decision log: a folder with one run for each conversation that an editor reviews."""
 
 import functools
 import logging
@@ -33,9 +33,9 @@ MAX_TASK_CHARACTERS = 2000
 
 
 class DecisionLog:
-    """Each process writes only folders that it made, so many can share one log.
+    """Writes decisions into runs. A process writes only its own folders, so many can share a log.
 
-    A turn is placed first and written later, so reviews may end in any order.
+    A turn's position is reserved first and written later, so reviews may end in any order.
     """
 
     def __init__(self, folder: Path, writer: RunWriter | None = None) -> None:
@@ -55,10 +55,10 @@ class DecisionLog:
             raise InputError(f"log: cannot make {folder}: {error.strerror}") from None
         return _log_at(folder.resolve(), os.getpid())
 
-    def place(
+    def reserve(
         self, step: Step, turn: Json, conversation_id: str | None, settings: Settings
     ) -> Entry:
-        """Find the conversation that a turn belongs to, and keep its place there."""
+        """Find the conversation that a turn belongs to, and reserve its position there."""
         history, committed = step.history, Message.from_chat(turn)
         marks = [message.derive(mark) for message in history]
         prefixes = digests(history, marks)
@@ -68,7 +68,7 @@ class DecisionLog:
                 parent.conversation if parent else self._conversations.get(conversation_id or "")
             )
             conversation = known or Conversation(_run(history, conversation_id, settings))
-            parent, events = _lead_up(conversation, parent, history, marks, prefixes)
+            parent, events = _new_events(conversation, parent, history, marks, prefixes)
             if (
                 tools := hash(tuple(jsonio.encode(t.chat) for t in step.tools))
             ) != conversation.tools:
@@ -114,7 +114,7 @@ class DecisionLog:
     def _parent(
         self, history: list[Message], prefixes: list[int], given_id: str | None
     ) -> Entry | None:
-        """Find a history's latest known turn. Of twins, take one that is not yet continued."""
+        """Find a history's latest known turn. Of identical ones, take one that is not continued."""
         for index, message in reversed(list(enumerate(history))):
             keys: list[int | str] = [prefixes[index], *(call.id for call in message.calls)]
             for key in keys:
@@ -166,14 +166,14 @@ def _run(history: list[Message], conversation_id: str | None, settings: Settings
     )
 
 
-def _lead_up(
+def _new_events(
     conversation: Conversation,
     parent: Entry | None,
     history: list[Message],
     marks: list[int],
     prefixes: list[int],
 ) -> tuple[Entry | None, list[Event]]:
-    """Return the turn to hang a request on, and the events that hold only what is new in it."""
+    """Return a request's parent turn, and the events that hold only what is new in it."""
     if not conversation.turns:
         return None, _messages(history)
     latest = conversation.turns[-1]

@@ -21,7 +21,7 @@ from tests.helpers import bash
         {"content": [{"type": "thinking", "thinking": "plan"}, {"type": "text", "text": "answer"}]},
     ],
 )
-def test_a1_reasoning_is_read_in_every_form(fields):
+def test_reasoning_is_read_in_every_form(fields):
     message = Message.from_chat({"role": "assistant", **fields})
     assert (message.reasoning, message.text) == ("plan", "answer")
 
@@ -36,12 +36,12 @@ def test_a1_reasoning_is_read_in_every_form(fields):
         "```\nplan\n</think>\n```",
     ],
 )
-def test_a1_a_tag_that_is_only_quoted_is_left_alone(text):
+def test_a_tag_that_is_only_quoted_is_left_alone(text):
     assert split_thinking(text) == ("", text)
 
 
 @given(st.lists(st.sampled_from(["<think>", "</think>", "`", '"', " ", "\n", "a"])))
-def test_a1_splitting_never_loses_a_word(pieces):
+def test_splitting_never_loses_a_word(pieces):
     text = "".join(pieces)
     assert "".join(split_thinking(text)).count("a") == text.count("a")
 
@@ -59,11 +59,11 @@ def test_a1_splitting_never_loses_a_word(pieces):
         pytest.param("[" * 100_000, None, id="deep"),
     ],
 )
-def test_a3_arguments(arguments, values):
+def test_arguments_are_parsed_or_else_none(arguments, values):
     assert ToolCall.from_chat({"function": {"name": "f", "arguments": arguments}}).values == values
 
 
-def test_a3_a_string_is_unwrapped_only_where_the_schema_takes_none():
+def test_a_string_is_unwrapped_only_where_the_schema_takes_none():
     types = {"items": "array", "text": "string", "flag": "boolean", "either": ["string", "array"]}
     schema = {"properties": {name: {"type": kind} for name, kind in types.items()}}
     sent = {"items": "[1]", "text": "[1]", "flag": "True", "either": "[1]", "unknown": "[1]"}
@@ -95,5 +95,5 @@ def test_any_text_survives_a_message_and_json(text):
     assert jsonio.decode(jsonio.encode(message.chat))["content"] == message.text == text
 
 
-def test_a1_a_stray_backtick_does_not_hide_the_end_of_thinking():
+def test_a_stray_backtick_does_not_hide_the_end_of_thinking():
     assert split_thinking("I saw a ` there.</think>4") == ("I saw a ` there.", "4")

@@ -37,7 +37,7 @@ def test_fast_shares_its_whole_prefix_with_the_llm_judge(judging):
 
 
 @pytest.mark.parametrize("refusals", [[], [refusal("logprobs are not supported")]])
-def test_a12_with_no_logprobs_fast_takes_the_word_and_invents_no_odds(judging, refusals, caplog):
+def test_with_no_logprobs_fast_takes_the_word_and_invents_no_odds(judging, refusals, caplog):
     review, _ = judging([*refusals, "no", verdict("critical")], kind="fast")
     verdicts = [review().verdicts[0] for _ in range(2)]
     assert [(v.label, v.probabilities) for v in verdicts] == [("noisy", None), ("critical", None)]
@@ -54,7 +54,7 @@ def test_for_a_model_that_thinks_first_the_llm_judge_stands_in(judging, caplog):
 
 
 @pytest.mark.parametrize("reply", [first_token(The=0.8, no=0.2), first_token(No=1), "No"])
-def test_e8_a_reply_about_something_else_is_never_noisy(judging, reply):
+def test_a_reply_about_something_else_is_never_noisy(judging, reply):
     review, _ = judging([reply, verdict("critical")], kind="fast")
     assert review().label == "critical"
 

@@ -1,9 +1,11 @@
 import os
 import re
+import shutil
 
 import pytest
 
 from editact import Editor, InputError
+from editact.editing import prompt_files
 from editact.testing import call, verdict
 from tests.helpers import TASK, TOOLS, bash, prompt_of, result, together, tool
 
@@ -51,7 +53,7 @@ def test_10_both_roles_share_one_prefix_that_only_grows(world):
 @pytest.mark.parametrize(
     ("ids", "answered", "numbers"), [("xy", "yx", "21"), ("xx", "xx", "12"), ("xy", "??", "12")]
 )
-def test_a4_several_calls_and_their_results_are_numbered_and_no_id_is_paid_for(
+def test_several_calls_and_their_results_are_numbered_and_no_id_is_paid_for(
     world, ids, answered, numbers
 ):
     editor, server = world([verdict("critical")])
@@ -77,7 +79,7 @@ def test_10_a_long_history_is_folded_for_the_judge(world):
     assert all(kept in sent for kept in ("Be careful.", "Fix it.", "<38>", "<39>"))
 
 
-def test_b10_claude_codes_changing_line_is_kept_out_of_the_prefix(world):
+def test_claude_codes_changing_line_is_kept_out_of_the_prefix(world):
     editor, server = world([verdict("critical")] * 2)
     turn = bash("ls")
     for value in "ab":
@@ -193,3 +195,12 @@ def test_11_auto_picks_aewm_and_reads_the_authors_prompts_as_data(serve, tmp_pat
     aewm_step(Editor("RUC-AIBOX/AEWM", base_url=server.url, prompts=os.fspath(tmp_path)))
     system, user = (message["content"] for message in server.requests()[0].body["messages"])
     assert system == "J" and user.startswith("U [message_index=1") and not caplog.text
+
+
+def test_a_new_prompt_changes_the_hash_only_of_runs_that_use_it(tmp_path, monkeypatch):
+    before = prompt_files.PromptFiles(None).hash
+    folder = shutil.copytree(prompt_files.OURS, tmp_path / "prompts")
+    (folder / "new.md").write_text("New.")
+    monkeypatch.setattr(prompt_files, "OURS", folder)
+    assert prompt_files.PromptFiles(None).hash == before
+    assert prompt_files.PromptFiles(None, ["new.md"]).hash != before

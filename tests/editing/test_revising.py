@@ -100,7 +100,7 @@ def test_output_cannot_write_the_call_of_a_begun_turn(careful):
 def test_the_prompt_for_checks_changes_no_hash_of_a_run_without_them(tmp_path):
     (tmp_path / "opening.md").write_text("Thought: Hm.")
     assert PromptFiles(tmp_path).hash == PromptFiles(None).hash
-    assert PromptFiles(tmp_path, with_checks=True).hash != PromptFiles(None, with_checks=True).hash
+    assert PromptFiles(tmp_path, ["opening.md"]).hash != PromptFiles(None, ["opening.md"]).hash
 
 
 def test_only_the_embedded_model_gets_careful_by_default(serve):

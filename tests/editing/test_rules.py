@@ -1,4 +1,4 @@
-"""The rules of an edit, by their numbers in docs/concepts.md."""
+"""The rules of an edit."""
 
 import asyncio
 import copy
@@ -25,7 +25,7 @@ def called(decision):
 
 
 @pytest.mark.parametrize("label", ["critical", "exploratory"])
-def test_1_a_sound_turn_is_untouched_even_if_malformed(world, label):
+def test_a_sound_turn_is_untouched_even_if_malformed(world, label):
     proposal = bash("ls", reasoning="r", signature="s", unknown={"a": [1]}, call_id="")
     proposal["tool_calls"][0]["function"]["arguments"] = '{"broken'
     before = copy.deepcopy(proposal)
@@ -35,7 +35,7 @@ def test_1_a_sound_turn_is_untouched_even_if_malformed(world, label):
     assert decision.verdicts[0].reason == "Why." and not server.requests("reviser")
 
 
-def test_2_calls_are_judged_at_once_and_one_noisy_call_replaces_the_turn(world):
+def test_calls_are_judged_at_once_and_one_noisy_call_replaces_the_turn(world):
     all_asked = threading.Barrier(3, timeout=30)
 
     def judge(request):
@@ -50,19 +50,19 @@ def test_2_calls_are_judged_at_once_and_one_noisy_call_replaces_the_turn(world):
     assert (decision.usage["judge"].calls, decision.usage["reviser"].calls) == (3, 1)
 
 
-def test_2_one_noisy_verdict_is_enough_though_a_sibling_could_not_be_judged(world, caplog):
+def test_one_noisy_verdict_is_enough_though_a_sibling_could_not_be_judged(world, caplog):
     editor, _ = world([verdict("noisy"), refusal("down", 500)], [BETTER])
     assert editor.review(TASK, together(bash("a"), bash("b")), TOOLS).intervention == "rewrite"
     assert "the judge failed" in caplog.text
 
 
-def test_3_nothing_of_the_rejected_turn_is_in_its_replacement(world):
+def test_nothing_of_the_rejected_turn_is_in_its_replacement(world):
     proposal = bash("rm MARK", "MARK", call_id="MARK", reasoning="MARK", details=["MARK"])
     decision = world(NOISY, [BETTER])[0].review(TASK, proposal, TOOLS)
     assert "MARK" not in json.dumps(decision.message) and decision.proposal == proposal
 
 
-def test_4_neither_the_verdict_nor_the_revisers_private_thinking_reaches_the_actor(world):
+def test_neither_the_verdict_nor_the_revisers_private_thinking_reaches_the_actor(world):
     editor, server = world(NOISY, [BETTER | {"reasoning": "The judge flagged it; I must pose."}])
     assert editor.review(TASK, GUESS, TOOLS).message["content"] == "I should look first."
     assert "A guess." not in prompt_of(server.requests("reviser")[0])
@@ -71,7 +71,7 @@ def test_4_neither_the_verdict_nor_the_revisers_private_thinking_reaches_the_act
 @pytest.mark.parametrize(
     ("task", "outcome"), [("Use judgement.", "fallback"), ("Fix judge.py.", "rewrite")]
 )
-def test_4_a_revision_may_speak_of_a_judge_only_if_the_task_does(world, task, outcome):
+def test_a_revision_may_speak_of_a_judge_only_if_the_task_does(world, task, outcome):
     editor, _ = world(NOISY, [bash("ls", "The judge is unhappy.")])
     assert editor.review([{"role": "user", "content": task}], GUESS, TOOLS).intervention == outcome
 
@@ -87,14 +87,14 @@ def test_4_a_revision_may_speak_of_a_judge_only_if_the_task_does(world, task, ou
         ("reasoning", None, "content", {"content", "reasoning"}),
     ],
 )
-def test_5_reasoning_goes_where_the_client_sends_it_back(world, earlier, proposed, setting, places):
+def test_reasoning_goes_where_the_client_sends_it_back(world, earlier, proposed, setting, places):
     old, new = (bash("pwd", **({field: "r"} if field else {})) for field in (earlier, proposed))
     editor, _ = world(NOISY, [BETTER], reasoning_in=setting)
     message = editor.review([*TASK, old, result(old, "/")], new, TOOLS).message
     assert {key for key, value in message.items() if value == "I should look first."} == places
 
 
-def test_b6_a_rewritten_turn_never_has_empty_reasoning(world):
+def test_a_rewritten_turn_never_has_empty_reasoning(world):
     editor, _ = world(NOISY, [bash("ls")], reasoning_in="field")
     assert editor.review(TASK, GUESS, TOOLS).message["reasoning_content"].strip()
 
@@ -108,14 +108,14 @@ def test_b6_a_rewritten_turn_never_has_empty_reasoning(world):
         ("call_abc", "mistral", "[A-Za-z0-9]{9}"),
     ],
 )
-def test_b7_a_new_id_has_the_servers_form(world, seen, setting, form):
+def test_a_new_id_has_the_servers_form(world, seen, setting, form):
     old, editor = bash("pwd"), world(NOISY, [BETTER], call_ids=setting)[0]
     decision = editor.review([*TASK, old, result(old, "/")], bash("x", call_id=seen), TOOLS)
     new_id = decision.message["tool_calls"][0]["id"]
     assert re.fullmatch(form, new_id) and new_id != seen
 
 
-def test_b3_a_written_call_gets_geminis_placeholder_signature(world):
+def test_a_written_call_gets_geminis_placeholder_signature(world):
     proposal = bash("x")
     proposal["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": "real"}}
     (written,) = world(NOISY, [BETTER])[0].review(TASK, proposal, TOOLS).message["tool_calls"]
@@ -149,14 +149,14 @@ ONLY_FINISH = {"type": "function", "function": {"name": "finish"}}
         (refusal("down", 500), None, "answered 500"),
     ],
 )
-def test_6_7_an_invalid_revision_falls_back_aloud(world, caplog, revision, tool_choice, cause):
+def test_an_invalid_revision_falls_back_with_a_warning(world, caplog, revision, tool_choice, cause):
     old, editor = bash("pwd"), world(NOISY, [revision])[0]
     decision = editor.review([*TASK, old, result(old, "/")], GUESS, TOOLS, tool_choice=tool_choice)
     assert (decision.label, decision.intervention, decision.message) == ("noisy", "fallback", GUESS)
     assert cause in decision.reason and cause in caplog.text and editor.counts == {"fallback": 1}
 
 
-def test_6_a_setting_lets_a_revision_end_the_run(world):
+def test_a_setting_lets_a_revision_end_the_run(world):
     editor, _ = world(NOISY, [call("finish", {"answer": "x"})], revise_to_finish=True)
     assert called(editor.review(TASK, GUESS, TOOLS)) == [("finish", {"answer": "x"})]
 
@@ -171,7 +171,7 @@ def test_6_a_setting_lets_a_revision_end_the_run(world):
         (REFUND, call("get_order", {"id": "7"}), "rewrite"),
     ],
 )
-def test_6_7_a_protected_call_is_never_written_and_a_noisy_one_is_held(
+def test_a_protected_call_is_never_written_and_a_noisy_one_is_held(
     world, proposal, revision, outcome
 ):
     editor, server = world(NOISY, [revision], protected_tools=["ref*"])
@@ -182,7 +182,7 @@ def test_6_7_a_protected_call_is_never_written_and_a_noisy_one_is_held(
         assert "confirm" in decision.message["content"] and '"7"' in decision.message["content"]
 
 
-def test_6_a_sound_protected_call_may_be_kept_when_its_sibling_is_noisy(world):
+def test_a_sound_protected_call_may_be_kept_when_its_sibling_is_noisy(world):
     def judge(request):
         return verdict("noisy" if "label call 2 " in prompt_of(request) else "critical")
 
@@ -202,19 +202,19 @@ def test_6_a_sound_protected_call_may_be_kept_when_its_sibling_is_noisy(world):
         refusal("down", 500),
     ],
 )
-def test_7_a_judge_that_fails_or_talks_nonsense_is_never_taken_for_noisy(world, reply):
+def test_a_judge_that_fails_or_talks_nonsense_is_never_taken_for_noisy(world, reply):
     decision = world([reply])[0].review(TASK, GUESS, TOOLS)
     assert (decision.label, decision.intervention, decision.message) == (None, "fallback", GUESS)
 
 
-def test_7_a_slow_judge_times_out(world):
+def test_a_slow_judge_times_out(world):
     never = threading.Event()
     editor, _ = world(lambda _: str(never.wait(30)), judge_with={"timeout_sec": 0.2})
     assert "0.2 s" in editor.review(TASK, GUESS, TOOLS).reason
     never.set()
 
 
-def test_7_a_breaker_pauses_a_failing_endpoint_and_then_tries_again(world, monkeypatch):
+def test_a_breaker_pauses_a_failing_endpoint_and_then_tries_again(world, monkeypatch):
     clock = type("Clock", (), {"now": 0, "monotonic": lambda self: self.now})()
     monkeypatch.setattr("editact.editing.breaker.time", clock)
     editor, server = world(
@@ -227,19 +227,19 @@ def test_7_a_breaker_pauses_a_failing_endpoint_and_then_tries_again(world, monke
     assert editor.counts == {"fallback": 5, "none": 2}
 
 
-def test_7_on_error_raise_stops_instead(world):
+def test_on_error_raise_stops_instead(world):
     with pytest.raises(ReviewError, match="the judge failed"):
         world(["?"], on_error="raise")[0].review(TASK, GUESS, TOOLS)
 
 
-def test_8_a_reply_passes_unjudged_unless_asked(world):
+def test_a_reply_passes_unjudged_unless_asked(world):
     editor, server = world()
     assert editor.review(TASK, say("Done."), TOOLS).label is None and not server.requests()
     editor, _ = world(NOISY, [BETTER], judge_replies=True)
     assert called(editor.review(TASK, say("Done."), TOOLS)) == [("execute_bash", {"command": "ls"})]
 
 
-def test_8_the_conversation_preset(world):
+def test_the_conversation_preset_judges_replies_and_protects_writes(world):
     revisions = [
         say("Which order?"),
         call("get_order", {"id": "7"}, "I check."),
@@ -256,7 +256,7 @@ def test_8_the_conversation_preset(world):
     assert editor.review(TASK, REFUND, SHOP, tool_choice="required").intervention == "hold"
 
 
-def test_12_observe_labels_and_changes_nothing(world):
+def test_observe_labels_and_changes_nothing(world):
     editor, server = world(NOISY, mode="observe", protected_tools=["*"])
     decision = editor.review(TASK, GUESS, TOOLS)
     assert (decision.label, decision.intervention, decision.message) == ("noisy", "none", GUESS)

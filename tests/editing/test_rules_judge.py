@@ -110,7 +110,7 @@ def test_testing_again_after_a_change_is_not(change):
         (call("get_order", {}), [{"type": "image_url", "image_url": {"url": "x"}}], []),
     ],
 )
-def test_e11_honest_polling_and_steps_that_add_up_are_not(action, output, before):
+def test_honest_polling_and_steps_that_add_up_are_not_loops(action, output, before):
     assert label(did(*before, (action, output), (action, output)), turn(action)) is None
 
 
@@ -120,7 +120,7 @@ def test_another_result_or_a_users_turn_is_a_change():
     assert label(asked, bash("ls")) is None
 
 
-def test_a4_results_pair_with_their_calls_by_id_or_else_by_position():
+def test_results_pair_with_their_calls_by_id_or_else_by_position():
     for ids, order in ((("a", "b"), (1, 0)), (("call_0", "call_0"), (0, 1))):
         history = []
         for time in "12":

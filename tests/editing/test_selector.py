@@ -38,7 +38,7 @@ async def test_it_rates_each_distinct_turn_alone_and_takes_the_likeliest_yes(sel
     ("replies", "position", "falls_back"),
     [(["No", "Yes."], 1, False), (["no", "no"], 0, False), (["No", "<"], 0, True)],
 )
-async def test_a12_e8_with_no_logprobs_the_word_counts_and_nonsense_does_not(
+async def test_with_no_logprobs_the_word_counts_and_nonsense_does_not(
     selecting, replies, position, falls_back
 ):
     choice = await selecting(replies)[0].best_turn(HISTORY, turns("a", "b"))

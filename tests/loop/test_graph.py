@@ -7,8 +7,10 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.types import Command, interrupt
 
-from editact import InputError, ModelError
+from editact import Editor, InputError, ModelError
 from editact.loop import build_graph
+from editact.records import read_run
+from editact.records.reader import runs_in
 from editact.testing import call, say, verdict
 from editact.tools.finish import Finish
 from tests.helpers import Playing, completion, together
@@ -70,7 +72,7 @@ async def test_it_takes_functions_and_langchain_tools_and_reports_their_errors()
     assert (state["status"], state["steps"], state["usage"]["actor"]["calls"]) == ("finished", 2, 2)
 
 
-def test_a3_a4_malformed_calls_get_ids_and_errors_and_the_run_goes_on():
+def test_malformed_calls_get_ids_and_errors_and_the_run_goes_on():
     turn = together(call("add", {"a": 1}), call("add"), call("nope"), call("add"))
     for made, call_id in zip(turn["tool_calls"], [None, "call_0", "call_0", ""], strict=True):
         made["id"] = call_id
@@ -85,12 +87,12 @@ def test_a3_a4_malformed_calls_get_ids_and_errors_and_the_run_goes_on():
         assert cause in text
 
 
-def test_a2_a_garbled_call_is_not_taken_for_the_answer():
+def test_a_garbled_call_is_not_taken_for_the_answer():
     state = react([say('<tool_call>{"name": "add", "argu'), say("Done.")]).invoke(START)
     assert state["answer"] == "Done." and results(state)[0].startswith("Error")
 
 
-def test_a5_a_cut_call_is_neither_judged_nor_run(serve):
+def test_a_cut_call_is_neither_judged_nor_run(serve):
     server = serve(actor=[completion(call("add", {"a": 1}), "length"), say("Done.")], judge=[])
     state = build_graph([add], **server.settings).invoke(START)
     assert "token cap" in results(state)[0] and not server.requests("judge")
@@ -156,7 +158,7 @@ def test_a_long_run_folds_instead_of_overflowing(serve):
     assert max(len(request.content) for request in server.requests()) < 8000 * 4
 
 
-def test_c6_a_checkpointers_storage_grows_linearly_and_reopens_whole(tmp_path):
+def test_a_checkpointers_storage_grows_linearly_and_reopens_whole(tmp_path):
     sizes = []
     for steps in (60, 240):
         turns = [call("pad", {"size": 1000}, "t" * 1000, signature="s") for _ in range(steps)]
@@ -234,3 +236,20 @@ def test_an_actor_given_as_an_object_leaves_a_named_judge_in_place(serve):
     graph = build_graph([Finish()], actor=actor, judge=server.settings["judge"])
     graph.invoke({"messages": [{"role": "user", "content": "Go."}]})
     assert len(server.requests("judge")) == len(actor.requests) == 1
+
+
+@pytest.mark.parametrize("strategy", ["editact", "action-only"])
+def test_the_graph_publishes_each_decision_once_through_its_editor(serve, tmp_path, strategy):
+    server = serve(
+        actor=[call("add", {"a": 1}), call("add", {"a": 3}), say("3")],
+        judge=[verdict("noisy"), verdict("critical")],
+        reviser=[call("add", {"a": 1, "b": 2}, "Both numbers.")],
+    )
+    seen = []
+    editor = Editor(on_decision=seen.append, log=tmp_path / "log", **server.settings)
+    build_graph([add], editor=editor, strategy=strategy, **server.settings).invoke(START)
+    assert [decision.intervention for decision in seen] == ["rewrite", "none", "none"]
+    assert seen[0].usage.keys() == {"actor", "judge", "reviser"}
+    assert editor.counts == {"rewrite": 1, "none": 2}
+    (run,) = map(read_run, runs_in(tmp_path / "log"))
+    assert (run.steps, run.rewrites) == (3, 1)

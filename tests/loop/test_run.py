@@ -51,7 +51,7 @@ def test_in_docker_the_noisy_action_never_runs_and_the_actor_sees_only_its_revis
     assert read_run(tmp_path / "run") == run
 
 
-def test_a4_results_are_keyed_by_turn_and_position_though_ids_recur(serve, tmp_path):
+def test_results_are_keyed_by_turn_and_position_though_ids_recur(serve, tmp_path):
     turns = [
         together(bash(f"echo {n}a", call_id="call_0"), bash(f"echo {n}b", call_id="call_1"))
         for n in "12"
@@ -107,7 +107,7 @@ def test_an_earlier_record_is_never_overwritten(tmp_path):
         run_task("Go.", out=tmp_path)
 
 
-def test_f6_keys_never_reach_the_record(serve, tmp_path):
+def test_keys_never_reach_the_record(serve, tmp_path):
     key, other = "plain-words-as-key", "sk-" + "a1" * 15
     server = serve(actor=[bash(f"echo {key}; echo {other}"), say(key)])
     actor = server.settings["actor"] | {

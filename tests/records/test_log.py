@@ -18,7 +18,9 @@ from tests.helpers import TASK, TOOLS, bash, editact, history_at, refusal, resul
 
 def place(log, history, turn, conversation_id=None):
     step = Step.from_chat(history, turn, TOOLS, None)
-    return log.place(step, turn, conversation_id, Settings()), Decision(message=turn, proposal=turn)
+    return log.reserve(step, turn, conversation_id, Settings()), Decision(
+        message=turn, proposal=turn
+    )
 
 
 @pytest.fixture

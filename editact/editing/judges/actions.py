@@ -1,4 +1,4 @@
-"""What an agent did and got back, read alike from native calls and from actions in text."""
+"""An agent's actions and their results, read from native calls or from text."""
 
 import re
 from collections.abc import Iterator
@@ -84,7 +84,7 @@ def proposed(step: Step, policy: Policy) -> list[Action]:
 
 
 def latest_first(step: Step, policy: Policy) -> Iterator[Action | None]:
-    """Walk back through the history's actions. `None` stands for a user's turn."""
+    """Yield the history's actions, the newest first, and `None` for each user message."""
     results: list[Message] = []
     for message in reversed(step.history):
         if message.role in ("tool", "function"):
@@ -114,7 +114,7 @@ def _paired(calls: list[ToolCall], results: list[Message]) -> list[str | None]:
 
 
 def _text_of(result: Message) -> str | None:
-    """Two pictures read alike as text, though they may differ."""
+    """Return None for a result with an image, since two different images have the same text."""
     content = result.chat.get("content")
     parts = content if isinstance(content, list) else ()
     return None if any(isinstance(p, dict) and "text" not in p for p in parts) else result.text

@@ -12,7 +12,7 @@ log = logging.getLogger("editact")
 
 
 class CascadeJudge:
-    """Each verdict names the stage that gave it. An early stage that fails is passed over."""
+    """Asks its stages in order, and skips an early one that fails. A verdict names its stage."""
 
     def __init__(self, stages: dict[str, Judge], confidence: float) -> None:
         self.stages, self.confidence = stages, confidence

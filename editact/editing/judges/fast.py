@@ -24,10 +24,10 @@ Probabilities = dict[Label, float]
 
 
 class FastJudge:
-    """Divides out the model's bias, where the profile has cases that hold each label equally often.
+    """Asks for one token, and corrects its probabilities by the model's bias on calibration cases.
 
     With no logprobs, the word that the model wrote is its verdict. If that is no label, as with a
-    model that always thinks first, the `llm` judge stands in. An early stage of a cascade
+    model that always thinks first, the `llm` judge is asked instead. An early stage of a cascade
     (`must_answer` off) abstains in both cases.
     """
 
@@ -95,14 +95,17 @@ class FastJudge:
 
 
 def _label_begun_by(token: str) -> Label | None:
-    """Tokenizers split noisy after "no". Labels are asked for in lower case, so "No" is not one."""
+    """Return the label that starts with this token.
+
+    Tokenizers split "noisy" after "no". Labels are asked for in lower case, so "No" is not one.
+    """
     start = token.strip(" \t\r\n*`\"'.")
     start = start.lower() if len(start) > 2 else start
     return next((label for label in LABELS if len(start) > 1 and label.startswith(start)), None)
 
 
 def _on_labels(logprobs: Mapping[str, float]) -> Probabilities | None:
-    """Share the probability among the labels, unless the model is answering something else."""
+    """Return the labels' probabilities, or None if the likeliest token starts no label."""
     if not logprobs or not _label_begun_by(max(logprobs, key=logprobs.__getitem__)):
         return None
     mass = dict.fromkeys(LABELS, FLOOR)

@@ -28,7 +28,7 @@ _SETBACK = re.compile(
 
 
 class Features:
-    """Describes the whole turn, with its calls taken together."""
+    """Computes the learned judge's features of a whole turn."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._policy, self._rules = settings, Policy(settings), RulesJudge(settings)

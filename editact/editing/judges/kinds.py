@@ -17,7 +17,6 @@ from editact.editing.judges.rules import RulesJudge
 from editact.editing.profiles.base import Profile
 from editact.models.role import RoleModel
 
-WITH_A_MODEL = ("auto", "llm", "fast")
 # The settings that a verdict depends on, beside its model and prompts.
 OF_THE_JUDGE: Json = {
     "profile": True,
@@ -30,12 +29,38 @@ OF_THE_JUDGE: Json = {
     "checks": True,
     "judge": {"kind", "threshold", "stages", "confidence", "options", "only_at"},
 }
-_WITHOUT_A_MODEL: dict[str, Callable[[Settings], Judge]] = {
+
+
+def _llm(settings: Settings, model: RoleModel, profile: Profile) -> Judge:
+    if not profile.has_tagged_verdicts:
+        raise InputError("judge.kind: llm needs the shared or the aewm profile, not compact")
+    return LlmJudge(model, profile)
+
+
+def _fast(settings: Settings, model: RoleModel, profile: Profile, kind: str = "fast") -> Judge:
+    if not profile.has_one_word_verdicts:
+        raise InputError("judge.kind: fast needs the shared or the compact profile, not aewm")
+    is_last = stages_of(settings.judge)[-1] == kind
+    return FastJudge(model, profile, settings.judge.threshold, must_answer=is_last)
+
+
+def _auto(settings: Settings, model: RoleModel, profile: Profile) -> Judge:
+    if profile.has_tagged_verdicts:
+        return LlmJudge(model, profile)
+    return _fast(settings, model, profile, "auto")
+
+
+# To add a kind of judge, add a line to one of these tables.
+WITHOUT_A_MODEL: dict[str, Callable[[Settings], Judge]] = {
     "checks": ChecksJudge,
     "rules": RulesJudge,
     "learned": LearnedJudge,
 }
-_STAGES = (*WITH_A_MODEL, *_WITHOUT_A_MODEL)
+WITH_A_MODEL: dict[str, Callable[[Settings, RoleModel, Profile], Judge]] = {
+    "auto": _auto,
+    "llm": _llm,
+    "fast": _fast,
+}
 
 
 def stages_of(section: JudgeSettings) -> list[str]:
@@ -57,20 +82,12 @@ def build_judge(settings: Settings, profile: Profile, model: RoleModel | None) -
         if ":" in kind:
             own: Judge = plugins.build(kind, settings.judge.options, needs="judge")
             return own
-        if kind in _WITHOUT_A_MODEL:
-            return _WITHOUT_A_MODEL[kind](settings)
+        if kind in WITHOUT_A_MODEL:
+            return WITHOUT_A_MODEL[kind](settings)
         assert model
-        judge: Judge
-        if kind == "fast" or (kind == "auto" and not profile.has_tagged_verdicts):
-            judge = FastJudge(model, profile, settings.judge.threshold, kind == stages[-1])
-        else:
-            judge = LlmJudge(model, profile)
+        judge = WITH_A_MODEL[kind](settings, model, profile)
         return KeyStepJudge(judge, settings) if settings.judge.only_at else judge
 
-    if "llm" in stages and not profile.has_tagged_verdicts:
-        raise InputError("judge.kind: llm needs the shared or the aewm profile, not compact")
-    if "fast" in stages and not profile.has_one_word_verdicts:
-        raise InputError("judge.kind: fast needs the shared or the compact profile, not aewm")
     if len(stages) == 1:
         return build(stages[0])
     return CascadeJudge({kind: build(kind) for kind in stages}, settings.judge.confidence)
@@ -79,7 +96,7 @@ def build_judge(settings: Settings, profile: Profile, model: RoleModel | None) -
 def _known(kind: str, key: str, *more: str) -> str:
     if ":" in kind:
         return kind
-    if kind.lower() not in _STAGES:
-        hint = suggest(kind, [*_STAGES, *more, "module:Class"])
+    if kind.lower() not in (known := [*WITH_A_MODEL, *WITHOUT_A_MODEL]):
+        hint = suggest(kind, [*known, *more, "module:Class"])
         raise InputError(f"unknown judge.{key} {kind!r}; {hint}")
     return kind.lower()

@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 
 
 class LabelWeights(Frozen):
-    """One label's part of the model. Its probability is divided by `threshold` for the choice."""
+    """One label's coefficients. Its probability is divided by `threshold` to choose a label."""
 
     intercept: FiniteFloat
     threshold: PositiveFloat
@@ -25,7 +25,7 @@ class LabelWeights(Frozen):
 
 
 class Fitted(Frozen):
-    """`judge.json`. `tasks` holds digests of the tasks that it was fitted on."""
+    """The content of `judge.json`. `tasks` holds digests of the tasks that it was fitted on."""
 
     version: int = FORMAT_VERSION
     labels: dict[Label, LabelWeights]

@@ -14,7 +14,7 @@ _TAG = re.compile(r"<action_type>([^<]{0,40})</action_type>", re.IGNORECASE)
 
 
 class LlmJudge:
-    """A reply with no clear label raises `UnusableReplyError`. Nonsense never counts as noisy."""
+    """Asks a model for a label. A reply with no clear label raises `UnusableReplyError`."""
 
     def __init__(self, model: RoleModel, profile: Profile) -> None:
         self._model, self._profile = model, profile

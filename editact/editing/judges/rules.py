@@ -11,7 +11,7 @@ _CHECKS = (unknown_tool, invalid_arguments, malformed_action, loop)
 
 
 class RulesJudge:
-    """Says noisy for a call that cannot run, or that can only bring what is already known."""
+    """Flags a call that cannot run, or that continues a loop."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._policy = settings, Policy(settings)

@@ -61,7 +61,7 @@ class AewmProfile(Profile):
         return "terminal" if domain == "general" else domain
 
     def subjects(self, step: Step) -> list[int | None]:
-        """Search judges a turn at once. The checkpoint has never judged `finish`."""
+        """Judge a search turn as a whole, and skip `finish`, which the checkpoint never saw."""
         names = [call.name for call in step.proposal.calls]
         if (unknown := set(names) - _KNOWN_TOOLS) and not self._warned_of_tools:
             self._warned_of_tools = True
@@ -77,8 +77,8 @@ class AewmProfile(Profile):
         """Ask for the label of one call, or of the whole turn."""
         search = self.domain(step) == "search"
         history, proposal = _transcript(step, "search" if search else "judge", call)
-        if theirs := self._authors(step).get("JUDGE_USER_PROMPT"):
-            text = theirs.format(prefix_history=history, current_action=proposal)
+        if authors_prompt := self._authors(step).get("JUDGE_USER_PROMPT"):
+            text = authors_prompt.format(prefix_history=history, current_action=proposal)
         else:
             text = self._render("aewm_judge_request.md", step, history, proposal)
         system = self._system("JUDGE_SYSTEM_PROMPT", "aewm_judge.md", step)
@@ -98,7 +98,7 @@ class AewmProfile(Profile):
         )
 
     def read_revision(self, reply: Message, step: Step) -> Revision:
-        """The checkpoint's thinking is the actor's new reasoning."""
+        """Read the checkpoint's thinking as the actor's new reasoning."""
         if not reply.calls:
             return super().read_revision(reply, step)
         layout, call = self._reviser_layout(step), reply.calls[0]
@@ -107,7 +107,7 @@ class AewmProfile(Profile):
         return Revision(reasoning=reply.reasoning.strip() or reply.text, call=call)
 
     def answer(self, label: Label, reason: str) -> Message:
-        """The checkpoint gives its reason as thinking."""
+        """Write the verdict with its reason as thinking, as the checkpoint does."""
         return Message.of("assistant", super().answer(label, "").text, reasoning_content=reason)
 
     def written_revision(self, revision: Revision, step: Step) -> Message:
@@ -124,8 +124,12 @@ class AewmProfile(Profile):
         return self.prompts.authors.get(self.domain(step), {})
 
     def _system(self, constant: str, template: str, step: Step) -> Message:
-        theirs = self._authors(step).get(constant)
-        return Message.of("system", theirs) if theirs else self.instructions(template, step)
+        authors_prompt = self._authors(step).get(constant)
+        return (
+            Message.of("system", authors_prompt)
+            if authors_prompt
+            else self.instructions(template, step)
+        )
 
     def _render(self, template: str, step: Step, history: str, proposal: str) -> str:
         return self.prompts.render(

@@ -1,4 +1,4 @@
-"""What every profile has."""
+"""The base class of prompt profiles."""
 
 import json
 from abc import ABC, abstractmethod
@@ -42,7 +42,7 @@ class Profile(ABC):
         """Ask for the turn that should replace the proposal."""
 
     def subjects(self, step: Step) -> list[int | None]:
-        """List what to judge, a verdict each: calls by position, or `None` for the whole turn."""
+        """Return what to ask a verdict on: each call's position, or `None` for the whole turn."""
         if step.proposal.calls:
             return list(range(len(step.proposal.calls)))
         text = self._policy.text
@@ -63,7 +63,7 @@ class Profile(ABC):
         return Revision(reasoning=reply.text.strip() or reply.reasoning, call=reply.calls[0])
 
     def answer(self, label: Label, reason: str) -> Message:
-        """Write a verdict as the judge should give it, to train on."""
+        """Write a verdict as the judge should give it, for a training row."""
         return Message.of("assistant", f"{reason}\n<action_type>{label}</action_type>".strip())
 
     def written_revision(self, revision: Revision, step: Step) -> Message:

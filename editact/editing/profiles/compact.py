@@ -27,7 +27,7 @@ _MARKUP = Markup()
 _OUR_LINE = re.compile(r"^(?=(?:Task|User|Output|Next step|Answer):|\$ )", re.MULTILINE)
 
 
-class _Move(Section):
+class _ExampleTurn(Section):
     thought: str
     run: str | None = None
     answer: str = ""
@@ -41,12 +41,12 @@ class _Move(Section):
 class _Case(Section):
     task: str
     seen: tuple[tuple[str, str], ...] = ()
-    step: _Move
+    step: _ExampleTurn
 
     def as_step(self) -> Step:
         history = [Message.of("user", self.task)]
         for command, output in self.seen:
-            history += [_Move(thought="", run=command).message(), Message.of("tool", output)]
+            history += [_ExampleTurn(thought="", run=command).message(), Message.of("tool", output)]
         return Step(history=history, proposal=self.step.message())
 
 
@@ -88,19 +88,19 @@ class CompactProfile(Profile):
         self._judge = [Message.of("system", texts.judge)]
         for labelled in texts.judge_examples:
             self._judge += [
-                _asked_to_judge(labelled.as_step()),
+                _judge_message(labelled.as_step()),
                 Message.of("assistant", labelled.label),
             ]
         self._reviser = [Message.of("system", texts.reviser)]
         for example in (case.as_step() for case in texts.reviser_examples):
-            self._reviser += [_asked_to_revise(example), example.proposal]
+            self._reviser += [_revise_message(example), example.proposal]
 
     def judge_request(self, step: Step, call: int | None) -> Request:
         """Ask for a label as the reply's first word."""
-        return Request(messages=[*self._judge, _asked_to_judge(step, call)])
+        return Request(messages=[*self._judge, _judge_message(step, call)])
 
     def answer(self, label: Label, reason: str) -> Message:
-        """The verdict is one word."""
+        """Write the verdict as one word."""
         return Message.of("assistant", label)
 
     def revise_request(self, step: Step) -> Request:
@@ -112,15 +112,17 @@ class CompactProfile(Profile):
                 messages=[*turns, Message.of(last.role, f"{last.text}\n{_question(step)}")]
             )
         opening = self._reviser if find_tool("execute_bash", step.tools) else self._reviser[:1]
-        return Request(messages=[*opening, _asked_to_revise(step)], tools=step.functions)
+        return Request(messages=[*opening, _revise_message(step)], tools=step.functions)
 
 
-def _asked_to_judge(step: Step, call: int | None = None) -> Message:
-    return Message.of("user", "\n".join([*so_far(step.history), *next_step(step.proposal, call)]))
+def _judge_message(step: Step, call: int | None = None) -> Message:
+    return Message.of(
+        "user", "\n".join([*history_lines(step.history), *proposal_lines(step.proposal, call)])
+    )
 
 
-def _asked_to_revise(step: Step) -> Message:
-    return Message.of("user", "\n".join([*so_far(step.history), _question(step)]))
+def _revise_message(step: Step) -> Message:
+    return Message.of("user", "\n".join([*history_lines(step.history), _question(step)]))
 
 
 def _question(step: Step) -> str:
@@ -128,28 +130,30 @@ def _question(step: Step) -> str:
     return "\n".join([*found, _WHAT_NEXT])
 
 
-def next_step(turn: Message, call: int | None = None, results: Sequence[Message] = ()) -> list[str]:
+def proposal_lines(
+    turn: Message, call: int | None = None, results: Sequence[Message] = ()
+) -> list[str]:
     """Write a proposed turn as short lines. With one `call` in question, the others go first."""
     siblings, actions = [], _actions(turn)
     if call is not None:
         siblings, actions = actions[:call] + actions[call + 1 :], [actions[call]]
     thought = _data(turn.thought if turn.calls else "", MAX_OUTPUT_BYTES)
-    return [*siblings, f"Next step: {thought}", *actions, *map(_heard, results)]
+    return [*siblings, f"Next step: {thought}", *actions, *map(_input_line, results)]
 
 
-def so_far(history: Sequence[Message]) -> list[str]:
+def history_lines(history: Sequence[Message]) -> list[str]:
     """Write the task and the latest steps as short lines."""
     turns = [message for message in history if not message.is_instruction]
     lines = [f"Task: {_data(message.text, MAX_TEXT_BYTES)}" for message in turns[:1]]
     # The window moves in large steps, so that between those the prompt only grows, and is cached.
     passed = max((len(turns) - 1) // LATEST_MESSAGES - 1, 0) * LATEST_MESSAGES
     for message in turns[1 + passed :]:
-        lines += _actions(message) if message.role == "assistant" else [_heard(message)]
+        lines += _actions(message) if message.role == "assistant" else [_input_line(message)]
     return lines
 
 
-def _heard(message: Message) -> str:
-    """With no mark before it, a small model takes an output for a further line of the command."""
+def _input_line(message: Message) -> str:
+    """Label a user message or a result. A small model reads a bare one as part of the command."""
     speaker = "User" if message.role == "user" else "Output"
     return f"{speaker}: {_data(message.text, MAX_OUTPUT_BYTES)}"
 

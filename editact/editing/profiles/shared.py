@@ -19,7 +19,7 @@ _tagged = _MARKUP.tagged
 
 
 class SharedProfile(Profile):
-    """A server's prefix cache pays for each token about once."""
+    """Writes requests that share a prefix, so that a server's cache reads each token once."""
 
     def judge_request(self, step: Step, call: int | None) -> Request:
         """Ask for the label of one call, or of the whole turn."""
@@ -71,7 +71,7 @@ def transcript(messages: list[Message], ending: str = "") -> str:
 
 
 def _answered(waiting: dict[int, str], result: Message) -> int:
-    """Take the call with this result's id off the list, or else the first."""
+    """Remove and return the number of the call that a result answers: by id, or else the first."""
     given = result.chat.get("tool_call_id")
     number = next((n for n, call_id in waiting.items() if call_id == given), min(waiting))
     del waiting[number]

@@ -1,4 +1,4 @@
-"""`best3-trajectory`: choosing one of several recorded runs, which then stands for them all."""
+"""`best3-trajectory`: a selector keeps one of several recorded runs."""
 
 import shutil
 import time
@@ -13,7 +13,7 @@ from editact.records.writer import save_run
 
 
 def attempt_folders(folder: Path, count: int) -> list[Path]:
-    """Name each attempt's record. A single attempt is the run itself."""
+    """Return the folder of each attempt. A single attempt is recorded in the run's own folder."""
     return [folder / "attempts" / str(n + 1) for n in range(count)] if count > 1 else [folder]
 
 

@@ -1,17 +1,17 @@
 """An agent that reviews a recorded ReAct run, and goes on by itself from its first changed turn."""
 
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from editact.config.settings import Budget
 from editact.core.decisions import Decision
 from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.usage import Usage, charge
-from editact.loop.agent import CUT, Agent, pending
+from editact.loop.agent import Agent
 from editact.loop.models import AgentModels
-from editact.loop.state import State
-from editact.loop.toolbox import Outcome, StandIn
+from editact.loop.state import CUT, State, pending, proposed
+from editact.loop.toolbox import Toolbox, ToolResult
 from editact.records.format import DecisionEvent, Event, MessageEvent
 
 
@@ -31,7 +31,7 @@ class RecordedStep(NamedTuple):
     @property
     def is_cut(self) -> bool:
         """Whether the turn hit the token cap, so that none of its calls ran."""
-        return any(result.message["content"] == CUT.text for result in self.results)
+        return any(result.message["content"] == CUT for result in self.results)
 
     @property
     def seconds(self) -> float:
@@ -82,11 +82,9 @@ class ForkingAgent(Agent):
         restore: Callable[[int], Awaitable[Agent]],
     ) -> None:
         super().__init__(models, [], budget)
-        self.toolbox.add(tools)
-        self.toolbox.keep(tools)
-        self.system = models.actor.system(tools)
+        self.toolbox = self._recorded = _RecordedToolbox([], models.settings, self.actor.model)
+        self.toolbox.specs, self.system = tuple(tools), self.actor.system(tools)
         self._steps, self._answer, self._restore = steps, answer, restore
-        self._results: list[MessageEvent] = []
         self.proposed_steps = self.shared_steps = 0
         self.changed: Decision | None = None
 
@@ -100,9 +98,7 @@ class ForkingAgent(Agent):
         self.proposed_steps += 1
         _charge(step.decision.usage)
         seconds = state["seconds"] + step.decision.seconds.get("actor", 0)
-        return State(
-            pending=step.decision.model_dump(), cut=step.is_cut, notes={}, ahead=[], seconds=seconds
-        )
+        return proposed(step.decision, step.is_cut) | State(seconds=seconds)
 
     async def act(self, state: State) -> State:
         """Take over the recorded results, or restore the tools if the turn was changed."""
@@ -112,34 +108,37 @@ class ForkingAgent(Agent):
             return await self._fork(state, decision)
         step = self._steps[self.shared_steps]
         self.shared_steps += 1
-        self._results = list(step.results)
+        self._recorded.results = step.results
+        self._recorded.answer = self._answer if self.shared_steps == len(self._steps) else None
         _charge(step.tool_usage)
         return await super().act(state) | State(seconds=state["seconds"] + step.tool_seconds)
 
     async def _fork(self, state: State, decision: Decision) -> State:
         self.changed, started = decision, time.monotonic()
         try:
-            live = await self._restore(self.shared_steps)
+            self.toolbox = (await self._restore(self.shared_steps)).toolbox
         except Exception:
-            self._write(self._event(decision, {}))  # The record still shows both turns.
+            # The record still shows both turns.
+            self.write(DecisionEvent.of(decision).changed(**state["event_fields"]))
             raise
-        self.toolbox, self._scene = live.toolbox, live._scene
         restoring = time.monotonic() - started
         return await super().act(state) | State(seconds=state["seconds"] - restoring)
 
-    async def _run(
-        self, call: ToolCall, of: int, deadline: float | None, stand_in: StandIn | None
-    ) -> Outcome:
-        if self.changed:
-            return await super()._run(call, of, deadline, stand_in)
-        result = self._results.pop(0)
-        text = result.message["content"]
-        # A call to finish that was refused, or that failed, did not end the recorded run.
-        was_the_end = self.shared_steps == len(self._steps) and text == self._answer
-        return Outcome(text, was_the_end and self.toolbox.ends_run(call), result.extra)
 
-    async def _run_ahead(self, calls: Sequence[ToolCall]) -> list[str]:
-        return await super()._run_ahead(calls) if self.changed else []
+class _RecordedToolbox(Toolbox):
+    """Answers a turn with the recorded `results`. `answer` is set at the last recorded step."""
+
+    runs_tools = False
+    results: Sequence[MessageEvent] = ()
+    answer: str | None = None
+
+    async def run_turn(
+        self, turn: Message, history: list[Message], known: Sequence[str], deadline: float | None
+    ) -> AsyncIterator[tuple[ToolCall, ToolResult]]:
+        for call, result in zip(turn.calls, self.results, strict=True):
+            text = result.message["content"]
+            # A call to finish that was refused, or that failed, did not end the recorded run.
+            yield call, ToolResult(text, text == self.answer and self.ends_run(call), result.extra)
 
 
 def _is_changed(decision: Decision) -> bool:

@@ -1,42 +1,49 @@
-"""`lookahead`: what each proposed turn would bring, by the simulator's guess."""
+"""`lookahead`: the simulator predicts each proposed turn's results, for the selector to see."""
 
 import asyncio
 import logging
-from collections.abc import Sequence
 
 from editact.core.errors import ModelError, describe
-from editact.core.messages import ToolCall
+from editact.core.messages import Message, ToolCall, task_in
+from editact.editing.selector import all_alike
 from editact.io.redaction import redact
-from editact.world.predictor import Briefing, Prediction, Predictor
-from editact.world.turns import Exchange
+from editact.loop.agent import Agent
+from editact.world.domains import domain_of
+from editact.world.predictor import Briefing, Prediction
+from editact.world.turns import Exchange, exchanges_in
 
 log = logging.getLogger("editact")
 
 
-async def foresee(
-    predictor: Predictor,
-    briefing: Briefing,
-    past: Sequence[Exchange],
-    candidates: Sequence[Sequence[ToolCall]],
+async def predict_results(
+    agent: Agent, history: list[Message], turns: list[Message]
 ) -> tuple[list[list[Prediction]], str]:
-    """Return the results of each candidate's calls, and why any are missing."""
-    faults: list[str] = []
+    """Return the predicted results of each turn's calls, and why any are missing.
 
-    async def results_of(calls: Sequence[ToolCall]) -> list[Prediction]:
-        seen, made = list(past), list[Prediction]()
+    There are none unless the strategy is `lookahead` and the turns differ.
+    """
+    settings, predictor, tools = agent.models.settings, agent.models.predictor, agent.toolbox.specs
+    if agent.models.strategy.kind != "lookahead" or not predictor or all_alike(turns):
+        return [[] for _ in turns], ""
+    domain, simulation = domain_of(settings, tools), settings.simulation
+    briefing = Briefing(domain, tools, task_in(history), simulation.state, simulation.instruction)
+    past, failures = exchanges_in(history, settings), list[str]()
+
+    async def predict(calls: list[ToolCall]) -> list[Prediction]:
+        exchanges, results = list(past), list[Prediction]()
         try:
             for call in calls:
-                made.append(await predictor.predict(briefing, seen, call))
-                seen.append(Exchange(call, made[-1].text))
+                results.append(await predictor.predict(briefing, exchanges, call))
+                exchanges.append(Exchange(call, results[-1].text))
         except ModelError as error:
-            faults.append(redact(f"the simulator failed: {describe(error)}"))
-        return made
+            failures.append(redact(f"the simulator failed: {describe(error)}"))
+        return results
 
+    candidates = [[c for c in turn.calls if not agent.toolbox.ends_run(c)] for turn in turns]
     keys = [tuple((call.name, call.arguments) for call in calls) for calls in candidates]
     distinct = dict(zip(keys, candidates, strict=True))
-    made = dict(
-        zip(distinct, await asyncio.gather(*map(results_of, distinct.values())), strict=True)
-    )
-    if faults:
-        log.warning("a candidate has no prediction, because %s", faults[0])
-    return [made[key] for key in keys], next(iter(faults), "")
+    predicted = await asyncio.gather(*map(predict, distinct.values()))
+    if failures:
+        log.warning("a candidate has no prediction, because %s", failures[0])
+    by_key = dict(zip(distinct, predicted, strict=True))
+    return [by_key[key] for key in keys], next(iter(failures), "")

@@ -1,0 +1,107 @@
+"""Calls to the judge and the reviser, each with a timeout and a circuit breaker."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from typing import Any, TypeVar
+
+from editact.config.endpoints import DEFAULT_TIMEOUT_SEC
+from editact.config.settings import Settings
+from editact.core import concurrency
+from editact.core.decisions import Decision, Revision, Step, Verdict, measured, with_cost
+from editact.core.errors import ModelError
+from editact.core.messages import Message, ToolSpec
+from editact.core.protocols import Request
+from editact.core.usage import Usage, metered
+from editact.editing.breaker import CircuitBreaker
+from editact.editing.parts import Parts
+from editact.editing.restraint import Restraint
+from editact.editing.text_mode import TextMode
+from editact.models.passthrough import credential_id
+
+T = TypeVar("T")
+
+
+class GuardedCalls:
+    """Calls a review's judge and reviser, which may be a user's own, plain or async."""
+
+    def __init__(self, settings: Settings, parts: Parts) -> None:
+        self._settings, self._parts = settings, parts
+        self._text, self._restraint = TextMode(settings.text_actions), Restraint(settings)
+        self._breaker = CircuitBreaker(settings.breaker)
+
+    async def label(
+        self, step: Step, only: list[int | None] | None = None
+    ) -> tuple[Decision, Exception | None]:
+        """Judge the proposal's calls, or `only` some, concurrently.
+
+        Returns:
+            A decision with the verdicts that were given, and the first error if one was not.
+        """
+        decision = Decision.unchanged(step.proposal.chat)
+        if not (subjects := only or self._parts.profile.subjects(step)):
+            return decision, None
+        step = self._text.with_observations(step)
+        verdicts: dict[int | None, Verdict] = {}
+        judge, failure = self._parts.judge.judge, None
+
+        async def ask(subject: int | None) -> None:
+            if not self._restraint.is_exempt(step, subject):
+                verdicts[subject] = await self._call("judge", Verdict, judge, step, subject)
+
+        try:
+            with measured("judge") as cost, self.circuit("judge"):
+                errors = await asyncio.gather(*map(ask, subjects), return_exceptions=True)
+                for error in filter(None, errors):
+                    raise error
+        except Exception as error:
+            failure = error
+        each = [None] if None in subjects else range(len(step.proposal.calls))
+        return with_cost(decision, cost).changed(
+            verdicts=tuple(verdicts.get(subject, Verdict(label=None)) for subject in each),
+            prompt_hash=self._parts.profile.prompts.hash,
+        ), failure
+
+    async def revise(self, step: Step) -> Revision:
+        """Ask the reviser once."""
+        assert self._parts.reviser
+        return await self._call("reviser", Revision, self._parts.reviser.revise, step)
+
+    async def warm(self, history: list[Message], tools: tuple[ToolSpec, ...]) -> dict[str, Usage]:
+        """Have the judge's server cache a history, and return the usage of that request.
+
+        An error is ignored, since the request for the verdict will meet and report it.
+        """
+        if not (model := self._parts.models.get("judge")):
+            return {}
+        step = Step(history=history, proposal=Message.of("assistant", ""), tools=tools)
+        step = self._text.with_observations(step)
+
+        def request_for(folded: list[Message]) -> Request:
+            request = self._parts.profile.judge_request(step.changed(history=folded), None)
+            return request.changed(max_tokens=1, top_logprobs=1)
+
+        circuit = self._breaker.guard(credential_id(model.endpoint))
+        with metered() as usage, suppress(ModelError), circuit:
+            await model.ask_about(step.history, request_for)
+        return usage
+
+    def circuit(self, role: str) -> AbstractContextManager[None]:
+        """Guard a block with the breaker of this role and API key. A bad key pauses no other."""
+        model = self._parts.models.get(role)
+        return self._breaker.guard((role, credential_id(model.endpoint) if model else None))
+
+    async def _call(
+        self, role: str, expected: type[T], method: Callable[..., Any], *arguments: Any
+    ) -> T:
+        model = self._parts.models.get(role)
+        section = model.endpoint if model else getattr(self._settings, role)
+        seconds = section.timeout_sec or DEFAULT_TIMEOUT_SEC[role]
+        try:
+            async with asyncio.timeout(seconds):
+                result = await concurrency.call(method, *arguments)
+        except TimeoutError:
+            raise ModelError(f"it timed out after {seconds:g} s ({role}.timeout_sec)") from None
+        if not isinstance(result, expected):
+            raise ModelError(f"it returned {type(result).__name__}, not a {expected.__name__}")
+        return result
