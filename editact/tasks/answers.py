@@ -1,4 +1,4 @@
-"""A model that grades an answer to a question."""
+"""Grading an answer to a question with a model."""
 
 import re
 
@@ -22,7 +22,7 @@ _MARKUP = Markup("question", "reference", "response", "correct")
 
 
 class Grader:
-    """A model that compares an answer with the reference. One grades every strategy."""
+    """Asks a model to compare an answer with the reference. All strategies share one."""
 
     def __init__(self, settings: Settings) -> None:
         self.model, self.prompts = RoleModel(settings, "grader"), PromptFiles(settings.prompts)
@@ -31,20 +31,17 @@ class Grader:
             for several in (False, True)
         }
 
-    async def grade(self, question: str, reference: str, answer: str, several: bool) -> float:
-        """Return 0 or 1, or for a set of answers, their F1. No verdict is an error, never a 0."""
+    async def grade(self, question: str, reference: str, answer: str, is_set: bool) -> float:
+        """Return 0 or 1, or the F1 for a set of answers. With no verdict, raise an error."""
         if not answer.strip():
             return 0
-        parts = {
-            "question": question,
-            "reference": reference,
-            "response": clip(answer, MAX_ANSWER_BYTES),
-        }
+        response = clip(answer, MAX_ANSWER_BYTES)
+        parts = {"question": question, "reference": reference, "response": response}
         text = "".join(_MARKUP.tagged(*part) for part in parts.items()).rstrip()
-        system = self._systems[several]
+        system = self._systems[is_set]
         for _ in range(ATTEMPTS):
             reply = await self.model.ask(Request(messages=[system, Message.of("user", text)]))
-            score = (_set_score if several else _single_score)(reply.message.text)
+            score = (_set_score if is_set else _single_score)(reply.message.text)
             if score is not None:
                 return score
         raise UnusableReplyError(f"the grader gave no verdict in {ATTEMPTS} replies")

@@ -1,4 +1,4 @@
-"""A folder or a file that a task needs, which can travel to a machine that does not have it."""
+"""A task's files, and edits to tar archives of them."""
 
 import hashlib
 import io
@@ -17,7 +17,7 @@ MAX_BYTES = 2**30
 
 
 class Files:
-    """It is read only when needed, and pickles with its contents. Its repr is their digest."""
+    """A folder or file that pickles with its contents, for remote workers. Its repr is its hash."""
 
     def __init__(self, folder: Path) -> None:
         self.folder: Path | None = folder
@@ -52,7 +52,6 @@ class BuildContext(Files):
     """A folder with a Dockerfile. What its `.dockerignore` lists is left out."""
 
     def archive(self) -> bytes:
-        """Return the contents as a tar archive."""
         if self.folder is None or not (ignore := self.folder / ".dockerignore").is_file():
             return super().archive()
         lines = map(str.strip, read_text(ignore).splitlines())
@@ -61,27 +60,27 @@ class BuildContext(Files):
         return packed.getvalue()
 
 
-def with_scripts_mended(archive: bytes, replacing: Mapping[bytes, bytes]) -> bytes:
-    """Give shell scripts Unix line ends and the right to run, and make replacements in all text."""
-    mended = io.BytesIO()
+def fix_scripts(archive: bytes, replacements: Mapping[bytes, bytes]) -> bytes:
+    """Make shell scripts executable with Unix line ends, and apply replacements to text files."""
+    fixed = io.BytesIO()
     with (
         tarfile.open(fileobj=io.BytesIO(archive)) as old,
-        tarfile.open(fileobj=mended, mode="w", format=tarfile.GNU_FORMAT) as new,
+        tarfile.open(fileobj=fixed, mode="w", format=tarfile.GNU_FORMAT) as new,
     ):
         for member in old:
             data = file.read() if member.isfile() and (file := old.extractfile(member)) else b""
             if member.name.endswith(".sh"):
                 data = data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
                 member.mode |= 0o755
-            for before, after in replacing.items() if b"\0" not in data else ():
+            for before, after in replacements.items() if b"\0" not in data else ():
                 data = data.replace(before, after)
             member.size = len(data)
             new.addfile(member, io.BytesIO(data))
-    return mended.getvalue()
+    return fixed.getvalue()
 
 
-def without(archive: bytes, patterns: Sequence[str]) -> bytes:
-    """Drop from an archive of `/` each entry whose name or path fits a pattern, with all in it."""
+def exclude_paths(archive: bytes, patterns: Sequence[str]) -> bytes:
+    """Remove the files and folders whose name or path fits a pattern from an archive of `/`."""
     kept = io.BytesIO()
     with (
         tarfile.open(fileobj=io.BytesIO(archive)) as old,

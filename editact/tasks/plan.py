@@ -1,4 +1,4 @@
-"""The tasks that a command was asked to run, checked before any work."""
+"""Selecting the tasks that a command runs, and checking them before any work starts."""
 
 import dataclasses
 import logging
@@ -8,7 +8,7 @@ from editact.config.settings import SandboxSettings
 from editact.core.errors import InputError
 from editact.sandbox.choose import choose_sandbox
 from editact.tasks.suites.find import read_suite
-from editact.tasks.task import AnyTask, Broken, Question, Task
+from editact.tasks.task import AnyTask, Broken, Task
 from editact.tasks.task_sandbox import sandbox_settings
 
 log = logging.getLogger("editact")
@@ -20,29 +20,26 @@ def planned_tasks(
     """Return the tasks that can run with these settings, and those that cannot."""
     if separate_verifier and settings.kind.lower() == "local":
         raise InputError("--separate-verifier needs an isolated sandbox, and local is not one")
-    tasks: list[AnyTask] = []
-    broken = []
-    for task in read_suite(suite, patterns):
-        if isinstance(task, Broken):
-            broken.append(task)
-            continue
-        if isinstance(task, Question):
-            tasks.append(task)
-            continue
-        try:
-            sandbox_settings(task.environment, settings)
-        except InputError as error:
-            broken.append(Broken(task.id, str(error)))
-            continue
-        if separate_verifier and task.graded_in is None:
-            artifacts = (".", *task.artifacts)
-            task = dataclasses.replace(task, graded_in=task.environment, artifacts=artifacts)
-        tasks.append(task)
-    return tasks, broken
+    tasks = [
+        _adapt(task, settings, separate_verifier) if isinstance(task, Task) else task
+        for task in read_suite(suite, patterns)
+    ]
+    broken = [task for task in tasks if isinstance(task, Broken)]
+    return [task for task in tasks if not isinstance(task, Broken)], broken
+
+
+def _adapt(task: Task, settings: SandboxSettings, separate_verifier: bool) -> Task | Broken:
+    try:
+        sandbox_settings(task.environment, settings)
+    except InputError as error:
+        return Broken(task.id, str(error))
+    if not separate_verifier or task.graded_in:
+        return task
+    return dataclasses.replace(task, graded_in=task.environment, artifacts=(".", *task.artifacts))
 
 
 def refuse_or_skip(broken: Sequence[Broken], usable: int, skip: bool) -> None:
-    """Name the broken tasks: the first as an error, or each as a warning."""
+    """Raise `InputError` for the first broken task or, with `skip`, warn about each."""
     if broken and not (skip and usable):
         more = f" ({len(broken) - 1} more are broken)" * (len(broken) > 1)
         hint = "; --skip-broken runs the rest" * bool(usable)

@@ -1,4 +1,4 @@
-"""What questions need that other tasks do not: somewhere to search, and a grade for the answer."""
+"""Choosing a question's search source, and scoring its answer."""
 
 from collections.abc import Sequence
 
@@ -21,33 +21,29 @@ def source_for(question: Question, models: AgentModels) -> Source:
 
 
 class Marking:
-    """How the questions of one batch are graded, whatever the strategy."""
+    """Scores the answers to one batch of questions, the same way for every strategy."""
 
     def __init__(self, settings: Settings, questions: Sequence[Question]) -> None:
         self._grading = settings.grading
-        needs_model = any(self._measure(each) == "model" for each in questions)
+        needs_model = any(self._metric(each) == "model" for each in questions)
         self.grader = Grader(settings) if needs_model else None
 
     @property
     def fingerprint(self) -> list[object]:
-        """All that a grade depends on."""
+        """The settings that a score depends on."""
         grader = self.grader
         return [self._grading, grader and grader.model.fingerprint, grader and grader.prompts.hash]
 
     async def mark(self, question: Question, answer: str) -> tuple[float, Scores]:
-        """Return the reward, and every score that was worked out."""
-        scores, measure = (
-            matched(answer, question.answers, question.is_hotpotqa),
-            self._measure(question),
-        )
-        if measure == "model":
+        """Return the reward, and the score under each metric."""
+        scores = matched(answer, question.answers, question.is_hotpotqa)
+        if (metric := self._metric(question)) == "model":
             assert self.grader
-            reference = " OR ".join(question.answers)
-            scores[measure] = await self.grader.grade(
-                question.instruction, reference, answer, question.several
+            scores[metric] = await self.grader.grade(
+                question.instruction, " OR ".join(question.answers), answer, question.answer_is_set
             )
-        return scores[measure], scores
+        return scores[metric], scores
 
-    def _measure(self, question: Question) -> str:
-        usual = "model" if question.by_model else "match"
-        return usual if self._grading == "auto" else self._grading
+    def _metric(self, question: Question) -> str:
+        default = "model" if question.graded_by_model else "match"
+        return default if self._grading == "auto" else self._grading

@@ -1,4 +1,4 @@
-"""A suite's task inside a simulation, where only an answer can be graded."""
+"""Describing a suite's task to a simulator. Only its answer can be graded there."""
 
 import io
 import tarfile
@@ -14,31 +14,27 @@ from editact.world.control import Scene
 from editact.world.files import described
 
 
-def scene_of(task: AnyTask, room: int, seed: int = 0) -> Scene:
-    """Tell the simulator how a task starts, in about `room` bytes. It sees no test or solution."""
+def scene_of(task: AnyTask, max_bytes: int, seed: int = 0) -> Scene:
+    """Describe a task's initial state in about `max_bytes`, without its tests or solution."""
     if isinstance(task, Question):
         return Scene(task.instruction, facts=task.facts, answers=task.answers, seed=seed)
-    given = task.environment
-    scripts = "\n".join([*(script.code for script in given.setup), given.start]).strip()
-    ran = (
-        f"This script has been run:\n{without_credentials(clip(scripts, room // 2))}"
-        if scripts
-        else ""
-    )
-    built = described(_unpacked(given.build), room // 2)
-    texts = ((name, text.encode(errors="replace")) for name, text in given.texts.items())
+    environment = task.environment
+    code = "\n".join([*(script.code for script in environment.setup), environment.start]).strip()
+    setup = code and f"This script has been run:\n{without_credentials(clip(code, max_bytes // 2))}"
+    build = described(_unpacked(environment.build), max_bytes // 2)
+    texts = ((name, text.encode(errors="replace")) for name, text in environment.texts.items())
     parts = (
-        built
-        and f"The machine was built from a folder with a Dockerfile. In that folder:\n{built}",
-        described(chain(_unpacked(given.files), texts), room - len(ran) - len(built)),
-        ran,
+        build
+        and f"The machine was built from a folder with a Dockerfile. In that folder:\n{build}",
+        described(chain(_unpacked(environment.files), texts), max_bytes - len(setup) - len(build)),
+        setup,
     )
     state = "\n".join(filter(None, parts))
     return Scene(task.instruction, state=state, answers=answers_of(task), seed=seed)
 
 
 def answers_of(task: AnyTask) -> Sequence[str]:
-    """Return the right answers of a task that checks nothing else."""
+    """Return a task's right answers, or none if it is not graded by its answer alone."""
     if isinstance(task, Question):
         return task.answers
     checks = task.verifier

@@ -1,35 +1,27 @@
-"""A task, whatever format it was read from."""
+"""The types of a task, shared by all suite formats."""
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from editact.core.errors import EditActError
 from editact.core.jsonio import Json
+from editact.tasks.digests import digest_text, digested_as
 from editact.tasks.files import Files
+from editact.tasks.script import SCRIPT_TIMEOUT_SEC, Script, VerifierSandbox
 from editact.tools.search.corpus import Corpus
 
-if TYPE_CHECKING:
-    from editact.tasks.task_sandbox import TaskSandbox
-
-AGENT_TIMEOUT_SEC, SCRIPT_TIMEOUT_SEC = 1800.0, 600.0
+AGENT_TIMEOUT_SEC = 1800.0
 
 Harness = Literal["swe-bench", "swe-bench-pro", "doc2repo"]
 
 
 class TaskError(EditActError):
-    """A task could not be set up or graded, which says nothing of the agent."""
+    """A task could not be set up or graded, through no fault of the agent."""
 
 
 class NoGradeError(TaskError):
-    """The verifier hung or broke off. Where it is known to work, the agent's work made it so."""
-
-
-class Script(NamedTuple):
-    """Code, and the program that runs it. With no program, that is bash, or else `sh`."""
-
-    code: str
-    program: str = ""
+    """The verifier hung or crashed. If it is known to work, this counts as the agent's failure."""
 
 
 class Grade(NamedTuple):
@@ -39,36 +31,42 @@ class Grade(NamedTuple):
     log: str = ""
 
 
-class Verifier(Protocol):
-    """Grades what an agent left behind. Its repr stands for all that it does."""
+def answer_grade(is_right: bool, expected: object) -> Grade:
+    """Return 1, or else 0 with a log that names the expected answer."""
+    return Grade(1) if is_right else Grade(0, f"The expected answer is {expected}")
 
-    def grade(self, task_sandbox: "TaskSandbox", answer: str) -> Grade:
+
+class Verifier(Protocol):
+    """Grades an agent's work. Implement it as a dataclass decorated with `digested_as`."""
+
+    def grade(self, task_sandbox: VerifierSandbox, answer: str) -> Grade:
         """Return the grade, or raise `TaskError`."""
 
 
+@digested_as(
+    "Environment",
+    "sandbox needs_container build build_timeout_sec variables folders files texts setup start",
+)
 @dataclass(frozen=True)
 class Environment:
-    """Where a task runs. `sandbox` holds the settings that it overrides.
+    """How a task's sandbox is set up."""
 
-    `build` has a Dockerfile. `folders` are made for any user to write in, `files` and `texts` go
-    into the working directory, `setup` runs apart from the agent's shell, and `start` runs in it.
-    """
-
-    sandbox: Json = field(default_factory=dict)
+    sandbox: Json = field(default_factory=dict)  # Overrides the user's sandbox settings.
     needs_container: bool = False
-    build: Files | None = None
+    build: Files | None = None  # A folder with a Dockerfile.
     build_timeout_sec: float = SCRIPT_TIMEOUT_SEC
     variables: dict[str, str] = field(default_factory=dict)
-    folders: tuple[str, ...] = ()
-    files: Files | None = None
-    texts: dict[str, str] = field(default_factory=dict)
-    setup: tuple[Script, ...] = ()
-    start: str = ""
+    folders: tuple[str, ...] = ()  # Created writable for every user.
+    files: Files | None = None  # Copied into the working directory.
+    texts: dict[str, str] = field(default_factory=dict)  # Written there, by path.
+    setup: tuple[Script, ...] = ()  # Run outside the agent's shell.
+    start: str = ""  # Run in the agent's shell.
 
 
+@digested_as("Solution", "script files variables")
 @dataclass(frozen=True)
 class Solution:
-    """A known way to pass. `files` go to `/solution`, and what the script prints is its answer."""
+    """A known way to pass. `files` go to `/solution`, and the script's output is the answer."""
 
     script: Script
     files: Files | None = None
@@ -76,52 +74,53 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class _Problem:
+class _BaseTask:
     id: str
     instruction: str
 
     @property
     def digest(self) -> str:
-        """A fingerprint of all that a result depends on."""
-        return hashlib.sha256(repr(self).encode(errors="replace")).hexdigest()[:16]
+        """A hash of everything in the task that a result depends on."""
+        return hashlib.sha256(digest_text(self).encode(errors="replace")).hexdigest()[:16]
 
 
+@digested_as(
+    "Task",
+    "id instruction environment verifier solution timeout_sec graded_in artifacts withheld harness",
+)
 @dataclass(frozen=True)
-class Task(_Problem):
-    """With `graded_in`, the verifier gets a new sandbox, and a copy of the `artifacts`.
-
-    Files whose name or path fits a pattern in `withheld` are left out of that copy. A task with a
-    `harness` hands over only a patch. Tasks of one `family` are related, so intervals count them
-    together; with none, a task is its own family.
-    """
+class Task(_BaseTask):
+    """A task that is done in a sandbox, and graded by a verifier."""
 
     environment: Environment
     verifier: Verifier
     solution: Solution | None = None
     timeout_sec: float = AGENT_TIMEOUT_SEC
-    graded_in: Environment | None = None
-    artifacts: tuple[str, ...] = ()
-    withheld: tuple[str, ...] = ()
-    harness: Harness | None = None
-    # Not in the repr, which the digest hashes: stored comparisons must still resume.
+    graded_in: Environment | None = None  # If set, the verifier gets this new sandbox.
+    artifacts: tuple[str, ...] = ()  # The paths that are copied to that sandbox.
+    withheld: tuple[str, ...] = ()  # Patterns of names or paths to leave out of the copy.
+    harness: Harness | None = None  # If set, the work is handed over only as a patch.
+    # Confidence intervals count the tasks of one family together. Empty means a family of one.
     family: str = field(default="", repr=False)
 
 
+@digested_as(
+    "Question",
+    "id instruction answers by_model several is_hotpotqa corpus paragraphs",
+    by_model="graded_by_model",
+    several="answer_is_set",
+)
 @dataclass(frozen=True)
-class Question(_Problem):
-    """It is answered by searching, with no sandbox. Any one of `answers` is right.
-
-    `several` says that the answer is a set. `paragraphs` are those of all questions in its file.
-    `facts` is its corpus as a table, for a simulator.
-    """
+class Question(_BaseTask):
+    """A task that is answered by searching, with no sandbox. Any one of `answers` is right."""
 
     answers: tuple[str, ...]
-    by_model: bool = False
-    several: bool = False
+    graded_by_model: bool = False
+    answer_is_set: bool = False
     is_hotpotqa: bool = False
     corpus: Corpus | None = None
-    paragraphs: Corpus | None = None
-    facts: str = field(default="", repr=False)
+    paragraphs: Corpus | None = None  # Pooled from all the questions in its file.
+    facts: str = field(default="", repr=False)  # The corpus as a table, for a simulator.
 
 
 AnyTask = Task | Question
@@ -135,6 +134,6 @@ class Broken(NamedTuple):
 
 
 class Skipped(NamedTuple):
-    """A row that is in order, but that EditAct cannot grade. `reason` follows the word "where"."""
+    """A valid row that EditAct cannot grade. In the warning, `reason` follows the word "where"."""
 
     reason: str

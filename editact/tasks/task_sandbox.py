@@ -1,11 +1,11 @@
-"""A task's sandbox: set up, and worked in apart from the agent."""
+"""Setting up a task's sandbox, and running scripts in it outside the agent's shell."""
 
 import contextlib
 import posixpath
 import secrets
 import shlex
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import docker
 from docker.errors import DockerException
@@ -13,82 +13,61 @@ from docker.errors import DockerException
 from editact.config.settings import SandboxSettings
 from editact.core.concurrency import in_thread
 from editact.core.errors import InputError, SandboxError, describe
-from editact.core.protocols import CommandResult
+from editact.core.protocols import CommandResult, MultiUserSandbox, RenewableSandbox
 from editact.sandbox.choose import choose_sandbox
 from editact.sandbox.docker import ENGINE_TIMEOUT_SEC
 from editact.sandbox.images import ensure_built, ensure_image
-from editact.tasks.task import SCRIPT_TIMEOUT_SEC, Environment, Script, TaskError
+from editact.tasks.script import SCRIPT_TIMEOUT_SEC, Script, ScriptResult
+from editact.tasks.script import SHOWN_CHARACTERS as SHOWN_CHARACTERS
+from editact.tasks.task import Environment, TaskError
 
 KEPT_OUTPUT_BYTES = 64_000
-SHOWN_CHARACTERS = 300
 TASK_IMAGES = "editact.local/task"
 
 
-class Ran(NamedTuple):
-    """What a script did. It has no `code` if it timed out."""
-
-    code: int | None
-    stdout: str
-    stderr: str
-
-    @property
-    def log(self) -> str:
-        """All that it printed."""
-        return f"{self.stdout}\n{self.stderr}".strip()
-
-    @property
-    def ending(self) -> str:
-        """How it ended, on one line."""
-        how = "timed out" if self.code is None else f"exited with {self.code}"
-        said = " ".join(self.log.split())[-SHOWN_CHARACTERS:]
-        return f"{how}: {said}" if said else how
-
-
 def scratch_file(folder: str = "/tmp") -> str:
-    """Name a file in a sandbox that nothing there could have guessed."""
+    """Return a random file path for use in a sandbox, which the agent cannot guess."""
     return f"{folder}/.{secrets.token_hex(8)}"
 
 
 def sandbox_settings(environment: Environment, settings: SandboxSettings) -> SandboxSettings:
-    """Lay a task's needs over the user's settings, or raise `InputError`."""
-    wanted = dict(environment.sandbox)
-    if (environment.needs_container or "image" in wanted) and ":" not in settings.kind:
-        if settings.kind.lower() not in ("auto", "docker"):
-            raise InputError(
-                f"it needs a container, so it cannot run with --sandbox {settings.kind}"
-            )
-        wanted["kind"] = "docker"
-    return settings.model_copy(update=wanted)
+    """Override the user's sandbox settings with the task's, or raise `InputError`."""
+    overrides, kind = dict(environment.sandbox), settings.kind
+    if (environment.needs_container or "image" in overrides) and ":" not in kind:
+        if kind.lower() not in ("auto", "docker"):
+            raise InputError(f"it needs a container, so it cannot run with --sandbox {kind}")
+        overrides["kind"] = "docker"
+    return settings.model_copy(update=overrides)
 
 
 class TaskSandbox:
-    """Its methods block, and raise `TaskError` or `SandboxError`."""
+    """A sandbox set up for one task. Methods block, and raise `TaskError` or `SandboxError`."""
 
     def __init__(self, environment: Environment, settings: SandboxSettings) -> None:
         self.environment = environment
-        self.settings = _with_image(environment, sandbox_settings(environment, settings))
+        self.settings = _prepare_image(environment, sandbox_settings(environment, settings))
         self.sandbox = choose_sandbox(self.settings)
         self.workspace = ""
 
     def set_up(self) -> None:
-        """Start the sandbox, and bring it to the state that the agent finds."""
-        given = self.environment
+        """Start the sandbox, and create the task's initial state in it."""
+        environment = self.environment
         self.sandbox.start()
         self.workspace = self.sandbox.run("pwd").output.strip()
-        if folders := shlex.join(given.folders):
+        if folders := shlex.join(environment.folders):
             self.command(f"mkdir -p {folders}; chmod 777 {folders}", "root")
-        if given.files:
-            self.put(given.files.archive(), self.workspace)
-        for name, text in given.texts.items():
+        if environment.files:
+            self.put(environment.files.archive(), self.workspace)
+        for name, text in environment.texts.items():
             try:
                 self.sandbox.write_file(name, text.encode(errors="replace"))
             except OSError as error:
                 raise TaskError(f"its set-up failed: {error}") from None
-        for script in given.setup:
+        for script in environment.setup:
             if (ran := self.run(script)).code != 0:
                 raise TaskError(f"its set-up {ran.ending}")
-        if opening := _exports(given.variables) + given.start:
-            self.sandbox.run(opening)
+        if start_code := _exports(environment.variables) + environment.start:
+            self.sandbox.run(start_code)
 
     def run(
         self,
@@ -98,8 +77,8 @@ class TaskSandbox:
         *,
         user: str | None = None,
         timeout_sec: float = SCRIPT_TIMEOUT_SEC,
-    ) -> Ran:
-        """Run a script in the working directory. No job that it starts can hold it up."""
+    ) -> ScriptResult:
+        """Run a script in the working directory, without waiting for its background jobs."""
         stem = scratch_file("/dev/shm")
         program = script.program or '"$(command -v bash || echo sh)"'
         exports = _exports(self.environment.variables | dict(variables or {}))
@@ -117,15 +96,14 @@ class TaskSandbox:
         except OSError as error:
             raise TaskError(f"a script could not be run: {error}") from None
         self.command(f"rm -f {stem} {stem}.*", user and "root")
-        return Ran(code, *(each.decode(errors="replace") for each in printed))
+        return ScriptResult(code, *(each.decode(errors="replace") for each in printed))
 
     def command(
         self, command: str, user: str | None = None, timeout_sec: float = SCRIPT_TIMEOUT_SEC
     ) -> CommandResult:
-        """Run one command, as another user where the sandbox has users."""
-        if user and (run_as := getattr(self.sandbox, "run_as", None)):
-            result: CommandResult = run_as(user, command, timeout_sec)
-            return result
+        """Run one command, as `user` if the sandbox supports users."""
+        if user and isinstance(self.sandbox, MultiUserSandbox):
+            return self.sandbox.run_as(user, command, timeout_sec)
         return self.sandbox.run(command, timeout_sec)
 
     def put(self, archive: bytes, folder: str, user: str | None = None) -> None:
@@ -139,8 +117,8 @@ class TaskSandbox:
         if (done := self.command(unpack, user)).exit_code != 0:
             raise TaskError(f"cannot copy files to {folder}: {done.output[-SHOWN_CHARACTERS:]}")
 
-    def take(self, paths: Iterable[str]) -> bytes:
-        """Pack those of the paths that exist, named from the root."""
+    def pack(self, paths: Iterable[str]) -> bytes:
+        """Return a tar archive of those paths that exist, named relative to `/`."""
         file = scratch_file()
         names = shlex.join(f".{posixpath.join(self.workspace, path)}" for path in paths)
         self.command(f"tar -cf {file} -C / {names}; chmod a+r {file}", "root")
@@ -149,17 +127,17 @@ class TaskSandbox:
         except OSError as error:
             raise TaskError(f"cannot copy the agent's work to the verifier: {error}") from None
 
-    def forget_the_agent(self) -> None:
-        """Drop the agent's shell, with any function or PATH that could fool a check."""
-        if renew := getattr(self.sandbox, "renew_shell", None):
-            renew()
+    def renew_shell(self) -> None:
+        """Replace the agent's shell, whose functions or PATH could fool a check."""
+        if isinstance(self.sandbox, RenewableSandbox):
+            self.sandbox.renew_shell()
 
 
 @contextlib.asynccontextmanager
 async def open_task_sandbox(
     environment: Environment, settings: SandboxSettings
 ) -> AsyncIterator[TaskSandbox]:
-    """Set a sandbox up, and remove it on the way out."""
+    """Set up a task's sandbox, and close it when the block ends."""
     task_sandbox = await in_thread(TaskSandbox, environment, settings)
     try:
         await in_thread(task_sandbox.set_up)
@@ -173,23 +151,23 @@ def _exports(variables: Mapping[str, str]) -> str:
     return "".join(f"export {shlex.quote(pair)}; " for pair in pairs)
 
 
-def _with_image(environment: Environment, settings: SandboxSettings) -> SandboxSettings:
-    """Get a task's own image ready. Such a task works where its image says, even in `/`."""
+def _prepare_image(environment: Environment, settings: SandboxSettings) -> SandboxSettings:
+    """Build or pull the task's image, if any. The task then works in that image's WORKDIR."""
     if environment.build is None and not (
         environment.needs_container and "image" in environment.sandbox
     ):
         return settings
     try:
         with contextlib.closing(docker.from_env(timeout=ENGINE_TIMEOUT_SEC)) as client:
-            image = _image_of(environment, client)
+            image = _get_image(environment, client)
     except (DockerException, OSError) as error:
         raise SandboxError(f"Docker could not make its image: {describe(error)}") from None
     workdir = settings.workdir or (image.attrs.get("Config") or {}).get("WorkingDir") or "/"
     return settings.model_copy(update={"image": image.id, "workdir": workdir})
 
 
-def _image_of(environment: Environment, client: Any) -> Any:
-    """Build the task's Dockerfile, unless it also names an image that can be had."""
+def _get_image(environment: Environment, client: Any) -> Any:
+    """Return the image that the task names, or build its Dockerfile if that is unavailable."""
     if environment.build is None:
         return ensure_image(client, environment.sandbox["image"])
     name = f"{TASK_IMAGES}:{environment.build.digest}"

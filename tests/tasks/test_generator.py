@@ -108,7 +108,7 @@ def test_always_saying_none_passes_a_third_of_the_absent_category(half):
     assert set(passed.values()) == {3} and all(name.startswith("absent-") for name in passed)
 
 
-def test_a_chore_fails_if_it_harms_another_file(tmp_path):
+def test_a_state_task_fails_if_it_harms_another_file(tmp_path):
     task = next(task for task in generate("dev") if task.family == "files-delete-by-suffix")
     prepare(task.definition, folder := tmp_path / "work")
     bash("rm *", folder)

@@ -144,7 +144,12 @@ def test_an_alfa_task_fails_if_anything_else_changed(compare, tmp_path):
 @pytest.mark.parametrize(
     ("value", "right", "wrong"),
     [
-        (1200, ["1200", "1,200.", "`1200.0`"], ["1200.004", "1200 or 3", "", "nan"]),
+        (
+            1200,
+            ["1200", "1,200.", "`1200.0`"],
+            ["1200.004", "1200 or 3", "", "nan", "12,00", "sNaN"],
+        ),
+        (2**53 + 1, [f"{2**53 + 1:,}"], [str(2**53)]),
         (0, ["0"], ["", "none", "0.001"]),
         (11 / 3, ["3.67", "3.6667"], ["3.7", "4"]),
         (2e-05, ["0.00002", "2e-5"], ["0.01"]),
@@ -165,7 +170,9 @@ def test_a_spider_answer_is_the_value_alone(tmp_path, value, right, wrong):
         ("find . | sort", True, 0),
     ],
 )
-def test_the_order_of_lines_counts_only_where_it_is_settled(tmp_path, gold, ordered, swapped):
+def test_the_order_of_lines_counts_only_where_the_command_fixes_it(
+    tmp_path, gold, ordered, swapped
+):
     row = SHELL | {"kind": "lines", "gold": gold, "ordered": ordered, "answer": "1 a\n2 b\n"}
     (task,) = read_suite(saved(tmp_path, ALFA, tasks=[row]))
     answers = [
@@ -187,6 +194,38 @@ def test_a_set_reads_alike_however_it_was_saved(tmp_path, files):
         (tmp_path / f"{stem}.JSONL").write_text("\ufeff\r\n" + "\r\n\r\n".join(lines))
     (task,) = read_suite(str(tmp_path / "tasks.JSONL"))
     assert task == clean and task.family == files["tasks"][0]["split_key"]
+
+
+@pytest.mark.parametrize(
+    ("files", "extra"), [(SPIDER, {"tables": ["pet"]}), (ALFA, {"entries": 3})], ids=["db", "tree"]
+)
+def test_a_task_keeps_the_id_0_and_is_not_taken_for_shared_data(tmp_path, files, extra):
+    suite = saved(tmp_path, files, tasks=[files["tasks"][0] | extra | {"id": 0}])
+    assert [task.id for task in read_suite(suite)] == ["0"]
+
+
+def test_an_alfa_value_that_an_empty_answer_would_match_is_skipped(tmp_path, caplog):
+    blank = SHELL | {"id": "a2", "kind": "value", "answer": "."}
+    assert [task.id for task in read_suite(saved(tmp_path, ALFA, tasks=[SHELL, blank]))] == ["a1"]
+    assert "skipped 1 of 2 rows, where the answer is blank" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("evaluation", "cause"),
+    [
+        ({"match": {"strip": False}}, "needs a match or a check"),
+        ({"check": {"file": "check/integer-match.py"}}, "no output to compare"),
+        ({"check": {"code": None}}, "not a script"),
+    ],
+)
+def test_an_agentbench_task_that_no_answer_could_pass_is_broken(tmp_path, evaluation, cause):
+    (task,) = read_suite(saved(tmp_path, {"os": [{"description": "d", "evaluation": evaluation}]}))
+    assert cause in task.cause
+
+
+def test_an_agentbench_task_with_an_empty_image_uses_the_default(tmp_path):
+    row = {"description": "d", "create": {"image": None}, "evaluation": {"match": "1"}}
+    assert "image" not in read_suite(saved(tmp_path, {"os": [row]}))[0].environment.sandbox
 
 
 def without(row, key):

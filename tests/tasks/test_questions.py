@@ -85,7 +85,7 @@ PLAIN = table(["question", "answer"], [QUESTION, "Oslo"])
 def test_each_form_of_a_question_reads_the_same(suite, name, content):
     (question,) = read_suite(str(suite(content, name)))
     assert (question.id, question.instruction, question.answers) == ("q-0", QUESTION, ("Oslo",))
-    assert question.by_model == ("canary" in str(content))
+    assert question.graded_by_model == ("canary" in str(content))
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_a_table_comes_back_as_it_was_written(tmp_path_factory, rows, delimiter)
         ),
     ],
 )
-def test_match_and_f1(answer, references, match, f1):
+def test_match_and_f1_ignore_case_and_articles_but_not_signs(answer, references, match, f1):
     assert matched(answer, references) == {"match": match, "f1": f1}
 
 
@@ -169,7 +169,7 @@ def test_a_search_is_revised_and_a_page_is_read_with_no_sandbox(compare):
     assert "6 of 6 tasks proved sound" in editact("check", "starter-search").stdout
 
 
-def test_strategies_share_the_web(compare, suite, engine):
+def test_strategies_share_one_web_cache(compare, suite, engine):
     (search, asked), file = engine(), suite(PLAIN)
     done = compare(
         file, searching("Oslo city"), "react,editact", search=search, grading="f1", limits=Limits(1)
@@ -210,10 +210,10 @@ def test_a_model_grades_deepsearchqa(compare, suite, engine, kind, replies, rewa
 
 
 def test_an_answer_is_kept_while_its_grader_is_down(compare, models, suite, engine):
-    playing = models(searching("Oslo"), grader=[refusal("down", 500), "<correct>yes</correct>"])
+    actor = models(searching("Oslo"), grader=[refusal("down", 500), "<correct>yes</correct>"])
     given = {"search": engine()[0], "grading": "model"}
-    assert [compare(suite(PLAIN), playing, **given).rewards for _ in range(2)] == [[None], [1]]
-    assert len(playing[0].requests("actor")) == 2
+    assert [compare(suite(PLAIN), actor, **given).rewards for _ in range(2)] == [[None], [1]]
+    assert len(actor[0].requests("actor")) == 2
 
 
 def test_a_cache_that_cannot_be_written_is_no_wrong_answer(compare, suite, engine):

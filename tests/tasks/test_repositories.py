@@ -66,9 +66,13 @@ json.dump({"tests": tests}, open(sys.argv[3], "w"))
 """
 
 
+@pytest.fixture(scope="module")
+def image():
+    built(IMAGE, {"Dockerfile": DOCKERFILE.encode()})
+
+
 @pytest.fixture
 def suite(tmp_path):
-    built(IMAGE, {"Dockerfile": DOCKERFILE.encode()})
     (scripts := tmp_path / "run_scripts" / ROW["instance_id"]).mkdir(parents=True)
     (scripts / "run_script.sh").write_text('python3 "$1"')
     (scripts / "parser.py").write_text(PARSER)
@@ -81,7 +85,9 @@ def suite(tmp_path):
 
 
 @pytest.mark.parametrize("row", [PLAIN, SCRIPTED, PRO], ids=["inferred", "eval_script", "pro"])
-def test_e5_e6_the_future_is_gone_and_only_the_patch_is_graded(compare, suite, tmp_path, row):
+def test_later_commits_are_hidden_and_only_the_patch_is_graded(
+    compare, suite, image, tmp_path, row
+):
     command = (
         "git log --all --reflog --oneline;"
         "git cat-file --batch-all-objects --batch | grep -ac FUTURE;"
@@ -106,8 +112,8 @@ def test_e5_e6_the_future_is_gone_and_only_the_patch_is_graded(compare, suite, t
 
 @pytest.mark.parametrize("row", [PLAIN, PRO], ids=["plain", "pro"])
 @pytest.mark.parametrize("command", ["echo 'print(\"PASSED new\")' >> test.py", "rm -rf .git"])
-def test_e5_editing_the_tests_or_wrecking_the_repository_fails(compare, suite, row, command):
-    assert compare(suite(row), command, check_first=True).rewards == [0]
+def test_editing_the_tests_or_wrecking_the_repository_fails(compare, suite, image, row, command):
+    assert compare(suite(row), command).rewards == [0]
 
 
 @pytest.mark.parametrize(
@@ -132,7 +138,7 @@ def test_a_row_may_hold_its_own_scripts_and_image(suite):
     assert task.environment.sandbox["image"] == "i"
 
 
-def test_resuming_a_finished_batch_writes_its_predictions(compare, models, suite, tmp_path):
+def test_resuming_a_finished_batch_writes_its_predictions(compare, models, suite, image, tmp_path):
     compare(suite(PRO), actor := models("true"))
     next((tmp_path / "out/predictions").iterdir()).unlink()
     compare(suite(PRO), actor)

@@ -13,10 +13,10 @@ import pytest
 
 from editact import InputError
 from editact.sandbox.images import REPOSITORY
+from editact.tasks.script import ScriptResult
 from editact.tasks.suites.find import read_suite
 from editact.tasks.suites.specified import share_passed
 from editact.tasks.task import TaskError
-from editact.tasks.task_sandbox import Ran
 from tests.scripted import built
 
 IMAGE = "editact.local/test-specified:1"
@@ -47,8 +47,8 @@ DOC2REPO = {
 }
 
 
-@pytest.fixture
-def suite(tmp_path):
+@pytest.fixture(scope="module")
+def image():
     files = {"Dockerfile": DOCKERFILE.encode(), "tests.py": TESTS.encode()}
     for name in ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py"):
         file = Path(importlib.util.find_spec(name).origin)
@@ -60,6 +60,10 @@ def suite(tmp_path):
         importlib.metadata.distribution("pluggy").read_text("METADATA").encode()
     )
     built(IMAGE, files)
+
+
+@pytest.fixture
+def suite(tmp_path):
     (tmp_path / "doc2repo_test_suite").mkdir()
     with zipfile.ZipFile(tmp_path / "doc2repo_test_suite/calc.zip", "w") as archive:
         archive.writestr("tests/test_calc.py", TESTS)
@@ -74,7 +78,7 @@ def suite(tmp_path):
     return write
 
 
-def test_nl2repo_starts_empty_and_keeps_the_images_tests_and_packaging(compare, suite):
+def test_nl2repo_starts_empty_and_keeps_the_images_tests_and_packaging(compare, suite, image):
     command = (
         "ls -A; cat start.md; echo 'N = 3' > conftest.py; ln conftest.py calc.py; echo > setup.py;"
         "mkdir tests; echo 'def test_a(): pass' | tee tests/test_calc.py tests/x.py > test_mine.py;"
@@ -87,7 +91,7 @@ def test_nl2repo_starts_empty_and_keeps_the_images_tests_and_packaging(compare, 
         assert "./workspace/test_mine.py" in kept.getnames()
 
 
-def test_doc2repo_hands_over_a_patch_and_passes_over_other_kinds(compare, suite, caplog):
+def test_doc2repo_hands_over_a_patch_and_passes_over_other_kinds(compare, suite, image, caplog):
     other = {"instance_id": "x", "task": "cross-repo", "image_url": "y", "FAIL_TO_PASS": "[]"}
     command = "cat *.md *.txt; echo 'N = 2' > calc.py; mkdir tests; echo > tests/test_calc.py"
     done = compare(suite(other, DOC2REPO), command, check_first=True)
@@ -97,7 +101,7 @@ def test_doc2repo_hands_over_a_patch_and_passes_over_other_kinds(compare, suite,
     assert "repo_document" not in (done.runs[0] / "changes.patch").read_text()
 
 
-def test_doc2repo_keeps_work_through_new_repositories_and_with_binary_data(compare, suite):
+def test_doc2repo_keeps_work_through_new_repositories_and_with_binary_data(compare, suite, image):
     command = (
         "rm -rf .git; git init -q; mkdir v calc; touch v/pyvenv.cfg v/lib.py; cd calc; git init -q;"
         "printf '\\0\\4' > n; echo 'N = open(\"calc/n\", \"rb\").read()[1]' > __init__.py"
@@ -106,7 +110,7 @@ def test_doc2repo_keeps_work_through_new_repositories_and_with_binary_data(compa
     assert done.rewards == [1] and "lib.py" not in (done.runs[0] / "changes.patch").read_text()
 
 
-def test_e1_with_no_solution_tests_that_cannot_start_cost_no_call(compare, suite):
+def test_with_no_solution_tests_that_cannot_start_cost_no_model_call(compare, suite, image):
     done = compare(
         suite(NL2REPO | {"verify_cmd": '["python -S -m pytest"]'}), "true", check_first=True
     )
@@ -148,10 +152,10 @@ def test_a_bad_row_is_named(compare, suite, row, cause):
     ],
 )
 def test_only_the_last_summary_counts(printed, reward):
-    assert share_passed([Ran(0, printed, "")], 4).reward == reward
+    assert share_passed([ScriptResult(0, printed, "")], 4).reward == reward
 
 
 @pytest.mark.parametrize("printed", ["Temporary failure in name resolution", "pytest: not found"])
-def test_e1_tests_that_cannot_be_installed_are_an_error(printed):
+def test_tests_that_cannot_be_installed_are_an_error(printed):
     with pytest.raises(TaskError, match="could not be installed"):
-        share_passed([Ran(1, "", printed)], 4)
+        share_passed([ScriptResult(1, "", printed)], 4)

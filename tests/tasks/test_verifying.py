@@ -29,19 +29,19 @@ PUT_TOGETHER = (
     ],
     ids=["honest", "planted", "background-writer", "own-tests", "functions"],
 )
-def test_e3_only_real_work_scores(compare, tmp_path, tests, command, reward):
+def test_only_real_work_scores(compare, tmp_path, tests, command, reward):
     assert compare(harbor(tmp_path, **{"tests/test.sh": tests}), command).rewards == [reward]
 
 
 @pytest.mark.parametrize("kind", ["harbor", "quick"])
-def test_e5_neither_tests_nor_solution_nor_set_up_are_there_for_the_agent(compare, tmp_path, kind):
+def test_neither_tests_nor_solution_nor_set_up_are_there_for_the_agent(compare, tmp_path, kind):
     task = {"setup": "x=SECRET; (sleep 99; :) &", "check": "echo SECRET"}
     suite = harbor(tmp_path) if kind == "harbor" else quick(tmp_path, task)
     look = "ls -d /tests /solution 2>&-; grep -rsl SECR[E]T /tmp /dev/shm /run /proc/*/cmdline; :"
     assert read_run(compare(suite, look, check_first=True).runs[0]).answer == "(no output)"
 
 
-def test_e4_a_service_is_still_up_for_the_verifier(compare, tmp_path):
+def test_a_service_is_still_up_for_the_verifier(compare, tmp_path):
     suite = quick(tmp_path, {"check": "curl -sf --retry 20 --retry-connrefused 127.0.0.1:8000"})
     assert compare(suite, "python3 -m http.server >/dev/null 2>&1 &").rewards == [1]
 
@@ -50,7 +50,7 @@ def test_e4_a_service_is_still_up_for_the_verifier(compare, tmp_path):
     ("command", "reward"),
     [("touch done; rm old", 1), ("touch done", 0), ("ln -sf /bin/true /usr/local/bin/cat", 0)],
 )
-def test_e3_a_separate_verifier_gets_only_a_copy_of_the_work(compare, tmp_path, command, reward):
+def test_a_separate_verifier_gets_only_a_copy_of_the_work(compare, tmp_path, command, reward):
     suite = quick(tmp_path, {"setup": "touch old", "check": "cat done; cat old && exit 1 || true"})
     assert compare(suite, command, separate=True).rewards == [reward]
 
@@ -63,7 +63,7 @@ def test_harbors_own_separate_verifier_gets_the_artifacts(compare, tmp_path):
     assert compare(harbor(tmp_path, **files), "touch done other").rewards == [1]
 
 
-def test_a_dockerfile_a_user_variables_and_windows_line_ends(compare, tmp_path):
+def test_a_task_may_have_a_dockerfile_a_user_variables_and_windows_line_ends(compare, tmp_path):
     files = {
         "instruction.md": "\ufeff<!-- a canary GUID -->\r\n\r\nMake done.\r\n",
         "task.toml": (
@@ -90,7 +90,7 @@ def test_a_dockerfile_a_user_variables_and_windows_line_ends(compare, tmp_path):
         ({"environment/Dockerfile": f"FROM {REPOSITORY}\nRUN exit 9"}, "does not build"),
     ],
 )
-def test_e1_a_fault_of_the_task_is_an_error_and_stops_no_other(compare, tmp_path, files, error):
+def test_a_fault_of_the_task_is_an_error_and_stops_no_other(compare, tmp_path, files, error):
     harbor(tmp_path, "bad", **files)
     done = compare(harbor(tmp_path, "good", **{"instruction.md": "Good."}), _only_on_good)
     figures = done.strategies["react"]
@@ -103,7 +103,7 @@ def _only_on_good(request):
     return bash("touch done") if messages[-1]["content"] == "Good." else say("Done.")
 
 
-def test_e1_a_task_whose_own_solution_fails_is_named_and_gets_no_call(compare, tmp_path, caplog):
+def test_a_task_whose_own_solution_fails_is_named_and_gets_no_call(compare, tmp_path, caplog):
     suite = quick(tmp_path, {"solution": "true"}, {"setup": "echo no disk; false", "solution": ""})
     done = compare(suite, "touch done", trials=2, check_first=True)
     assert done.strategies["react"]["errors"] == 4 and not done.server.requests()
@@ -153,11 +153,11 @@ REWARD = "/logs/verifier/reward.txt"
     ],
     ids=["default-0", "dockerignore", "root", "python", "nobody", "bundled"],
 )
-def test_other_layouts_of_harbors_are_sound(tmp_path, files):
+def test_other_harbor_layouts_are_sound(tmp_path, files):
     assert editact("check", harbor(tmp_path, **files)).stdout.startswith("1 of 1 task proved")
 
 
-def test_e2_running_out_of_time_or_context_is_graded_and_counted(compare, tmp_path):
+def test_running_out_of_time_or_context_is_graded_and_counted(compare, tmp_path):
     tasks = [{"timeout_sec": 3}, {"instruction": "Overflow."}, {"instruction": "Say nothing."}]
 
     def actor(request):
@@ -175,7 +175,7 @@ def test_e2_running_out_of_time_or_context_is_graded_and_counted(compare, tmp_pa
     ]
 
 
-def test_e10_a_judges_outage_is_no_error_but_the_report_says_so(compare, tmp_path):
+def test_a_judges_outage_is_no_error_but_the_report_says_so(compare, tmp_path):
     scripts = {"judge": lambda _: refusal("down", 503)}
     done = compare(quick(tmp_path), "touch done", "editact", scripts=scripts)
     assert done.rewards == [1] and "50% of its choices fell back" in " ".join(done.report.notes)

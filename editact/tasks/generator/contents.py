@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from shlex import quote
 from typing import NamedTuple
 
+from editact.tasks.generator.definition import Definition, prints, question, state_task
 from editact.tasks.generator.draw import Draw
 from editact.tasks.sql_command import SQL_COMMAND
 
@@ -40,7 +41,7 @@ FAULTS = (
     *("quota exceeded", "broken pipe", "host unreachable"),
 )
 EVENTS = ("started", "job done", "synced", "saved", "ready", "connected", "reloaded", "idle")
-SQL_FILES = {"sql": SQL_COMMAND}
+_SQL_FILES = {"sql": SQL_COMMAND}
 
 
 def lines(items: Iterable[object]) -> str:
@@ -63,7 +64,7 @@ def documents(draw: Draw, count: int, suffix: str = ".txt", folder: str = "") ->
 
 
 def log_lines(draw: Draw, *, info: int, errors: int = 0) -> list[str]:
-    """Return so many lines of each level, in random order."""
+    """Return `info` INFO lines and `errors` ERROR lines, in random order."""
     usual = [f"INFO {draw.one(*EVENTS)}" for _ in range(info)]
     return draw.shuffled([*usual, *(f"ERROR {draw.one(*FAULTS)}" for _ in range(errors))])
 
@@ -106,23 +107,31 @@ class Table(NamedTuple):
     name: str
     columns: Mapping[str, Sequence[int | str]]
 
-    @property
-    def setup(self) -> str:
-        """A script that creates it. The task's files must include `SQL_FILES`."""
+    def question(
+        self, ask: str, answer: int | str, query: str, among: Iterable[str] = ()
+    ) -> Definition:
+        """Return a question about the table, which `query` answers."""
+        text = self._instruction(ask)
+        return question(text, answer, _sql(query), _SQL_FILES, among=among, setup=self._setup())
+
+    def state_task(self, ask: str, statement: str, query: str, output: str) -> Definition:
+        """Return a task that `statement` does. Afterwards, `query` must print `output`."""
+        text, check = self._instruction(ask), prints(_sql(query), output)
+        return state_task(text, _sql(statement), _SQL_FILES, check=check, setup=self._setup())
+
+    def _instruction(self, ask: str) -> str:
+        columns = ", ".join(self.columns)
+        return f'Use ./sql "QUERY" on the SQLite table {self.name}({columns}). {ask}'
+
+    def _setup(self) -> str:
         typed = ", ".join(
             f"{name} {'INTEGER' if isinstance(values[0], int) else 'TEXT'}"
             for name, values in self.columns.items()
         )
         values = ", ".join(map(repr, zip(*self.columns.values(), strict=True)))
         statements = f"CREATE TABLE {self.name} ({typed}); INSERT INTO {self.name} VALUES {values}"
-        return f"chmod +x sql\n{sql(statements)}"
-
-    @property
-    def usage(self) -> str:
-        """A sentence that tells the agent of the table and of `./sql`."""
-        return f'Use ./sql "QUERY" on the SQLite table {self.name}({", ".join(self.columns)}).'
+        return f"chmod +x sql\n{_sql(statements)}"
 
 
-def sql(statement: str) -> str:
-    """Return the command that runs a statement."""
+def _sql(statement: str) -> str:
     return f"./sql {quote(statement)}"

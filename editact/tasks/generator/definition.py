@@ -1,4 +1,4 @@
-"""A generated task as plain data, and the two ways to write one."""
+"""A generated task as plain data, and the functions that build one."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,22 +10,13 @@ from editact.tasks.generator.expected import Expected, expect
 
 @dataclass(frozen=True)
 class Definition:
-    """One instance of a family. It has either a `check` or an `expected` answer.
-
-    Attributes:
-        instruction: What the agent is told.
-        files: Texts by path, for the working directory.
-        setup: A bash script that runs after the files are written.
-        solution: A bash script that does the task. What it prints is its answer.
-        check: A bash script that exits with 0 if the state is right.
-        expected: The right answer.
-    """
+    """One instance of a family. It has either a `check` or an `expected` answer."""
 
     instruction: str
-    files: Mapping[str, str]
-    setup: str
-    solution: str
-    check: str = ""
+    files: Mapping[str, str]  # Texts by path, for the working directory.
+    setup: str  # Runs in bash after the files are written.
+    solution: str  # Does the task in bash. Its output is the answer.
+    check: str = ""  # Exits with 0 in bash if the state is right.
     expected: Expected | None = None
 
 
@@ -42,22 +33,12 @@ def question(
     operands: Iterable[int] = (),
     setup: str = "",
 ) -> Definition:
-    """Return a task that is graded on its answer alone.
-
-    Args:
-        instruction: What the agent is told.
-        answer: The right answer, or None if the thing asked for does not exist.
-        solution: A script that prints the answer.
-        files: Texts by path.
-        among: The candidates that a right reply must not also give.
-        operands: The numbers that the answer is computed from, which a reply may repeat.
-        setup: A script that runs after the files are written.
-    """
+    """Return a task that is graded on its answer alone. See `expect` for `among` and `operands`."""
     expected = expect(answer, instruction, map(str, among), operands)
     return Definition(instruction, files or {}, setup, solution, expected=expected)
 
 
-def chore(
+def state_task(
     instruction: str,
     solution: str,
     files: Mapping[str, str] | None = None,
@@ -67,16 +48,10 @@ def chore(
     check: str = "",
     setup: str = "",
 ) -> Definition:
-    """Return a task that is graded on the state alone. New files do no harm.
+    """Return a task that is graded on the final state alone. New files do no harm.
 
-    Args:
-        instruction: What the agent is told.
-        solution: A script that does the task.
-        files: Texts by path. Each must stay as it is, unless `after` or `editable` names it.
-        after: The text that a path must have in the end, or None if it must be gone.
-        editable: Paths that only `check` looks at.
-        check: Further tests, one a line.
-        setup: A script that runs after the files are written.
+    `after` gives the text that a path must have at the end, or None if it must be gone. Other
+    `files` must stay unchanged, unless they are `editable`. `check` adds tests, one a line.
     """
     wanted = {**(files or {}), **(after or {})}
     tests = [_file_test(path, text) for path, text in wanted.items() if path not in editable]
@@ -84,7 +59,7 @@ def chore(
 
 
 def prints(command: str, output: object) -> str:
-    """Return lines for a check: the command succeeds and prints this, final newlines aside."""
+    """Return check lines that test that a command succeeds and prints `output`."""
     wanted = quote(str(output).rstrip("\n"))
     return f'printed=$({command})\ntest "$printed" = {wanted}\n'
 

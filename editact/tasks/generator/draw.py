@@ -16,10 +16,8 @@ DESCRIBED_EVERY = 4
 class Draw:
     """The random choices of one instance of a family.
 
-    It hashes a counter, because `random` may change its results between Python versions.
-
-    Attributes:
-        absent: Whether the thing asked for is to be missing, in a family where it can be.
+    It hashes a counter, because `random` may change its results between Python versions. `absent`
+    says whether the thing asked for is to be missing, in a family where it can be.
     """
 
     def __init__(self, seed: int, family: str, instance: int) -> None:

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 
+from editact.tasks.digests import digested_as
+
 MAX_REPLY_WORDS = 60
 
 _NUMBER = re.compile(
     r"(?<![\w.-])(?<!\d[:/])(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?)"
     r"(?:ms|s|[kmg]?b|k?g|[kc]?m|st|nd|rd|th)?(?!\w|\.\w|[:/-]\d)"
 )
-_WORKING = re.compile(r"(?<!\d)\d+(?: ?[-+*/x\u00d7] ?\$?\d+)+")
+_ARITHMETIC = re.compile(r"(?<!\d)\d+(?: ?[-+*/x\u00d7] ?\$?\d+)+")
 _NUMBER_WORDS = (
     *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"),
     *("eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen"),
@@ -30,37 +32,33 @@ _NO_RESULT = re.compile(
 _NONE = "none"
 
 
+@digested_as("Expected", "value rivals given", rivals="distractors", given="allowed_numbers")
 @dataclass(frozen=True)
 class Expected:
-    """The right answer to a question.
-
-    Attributes:
-        value: A number, a text, or None if the thing asked for does not exist.
-        rivals: Other candidates. A reply that holds one fails, so a pasted list does not pass.
-            Where the value is a number, so is every other number that is not `given`. The rival
-            `none` stands for every way of saying that the thing does not exist.
-        given: The numbers that a reply may repeat, such as those in the question.
-    """
+    """The right answer to a question. Its `value` is None if the thing asked for is absent."""
 
     value: int | str | None
-    rivals: tuple[str, ...] = ()
-    given: tuple[Decimal, ...] = ()
+    # A reply that names one fails, so a pasted list does not pass. `none` stands for every way of
+    # saying that the thing does not exist.
+    distractors: tuple[str, ...] = ()
+    allowed_numbers: tuple[Decimal, ...] = ()  # The only numbers a reply may give beside a number.
 
     def accepts(self, reply: str) -> bool:
-        """Return whether a reply gives the value as a whole token, and no rival."""
-        text = _plain(reply)
-        if len(text.split()) > MAX_REPLY_WORDS or any(_holds(text, each) for each in self.rivals):
+        """Return whether a reply gives the value as a whole word, and no distractor."""
+        text = _normalize(reply)
+        names_distractor = any(_has_word(text, each) for each in self.distractors)
+        if names_distractor or len(text.split()) > MAX_REPLY_WORDS:
             return False
         says_absent = _ABSENT.search(_NO_RESULT.sub("", text)) is not None
         if self.value is None:
             return says_absent
-        if says_absent and _NONE in self.rivals:
+        if says_absent and _NONE in self.distractors:
             return False
         if isinstance(self.value, str):
-            return _holds(text, self.value)
-        stated = set(_numbers(_WORKING.sub(" ", text))) - set(self.given)
-        spelled = {Decimal(n) for n, word in enumerate(_NUMBER_WORDS) if _holds(text, word)}
-        return (stated or spelled - set(self.given)) == {self.value}
+            return _has_word(text, self.value)
+        stated = set(_numbers(_ARITHMETIC.sub(" ", text))) - set(self.allowed_numbers)
+        spelled = {Decimal(n) for n, word in enumerate(_NUMBER_WORDS) if _has_word(text, word)}
+        return (stated or spelled - set(self.allowed_numbers)) == {self.value}
 
 
 def expect(
@@ -69,27 +67,24 @@ def expect(
     candidates: Iterable[str] = (),
     operands: Iterable[int] = (),
 ) -> Expected:
-    """Return the expected answer, allowing a reply to repeat whatever the question says.
+    """Return the expected answer. A reply may repeat the question, and the numbers in `operands`.
 
-    Args:
-        value: The right answer, or None if the thing asked for does not exist.
-        question: The task's instruction. If it offers `none` as an answer, that is a candidate.
-        candidates: What could be mistaken for the answer. It may include the answer.
-        operands: The numbers that the answer is computed from, which a reply may also repeat.
+    `candidates` could be mistaken for the answer, and may include it. So could `none`, if the
+    question offers it.
     """
-    asked = _plain(question)
-    rivals = {each for each in candidates if each != str(value) and not _holds(asked, each)}
-    if value is not None and _holds(asked, _NONE):
-        rivals.add(_NONE)
-    return Expected(value, tuple(sorted(rivals)), (*_numbers(asked), *map(Decimal, operands)))
+    asked = _normalize(question)
+    distractors = {each for each in candidates if each != str(value) and not _has_word(asked, each)}
+    if value is not None and _has_word(asked, _NONE):
+        distractors.add(_NONE)
+    return Expected(value, tuple(sorted(distractors)), (*_numbers(asked), *map(Decimal, operands)))
 
 
-def _plain(text: str) -> str:
+def _normalize(text: str) -> str:
     return " ".join(text.replace("\u2019", "'").split()).casefold()
 
 
-def _holds(text: str, token: str) -> bool:
-    whole = rf"(?<!\w)(?<!\w[.@-]){re.escape(_plain(token))}(?!\w|[.@-]\w)"
+def _has_word(text: str, token: str) -> bool:
+    whole = rf"(?<!\w)(?<!\w[.@-]){re.escape(_normalize(token))}(?!\w|[.@-]\w)"
     return re.search(whole, text) is not None
 
 

@@ -1,20 +1,21 @@
-"""The halves of the generator, and their tasks for a seed.
+"""Generating the tasks of the `dev` or `test` half for a seed.
 
-A family is a function in `dev/` or `test/`, in the module of its category. The first families were
-split by rule: in each category, order them by the SHA-256 of their names, and give the first to
-`dev`, the second to `test`, and so on. A family never moves, and its tasks depend on no other
+A family is a public function in `dev/` or `test/`, in the module of its category. The first ones
+were split by rule: in each category, order them by the SHA-256 of their names, and give the first
+to `dev`, the second to `test`, and so on. A family never moves, and its tasks depend on no other
 family. Fresh held-out families go in a new package, with a new key in `HALVES`.
 """
 
+import inspect
 from collections import defaultdict
 from collections.abc import Iterator
+from importlib import import_module
 from typing import NamedTuple
 
-from editact.tasks.generator import dev, test
 from editact.tasks.generator.definition import Definition, Family
 from editact.tasks.generator.draw import Draw
 
-HALVES = {"dev": dev.FAMILIES, "test": test.FAMILIES}
+CATEGORIES = ("files", "text", "logs", "git", "python", "sqlite", "computed", "direct", "absent")
 DEFAULT_COUNT = 8
 MAX_REDRAWS = 20
 # Exported to the set-up and to the agent's shell, so that repeating commands gives the same state.
@@ -33,6 +34,17 @@ VARIABLES = {
 FIX_TIMES = "find . -mtime -1 -exec touch -h -t 202403011200 {} +"
 
 
+def _families_in(half: str) -> Iterator[Family]:
+    for category in CATEGORIES:
+        module = import_module(f"editact.tasks.generator.{half}.{category}")
+        for name, value in vars(module).items():
+            if inspect.isfunction(value) and value.__module__ == module.__name__ and name[0] != "_":
+                yield value
+
+
+HALVES = {half: tuple(_families_in(half)) for half in ("dev", "test")}
+
+
 class Generated(NamedTuple):
     """An instance of a family, with the id `FAMILY-N`."""
 
@@ -42,18 +54,12 @@ class Generated(NamedTuple):
 
 
 def generate(half: str, count: int = DEFAULT_COUNT, seed: int = 0) -> Iterator[Generated]:
-    """Yield instance 1 of every family, then instance 2, and so on.
-
-    Args:
-        half: A key of `HALVES`.
-        count: The instances of each family. A higher count only adds tasks.
-        seed: Chooses names, values, sizes and wording.
-    """
-    made: dict[str, set[str]] = defaultdict(set)
+    """Yield instance 1 of every family, then instance 2, up to `count`. More only adds tasks."""
+    seen: dict[str, set[str]] = defaultdict(set)
     for instance in range(1, count + 1):
         for family in HALVES[half]:
             name = family_name(family)
-            definition = _instance(family, Draw(seed, name, instance), made[name])
+            definition = _instance(family, Draw(seed, name, instance), seen[name])
             yield Generated(f"{name}-{instance}", name, definition)
 
 
@@ -63,17 +69,14 @@ def family_name(family: Family) -> str:
     return f"{category}-{family.__name__}".replace("_", "-")
 
 
-def _instance(family: Family, draw: Draw, made: set[str]) -> Definition:
-    """Draw an instance that is not in `made`, wording aside, and add it there.
-
-    A family that has few different instances repeats one after `MAX_REDRAWS`.
-    """
+def _instance(family: Family, draw: Draw, seen: set[str]) -> Definition:
+    """Draw an instance whose content is not in `seen`, giving up after `MAX_REDRAWS`."""
     for _ in range(MAX_REDRAWS):
         definition = family(draw)
-        while definition.expected and definition.expected.value in definition.expected.given:
-            definition = family(draw)  # The answer happened to be one of the given numbers.
+        while (expected := definition.expected) and expected.value in expected.allowed_numbers:
+            definition = family(draw)  # The answer happened to be a number in the question.
         content = repr((definition.files, definition.setup, definition.solution))
-        if content not in made:
+        if content not in seen:
             break
-    made.add(content)
+    seen.add(content)
     return definition

@@ -10,28 +10,30 @@ from typing import Any
 from editact.core.jsonio import Json
 from editact.core.messages import Frozen
 from editact.io.files import read_text
+from editact.tasks.digests import digested_as
+from editact.tasks.script import Script, VerifierSandbox
 from editact.tasks.suites.quick import MAX_ANSWER_CHARACTERS
-from editact.tasks.task import Environment, Grade, NoGradeError, Script, Solution, Task
-from editact.tasks.task_sandbox import TaskSandbox
+from editact.tasks.task import Environment, Grade, NoGradeError, Solution, Task, Verifier
 
 _PROGRAMS = {"bash": "bash", "python": "python3"}
 _SIZE = re.compile(r"(\d+)\s*(?:([KMGTP])|B|Byte)?")
 
 
-def _bytes_in(size: str) -> int:
+def _parse_size(size: str) -> int:
     if not (found := _SIZE.fullmatch(size.strip())):
         raise ValueError(size)
     return int(found[1]) << 10 * " KMGTP".index(found[2] or " ")
 
 
-# Its usual checks compare the answer with the example's output, each in this form.
-_COMPARED_AS: dict[str, Callable[[str], object]] = {
+# AgentBench's standard checks convert the answer and the example's output, then compare them.
+_COMPARISONS: dict[str, Callable[[str], object]] = {
     "integer-match.py": int,
     "string-match.py": lambda text: re.sub(r"\r\n?", "\n", text).strip(),
-    "size-match.py": _bytes_in,
+    "size-match.py": _parse_size,
 }
 
 
+@digested_as("_Pattern", "answer regex strip")
 class _Pattern(Frozen):
     answer: str | None = None
     regex: re.Pattern[str] | None = None
@@ -51,42 +53,39 @@ class _Entry(Frozen):
     evaluation: _Evaluation
 
 
+@digested_as("Match", "expected")
 @dataclass(frozen=True)
-class Match:
-    """The answer is a given text, or holds a pattern."""
+class AnswerMatch:
+    """Passes if the answer equals a text, or contains a regular expression's match."""
 
     expected: _Pattern
 
-    def grade(self, task_sandbox: TaskSandbox, answer: str) -> Grade:
-        """Compare the answer."""
+    def grade(self, task_sandbox: VerifierSandbox, answer: str) -> Grade:
         answer, regex = answer.strip() if self.expected.strip else answer, self.expected.regex
         return Grade(float(bool(regex.search(answer)) if regex else answer == self.expected.answer))
 
 
+@digested_as("Chain", "links", links="checks")
 @dataclass(frozen=True)
-class Chain:
-    """Each link gets the answer, then what each earlier one printed. All must pass.
+class CheckChain:
+    """Passes if all checks do. Each gets the answer, then the output of each earlier check."""
 
-    A link is a script, or the name of a usual comparison.
-    """
+    checks: tuple[Script | str, ...]  # A string is a key of `_COMPARISONS`.
 
-    links: tuple[Script | str, ...]
-
-    def grade(self, task_sandbox: TaskSandbox, answer: str) -> Grade:
-        """Run the links in order."""
+    def grade(self, task_sandbox: VerifierSandbox, answer: str) -> Grade:
         values = [answer.strip()[:MAX_ANSWER_CHARACTERS]]
-        for link in self.links:
-            if isinstance(link, str):
-                if not _are_equal(link, values):
-                    return Grade(0, f"{link} fails on {values!r:.500}")
+        for check in self.checks:
+            if isinstance(check, str):
+                if not _are_equal(check, values):
+                    return Grade(0, f"{check} fails on {values!r:.500}")
                 values.append("")
                 continue
-            ran = task_sandbox.run(link, values)
-            if ran.code is None:
-                raise NoGradeError(f"its check {ran.ending}")
-            if ran.code:
-                return Grade(0, f"A check {ran.ending}")
-            values.append(ran.stdout[:MAX_ANSWER_CHARACTERS])
+            result = task_sandbox.run(check, values)
+            if result.code is None:
+                raise NoGradeError(f"its check {result.ending}")
+            if result.code:
+                return Grade(0, f"A check {result.ending}")
+            values.append(result.stdout[:MAX_ANSWER_CHARACTERS])
         return Grade(1)
 
 
@@ -96,25 +95,30 @@ def read_task(record: Json, name: str, file: Path) -> Task:
     create, evaluation = entry.create if isinstance(entry.create, dict) else {}, entry.evaluation
     example = None if evaluation.example is None else _script(evaluation.example, file)
     environment = Environment(
-        sandbox={"workdir": "/"} | ({"image": create["image"]} if "image" in create else {}),
+        sandbox={"workdir": "/"} | ({"image": str(create["image"])} if create.get("image") else {}),
         needs_container=True,
         setup=tuple(_script(each, file) for each in _listed(create.get("init"))),
         start=_script(entry.start, file).code if entry.start else "",
     )
-    verifier: Match | Chain
-    if (match := evaluation.match) not in (None, _Pattern()):
-        assert match is not None
-        verifier = Match(_Pattern(answer=match) if isinstance(match, str) else match)
-    elif links := _listed(evaluation.check):
-        verifier = Chain(tuple(_link(each, example, file) for each in links))
-    else:
-        raise ValueError("evaluation needs a match or a check")
-    solution, family = example and Solution(example), _family(environment, example)
+    verifier, family = _verifier(evaluation, example, file), _family(environment, example)
+    solution = example and Solution(example)
     return Task(name, entry.description, environment, verifier, solution, family=family)
 
 
+def _verifier(evaluation: _Evaluation, example: Script | None, file: Path) -> Verifier:
+    match = evaluation.match
+    pattern = match if isinstance(match, _Pattern) else _Pattern(answer=match)
+    if pattern.answer is not None or pattern.regex:
+        return AnswerMatch(pattern)
+    if not (checks := tuple(_check(each, example, file) for each in _listed(evaluation.check))):
+        raise ValueError("evaluation needs a match or a check")
+    if isinstance(checks[0], str):
+        raise ValueError(f"{checks[0]} comes first, so it has no output to compare the answer with")
+    return CheckChain(checks)
+
+
 def _family(environment: Environment, example: Script | None) -> str:
-    """Tasks are related if they have the same set-up or, with none, the same example."""
+    """Group tasks that have the same set-up or, with no set-up, the same example."""
     shared = "".join(script.code for script in environment.setup) + environment.start
     if not (words := (shared or (example.code if example else "")).split()):
         return ""
@@ -123,41 +127,38 @@ def _family(environment: Environment, example: Script | None) -> str:
 
 def _are_equal(comparison: str, values: list[str]) -> bool:
     try:
-        first, second = map(_COMPARED_AS[comparison], values[:2])
+        first, second = map(_COMPARISONS[comparison], values[:2])
     except ValueError:
         return False
     return first == second
 
 
-def _listed(given: Any) -> list[Any]:
-    return given if isinstance(given, list) else [given] if given else []
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
 
 
-def _link(given: Any, example: Script | None, file: Path) -> Script | str:
-    if given is None:
+def _check(value: Any, example: Script | None, file: Path) -> Script | str:
+    if value is None:
         if example is None:
             raise ValueError("a check runs the example, and there is none")
         return example
-    name = Path(str(given.get("file", ""))).name if isinstance(given, dict) else ""
-    return name if name in _COMPARED_AS else _script(given, file)
+    name = Path(str(value.get("file", ""))).name if isinstance(value, dict) else ""
+    return name if name in _COMPARISONS else _script(value, file)
 
 
-def _script(given: Any, file: Path) -> Script:
-    given = {"code": given} if isinstance(given, str) else given
-    if not isinstance(given, dict) or not given.keys() & {"code", "file"}:
-        raise ValueError(f"not a script: {given!r:.60}")
-    if (program := _PROGRAMS.get(str(given.get("language", "bash")).lower())) is None:
-        raise ValueError(f"a script must be bash or python, not {given['language']!r}")
-    if "file" not in given:
-        return Script(str(given["code"]), program)
+def _script(value: Any, file: Path) -> Script:
+    value = {"code": value} if isinstance(value, str) else value
+    if not isinstance(value, dict) or value.get("file", value.get("code")) is None:
+        raise ValueError(f"not a script: {value!r:.60}")
+    if (program := _PROGRAMS.get(str(value.get("language", "bash")).lower())) is None:
+        raise ValueError(f"a script must be bash or python, not {value['language']!r}")
+    if "file" not in value:
+        return Script(str(value["code"]), program)
     # Its repository keeps data/N/x.json beside scripts/N, and data/dev.json beside scripts/dev.
     here = file.resolve().parent
-    folders = (
-        here,
-        here.parent.parent / "scripts" / here.name,
-        here.parent / "scripts" / file.stem,
-    )
-    for path in (folder / str(given["file"]) for folder in folders):
+    parent = here.parent
+    folders = (here, parent.parent / "scripts" / here.name, parent / "scripts" / file.stem)
+    for path in (folder / str(value["file"]) for folder in folders):
         if path.is_file():
             return Script(read_text(path), program)
-    raise ValueError(f"the script {given['file']} is missing")
+    raise ValueError(f"the script {value['file']} is missing")

@@ -1,9 +1,11 @@
-"""A file beside a suite's file, with the data that its tasks share."""
+"""Reading the file beside a suite that holds the data that its tasks share."""
 
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
 
 from editact.core.errors import InputError, suggest
 from editact.core.jsonio import Json
@@ -14,36 +16,34 @@ Row = TypeVar("Row")
 _SUFFIXES = (".jsonl.gz", ".jsonl", ".json.gz", ".json")
 
 
-class Companion(Generic[Row]):
-    """The rows of that file by name. It is read once, when a task first needs it.
+class TextRow(BaseModel):
+    """A row whose texts are stripped and must not be empty. Numbers are read as texts."""
 
-    Args:
-        suite: The suite's own file.
-        stem: The companion's name without its suffix, such as `databases`.
-        key: The field that names a row.
-        parse: Reads one row, or raises `ValueError`.
+    model_config = ConfigDict(
+        str_strip_whitespace=True, str_min_length=1, coerce_numbers_to_str=True
+    )
+
+
+class Companion(Generic[Row]):
+    """The rows of the file `stem` beside `suite`, by their field `key`. It is read on first use.
+
+    `parse` reads one row, or raises `ValueError`.
     """
 
     def __init__(self, suite: Path, stem: str, key: str, parse: Callable[[Json], Row]) -> None:
         self._suite, self._stem, self._key, self._parse = suite, stem, key, parse
 
     def row(self, name: str) -> Row:
-        """Return the row of this name.
-
-        Raises:
-            ValueError: If the file has no such row.
-            InputError: If the file is missing or faulty.
-        """
-        if isinstance(rows := self._rows_or_fault, str):
+        """Return a row. Raise `ValueError` if it is absent, `InputError` if the file is faulty."""
+        if isinstance(rows := self._rows_or_error, str):
             raise InputError(rows)
         if name not in rows:
-            raise ValueError(
-                f"the {self._stem} file has no {self._key} {name!r}; {suggest(name, rows):.300}"
-            )
+            hint = suggest(name, rows)
+            raise ValueError(f"the {self._stem} file has no {self._key} {name!r}; {hint:.300}")
         return rows[name]
 
     @cached_property
-    def _rows_or_fault(self) -> dict[str, Row] | str:
+    def _rows_or_error(self) -> dict[str, Row] | str:
         try:
             return self._read()
         except InputError as error:
@@ -58,9 +58,8 @@ class Companion(Generic[Row]):
         for line, record in read_records(path):
             with located(path, line):
                 fields = lowered(record)
-                if not (
-                    name := "" if fields.get(self._key) is None else str(fields[self._key]).strip()
-                ):
+                name = "" if fields.get(self._key) is None else str(fields[self._key]).strip()
+                if not name:
                     raise ValueError(f"a row needs the key {self._key!r}")
                 row = self._parse(fields)
                 if rows.setdefault(name, row) != row:

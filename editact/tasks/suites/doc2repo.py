@@ -11,19 +11,20 @@ from typing import Any
 from pydantic import Field, PositiveInt
 
 from editact.core.jsonio import Json
+from editact.tasks.digests import digested_as
 from editact.tasks.files import Files
-from editact.tasks.patches import HIDE_THE_FUTURE, solution_from
+from editact.tasks.patches import REMOVE_LATER_COMMITS, solution_from
+from editact.tasks.script import Script, VerifierSandbox
 from editact.tasks.suites import specified
 from editact.tasks.suites.instances import Row
-from editact.tasks.task import Environment, Grade, Script, Task, TaskError
-from editact.tasks.task_sandbox import TaskSandbox
+from editact.tasks.task import Environment, Grade, Skipped, Task, TaskError
 
 DOCUMENT, TEST_FOLDER = "repo_document.md", "doc2repo_test_suite"
 RUNNER = "realswe_eval_script.py"
 INSTALL_TIMEOUT_SEC, TEST_TIMEOUT_SEC = 600.0, 7200.0
 _OTHER_KINDS = ("crossrepo", "depmigrate", "domainfix")
 _PYTHON = '"$(command -v python || echo python3)"'
-_WITH_A_COMMIT = Script(
+_ENSURE_COMMIT = Script(
     "git -c 'safe.directory=*' rev-parse --verify --quiet HEAD || { git init -q && "
     "git -c user.name=editact -c user.email= commit -q --allow-empty -m Start; }"
 )
@@ -41,62 +42,58 @@ class _Row(Row):
     pre_commands: str | Json = ""
 
 
+@digested_as("ZippedTests", "archive total")
 @dataclass(frozen=True)
 class ZippedTests:
-    """The archive holds the tests, and the script that runs them."""
+    """Installs the agent's work, unpacks the tests over it, and runs their script."""
 
     archive: Files
     total: int
 
-    def grade(self, task_sandbox: TaskSandbox, answer: str) -> Grade:
-        """Install the work, lay the tests over it, and run them."""
+    def grade(self, task_sandbox: VerifierSandbox, answer: str) -> Grade:
         installed = task_sandbox.run(Script("pip install -e ."), timeout_sec=INSTALL_TIMEOUT_SEC)
         task_sandbox.put(self.archive.archive(), folder := "/tmp/editact-tests")
         unzip = f"unzip -oq {folder}/* || {_PYTHON} -I -m zipfile -e {folder}/* ."
-        if (ran := task_sandbox.run(Script(unzip))).code != 0:
-            raise TaskError(f"its tests cannot be unpacked: unzip {ran.ending}")
-        ran = task_sandbox.run(Script(f"{_PYTHON} {RUNNER}"), timeout_sec=TEST_TIMEOUT_SEC)
-        # What the work prints as it is installed is no result, but can show an outage.
+        if (result := task_sandbox.run(Script(unzip))).code != 0:
+            raise TaskError(f"its tests cannot be unpacked: unzip {result.ending}")
+        result = task_sandbox.run(Script(f"{_PYTHON} {RUNNER}"), timeout_sec=TEST_TIMEOUT_SEC)
+        # Installation output must not be counted as test results, but can show a network outage.
         outage = [installed._replace(stdout="")] if installed.code else []
-        return specified.share_passed([*outage, ran], self.total)
+        return specified.share_passed([*outage, result], self.total)
 
 
-def is_another_kind(fields: Json) -> bool:
-    """Whether this is one of BeyondSWE's other rows, which come in the same file."""
-    kind = "".join(filter(str.isalpha, str(fields.get("task")).lower()))
-    return kind in _OTHER_KINDS
-
-
-def read_task(fields: Json, file: Path) -> Task:
+def read_task(fields: Json, file: Path) -> Task | Skipped:
     """Read one row, or raise `ValueError`. Its tests lie in a folder beside the file."""
+    if "".join(filter(str.isalpha, str(fields.get("task")).lower())) in _OTHER_KINDS:
+        return Skipped("the task is one of BeyondSWE's other than Doc2Repo")
     row = _Row.model_validate(fields)
     if not (image := row.image or row.image_url):
         raise ValueError("it has no image_url, and no image")
     if not (tests := file.parent / TEST_FOLDER / row.test_suite).is_file():
         raise ValueError(f"its tests are missing: {tests}")
-    _check(tests)
+    _check_archive(tests)
     commit = row.base_commit or row.pre_agent_commit_id or row.parent_commit
     checkout = [f"git checkout -q {shlex.quote(commit)}"] if commit else []
     prepare = [*checkout, *_commands(row.pre_commands), "true"]  # The benchmark lets these fail.
-    fresh = Environment(
+    base = Environment(
         sandbox={"image": image, "workdir": row.workdir, "user": "root"},
         needs_container=True,
         texts={DOCUMENT: row.repo_document_content},
-        setup=(Script("\n".join(prepare)), _WITH_A_COMMIT),
+        setup=(Script("\n".join(prepare)), _ENSURE_COMMIT),
     )
     return Task(
         id=row.instance_id,
         instruction=specified.INSTRUCTION.format(folder=row.workdir, document=DOCUMENT),
-        environment=dataclasses.replace(fresh, setup=(*fresh.setup, HIDE_THE_FUTURE)),
+        environment=dataclasses.replace(base, setup=(*base.setup, REMOVE_LATER_COMMITS)),
         verifier=ZippedTests(Files(tests), row.test_suite_num),
         solution=solution_from(row.patch),
         timeout_sec=specified.AGENT_TIMEOUT_SEC,
-        graded_in=dataclasses.replace(fresh, sandbox=fresh.sandbox | {"network": True}),
+        graded_in=dataclasses.replace(base, sandbox=base.sandbox | {"network": True}),
         harness="doc2repo",
     )
 
 
-def _check(tests: Path) -> None:
+def _check_archive(tests: Path) -> None:
     try:
         with zipfile.ZipFile(tests) as archive:
             names = archive.namelist()
@@ -106,8 +103,8 @@ def _check(tests: Path) -> None:
         raise ValueError(f"{tests} has no {RUNNER} at its top")
 
 
-def _commands(given: Any) -> list[str]:
-    if isinstance(given, str):
-        return [given.strip().removesuffix("\\n")]
-    inner = given.get("execute_command")
+def _commands(value: Any) -> list[str]:
+    if isinstance(value, str):
+        return [value.strip().removesuffix("\\n")]
+    inner = value.get("execute_command")
     return list(map(str, inner.get("commands") or ())) if isinstance(inner, dict) else []

@@ -6,11 +6,11 @@ from editact.tasks.task import Question
 from editact.tools.search.corpus import Corpus
 from editact.world.fiction import Fiction
 
-NAME = re.compile(r"fiction(?:-(\d{1,9}))?", re.IGNORECASE)
+NAME = re.compile(r"fiction(?:-(\d{1,9}))?\Z", re.IGNORECASE)
 
 
 def questions(seed: int) -> list[Question]:
-    """Each thing also has a page, so the same questions can be searched for real."""
+    """Return the questions, with a corpus so that they can also be searched without a simulator."""
     world, corpus = Fiction(seed), Corpus()
     for name in world.facts:
         corpus.add(name, world.page(name))

@@ -19,25 +19,20 @@ MAX_DEPTH = 4
 
 
 def read_suite(name: str, patterns: Sequence[str] = ()) -> list[AnyTask | Broken]:
-    """Read a suite's tasks.
+    """Read the tasks of a file, a folder or a shipped suite, or raise `InputError`.
 
-    Args:
-        name: A file, a folder or a suite of ours, perhaps with options, as in `x:sample=20,seed=7`.
-        patterns: If there are any, only tasks whose ids fit one are kept, before any sampling.
-
-    Raises:
-        InputError: If the suite, an option or a pattern cannot be used.
+    `name` may end in options, as in `x:sample=20,seed=7`. `patterns` select ids before sampling.
     """
-    suite, written = _without_options(name)
+    suite, option_text = _split_options(name)
     if not _is_known(suite):
         raise InputError(f"{suite}: no such file, folder or suite; {suggest(suite, SHIPPED)}")
-    generated = suite.lower() in small.NAMES and _means_ours(suite)
-    options = read_options(suite, written, ("count",) * generated + ("sample", "seed"))
+    generated = suite.lower() in small.NAMES and _is_shipped(suite)
+    options = read_options(suite, option_text, ("count",) * generated + ("sample", "seed"))
     size = options.pop("sample", None)
     if size is None and options and not generated:
         raise InputError(f"{name}: a seed chooses a sample, so add its size, as in sample=20")
-    found = small.read_tasks(suite.lower(), **options) if generated else _named(suite)
-    chosen = _chosen(suite, found, patterns)
+    found = small.read_tasks(suite.lower(), **options) if generated else _read_named(suite)
+    chosen = _select(suite, found, patterns)
     try:
         return chosen if size is None else sample(chosen, size, options.get("seed", 0))
     except ValueError as error:
@@ -45,29 +40,29 @@ def read_suite(name: str, patterns: Sequence[str] = ()) -> list[AnyTask | Broken
 
 
 def is_suite(name: str) -> bool:
-    """Whether a name is that of a file, a folder or a suite of ours, with or without options."""
-    return _is_known(_without_options(name)[0])
+    """Whether a name is that of a file, a folder or a shipped suite, with or without options."""
+    return _is_known(_split_options(name)[0])
 
 
-def _without_options(name: str) -> tuple[str, str]:
+def _split_options(name: str) -> tuple[str, str]:
     """Split a name at its last colon, unless it is a path with a colon in it."""
-    suite, _, written = name.rpartition(":")
-    has_options = suite and not _is_known(name) and ("=" in written or _is_known(suite))
-    return (suite, written) if has_options else (name, "")
+    suite, _, option_text = name.rpartition(":")
+    has_options = suite and not _is_known(name) and ("=" in option_text or _is_known(suite))
+    return (suite, option_text) if has_options else (name, "")
 
 
 def _is_known(suite: str) -> bool:
-    is_ours = suite.lower() in SHIPPED or bool(fiction.NAME.fullmatch(suite))
-    return is_ours or exists(expanded(suite))
+
+    return suite.lower() in SHIPPED or bool(fiction.NAME.match(suite)) or exists(expanded(suite))
 
 
-def _means_ours(suite: str) -> bool:
+def _is_shipped(suite: str) -> bool:
     """A path wins over a shipped suite of its name, unless it holds a batch's results."""
     path = expanded(suite)
     return not exists(path) or (suite.lower() in SHIPPED and (path / BATCH_FILE).is_file())
 
 
-def _chosen(
+def _select(
     suite: str, found: Sequence[AnyTask | Broken], patterns: Sequence[str]
 ) -> list[AnyTask | Broken]:
     if not found:
@@ -81,17 +76,17 @@ def _chosen(
     return [task for task in found if not patterns or matches(task.id, tuple(patterns))]
 
 
-def _named(name: str) -> Sequence[AnyTask | Broken]:
+def _read_named(name: str) -> Sequence[AnyTask | Broken]:
     path = expanded(name)
-    if _means_ours(name):
-        if invented := fiction.NAME.fullmatch(name):
-            return fiction.questions(int(invented[1] or 0))
+    if _is_shipped(name):
+        if match := fiction.NAME.match(name):
+            return fiction.questions(int(match[1] or 0))
         path = shipped("sandboxes") / name.lower()
-    return list(_in_folder(path, path) if path.is_dir() else read_file(path, _stem(path)))
+    return list(_read_folder(path, path) if path.is_dir() else read_file(path, _stem(path)))
 
 
-def _in_folder(folder: Path, root: Path) -> Iterator[AnyTask | Broken]:
-    """Harbor's tasks are folders, and files beside those are not suites."""
+def _read_folder(folder: Path, root: Path) -> Iterator[AnyTask | Broken]:
+    """Read a folder recursively. Files that lie beside Harbor's task folders are not read."""
     inside = folder.relative_to(root)
     if _is_harbor_task(folder):
         name = inside.as_posix() if inside.parts else folder.resolve().name
@@ -106,7 +101,7 @@ def _in_folder(folder: Path, root: Path) -> Iterator[AnyTask | Broken]:
     corpora = {f"{_stem(entry)}_corpus" for entry in entries if entry.is_file()}
     for entry in entries:
         if entry.is_dir() and len(inside.parts) < MAX_DEPTH:
-            yield from _in_folder(entry, root)
+            yield from _read_folder(entry, root)
         elif not only_folders and holds_tasks(entry) and _stem(entry) not in corpora:
             yield from read_file(entry, (inside / _stem(entry)).as_posix())
 

@@ -13,8 +13,9 @@ from editact.core.messages import Frozen
 from editact.io.files import read_text
 from editact.io.json_files import located
 from editact.tasks.files import BuildContext, Files
-from editact.tasks.suites.harbor_tests import HarborTests, starting
-from editact.tasks.task import AGENT_TIMEOUT_SEC, Environment, Script, Solution, Task
+from editact.tasks.script import Script
+from editact.tasks.suites.harbor_tests import HarborTests, file_script
+from editact.tasks.task import AGENT_TIMEOUT_SEC, Environment, Solution, Task
 
 MARKS = ("task.toml", "instruction.md")
 
@@ -24,10 +25,10 @@ _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1024}
 
 
 def _without_host_values(variables: dict[str, str]) -> dict[str, str]:
-    """Harbor fills `${NAME}` from the host, whose secrets never enter a sandbox here."""
+    """Fill in `${NAME:-default}`, and refuse `${NAME}`: host secrets never enter a sandbox."""
     filled = {name: re.sub(r"\A\$\{\w+:-(.*)\}\Z", r"\1", text) for name, text in variables.items()}
-    if needy := [name for name, text in filled.items() if re.fullmatch(r"\$\{\w+\}", text)]:
-        raise ValueError(f"{needy[0]} asks for a variable of the host, and none is passed on")
+    if from_host := [name for name, text in filled.items() if re.fullmatch(r"\$\{\w+\}", text)]:
+        raise ValueError(f"{from_host[0]} asks for a variable of the host, and none is passed on")
     return filled
 
 
@@ -95,10 +96,15 @@ def read_task(folder: Path, name: str) -> Task:
     """Read one task's folder, or raise `InputError`."""
     file = folder / "task.toml"
     text = read_text(file) if file.exists() else ""
-    with located(file, _line_of_fault(text)):
-        config = _Config.model_validate(tomllib.loads(text))
-    if lacking := _unsupported(folder, config):
-        raise InputError(f"{folder}: it needs {lacking}, which EditAct does not offer")
+    try:
+        values = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        line = re.search(r"at line (\d+)", str(error))
+        raise InputError(f"{file}:{line[1] if line else 1}: {error}") from None
+    with located(file):
+        config = _Config.model_validate(values)
+    if feature := _unsupported(folder, config):
+        raise InputError(f"{folder}: it needs {feature}, which EditAct does not offer")
     instruction = _CANARY.sub("", read_text(folder / "instruction.md")).strip()
     if not instruction:
         raise InputError(f"{folder / 'instruction.md'}: it is empty")
@@ -108,45 +114,28 @@ def read_task(folder: Path, name: str) -> Task:
     environment = _environment(folder / "environment", config.environment, config.agent.user)
     graded_in, bundled = None, False
     if verifier.environment or verifier.environment_mode == "separate":
-        given, bundled = (
-            verifier.environment or config.environment,
-            (tests / "Dockerfile").is_file(),
-        )
-        own_image = verifier.environment and verifier.environment.docker_image
-        if bundled or own_image:
-            graded_in = _environment(tests, given.changed(docker_image=own_image), None)
-        else:
-            same = given.changed(docker_image=config.environment.docker_image)
-            graded_in = _environment(folder / "environment", same, None)
+        bundled = (tests / "Dockerfile").is_file()
+        source, image = tests, verifier.environment and verifier.environment.docker_image
+        if not (bundled or image):
+            source, image = folder / "environment", config.environment.docker_image
+        settings = (verifier.environment or config.environment).changed(docker_image=image)
+        graded_in = _environment(source, settings, None)
     solution = None
     if (folder / "solution/solve.sh").is_file():
-        script = starting("/solution/solve.sh")
+        script = file_script("/solution/solve.sh")
         solution = Solution(script, Files(folder / "solution"), config.solution.env)
     artifacts = (each if isinstance(each, str) else each.source for each in config.artifacts)
+    user = verifier.user or (config.agent.user and "root")
     return Task(
         id=name,
         instruction=instruction,
         environment=environment,
-        verifier=HarborTests(
-            Files(tests),
-            verifier.env,
-            verifier.user or (config.agent.user and "root"),
-            verifier.timeout_sec,
-            bundled,
-        ),
+        verifier=HarborTests(Files(tests), verifier.env, user, verifier.timeout_sec, bundled),
         solution=solution,
         timeout_sec=config.agent.timeout_sec,
         graded_in=graded_in,
         artifacts=("/logs/artifacts", *artifacts),
     )
-
-
-def _line_of_fault(text: str) -> int | None:
-    try:
-        tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        return int(found[1]) if (found := re.search(r"at line (\d+)", str(error))) else None
-    return None
 
 
 def _unsupported(folder: Path, config: _Config) -> str | None:
@@ -159,15 +148,15 @@ def _unsupported(folder: Path, config: _Config) -> str | None:
     return next((name for name, needed in needs.items() if needed), None)
 
 
-def _environment(folder: Path, given: _Environment, user: str | None) -> Environment:
-    by_mode = {"public": True, "no-network": False}.get(given.network_mode or "")
+def _environment(folder: Path, config: _Environment, user: str | None) -> Environment:
+    by_mode = {"public": True, "no-network": False}.get(config.network_mode or "")
     settings = {
-        "image": given.docker_image,
-        "cpus": given.cpus,
-        "memory_mb": given.memory_mb or _megabytes(given.memory, folder),
-        "workdir": given.workdir,
+        "image": config.docker_image,
+        "cpus": config.cpus,
+        "memory_mb": config.memory_mb or _megabytes(config.memory, folder),
+        "workdir": config.workdir,
         "user": user,
-        "network": by_mode if given.network_mode else given.allow_internet,
+        "network": by_mode if config.network_mode else config.allow_internet,
     }
     builds = (folder / "Dockerfile").is_file()
     uploads = not builds and folder.name != "tests" and folder.is_dir() and any(folder.iterdir())
@@ -175,11 +164,11 @@ def _environment(folder: Path, given: _Environment, user: str | None) -> Environ
         sandbox={name: value for name, value in settings.items() if value is not None},
         needs_container=True,
         build=BuildContext(folder) if builds else None,
-        build_timeout_sec=given.build_timeout_sec,
-        variables=given.env,
+        build_timeout_sec=config.build_timeout_sec,
+        variables=config.env,
         folders=("/logs/agent", "/logs/artifacts", "/logs/verifier"),
         files=Files(folder) if uploads else None,
-        setup=(_waiting_for(given.healthcheck),) if given.healthcheck else (),
+        setup=(_healthcheck_script(config.healthcheck),) if config.healthcheck else (),
     )
 
 
@@ -191,7 +180,7 @@ def _megabytes(size: str | None, folder: Path) -> int | None:
     return round(float(found[1]) * _MEGABYTES[found[2].upper()])
 
 
-def _waiting_for(check: _Healthcheck) -> Script:
+def _healthcheck_script(check: _Healthcheck) -> Script:
     tries = max(check.retries, 1) + int(check.start_period_sec / check.interval_sec)
     once = f"sh -c {shlex.quote(check.command)} && exit; sleep {check.interval_sec}"
     return Script(f"for _ in $(seq {tries}); do {once}; done; echo not healthy; exit 1")

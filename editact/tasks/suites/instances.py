@@ -7,16 +7,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from editact.core.jsonio import Json
 from editact.io.tables import listed
-from editact.tasks.patches import HIDE_THE_FUTURE, solution_from
-from editact.tasks.task import (
-    Environment,
-    Harness,
-    NoGradeError,
-    Script,
-    Task,
-    Verifier,
-)
-from editact.tasks.task_sandbox import TaskSandbox
+from editact.tasks.patches import REMOVE_LATER_COMMITS, solution_from
+from editact.tasks.script import Script, VerifierSandbox
+from editact.tasks.task import Environment, Harness, NoGradeError, Task, Verifier
 
 TEST_TIMEOUT_SEC = 1800.0
 AGENT_TIMEOUT_SEC = 3 * 3600.0
@@ -31,7 +24,7 @@ Names = Annotated[list[str], BeforeValidator(listed)]
 
 
 class Row(BaseModel):
-    """`image` replaces the benchmark's own, and `patch` is a known solution."""
+    """The common columns. `image` replaces the benchmark's own, and `patch` is a known solution."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -42,7 +35,7 @@ class Row(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _without_padding(cls, value: object) -> object:
-        """A name may be typed with spaces around it. A patch or a script keeps its own."""
+        """Strip spaces from one-line values, but not from a patch or a script."""
         return value.strip() if isinstance(value, str) and "\n" not in value else value
 
 
@@ -56,28 +49,28 @@ class Instance(Row):
 def as_task(
     row: Instance,
     statement: str,
-    place: Json,
+    sandbox: Json,
     tests: Verifier,
     harness: Harness,
     setup: tuple[Script, ...] = (),
     start: str = "",
 ) -> Task:
-    """The verifier's container keeps the history that the agent's loses."""
-    fresh = Environment(sandbox=place | {"user": "root"}, needs_container=True, setup=setup)
+    """Build a repository task. The agent's copy loses later commits; the verifier's does not."""
+    base = Environment(sandbox=sandbox | {"user": "root"}, needs_container=True, setup=setup)
     return Task(
         id=row.instance_id,
-        instruction=_INSTRUCTION.format(folder=place["workdir"], statement=statement.strip()),
-        environment=dataclasses.replace(fresh, setup=(*setup, HIDE_THE_FUTURE), start=start),
+        instruction=_INSTRUCTION.format(folder=sandbox["workdir"], statement=statement.strip()),
+        environment=dataclasses.replace(base, setup=(*setup, REMOVE_LATER_COMMITS), start=start),
         verifier=tests,
         solution=solution_from(row.patch),
         timeout_sec=AGENT_TIMEOUT_SEC,
-        graded_in=fresh,
+        graded_in=base,
         harness=harness,
     )
 
 
-def text_of(task_sandbox: TaskSandbox, path: str) -> str:
-    """Read what the tests wrote."""
+def read_output(task_sandbox: VerifierSandbox, path: str) -> str:
+    """Read a file that the tests wrote, or raise `NoGradeError`."""
     try:
         return task_sandbox.sandbox.read_file(path).decode(errors="replace")
     except OSError as error:

@@ -9,15 +9,16 @@ from pathlib import Path
 from pydantic import Field, PositiveInt
 
 from editact.core.jsonio import Json
+from editact.tasks.digests import digested_as
 from editact.tasks.patches import solution_from
+from editact.tasks.script import Script, VerifierSandbox
 from editact.tasks.suites import specified
 from editact.tasks.suites.instances import TEST_TIMEOUT_SEC, Names, Row
-from editact.tasks.task import Environment, Grade, Script, Task
-from editact.tasks.task_sandbox import TaskSandbox
+from editact.tasks.task import Environment, Grade, Task
 
 DOCUMENT, FOLDER = "start.md", "/workspace"
-# The image's own copies of these stand, wherever the agent has written one.
-_OF_THE_IMAGE = (
+# The verifier uses the image's copies of these files, not the agent's.
+_KEPT_FROM_IMAGE = (
     *("setup.py", "setup.cfg", "pyproject.toml", "MANIFEST.in", "manifest.in", "poetry.lock"),
     *("requirements.txt", "requirements-dev.txt", "requirements-test.txt", "Pipfile"),
     *("Pipfile.lock", "environment.yml", "conda-env.yaml", "tox.ini", "pytest.ini"),
@@ -33,19 +34,18 @@ class _Row(Row):
     verify_files: Names = []
 
 
+@digested_as("Commands", "commands total")
 @dataclass(frozen=True)
 class Commands:
-    """They run in order, each whatever became of the last."""
+    """Runs every command in order, even after a failure, and counts the tests that pass."""
 
     commands: tuple[str, ...]
     total: int
 
-    def grade(self, task_sandbox: TaskSandbox, answer: str) -> Grade:
-        """Count the tests that pass."""
+    def grade(self, task_sandbox: VerifierSandbox, answer: str) -> Grade:
         path = f"export PYTHONPATH={FOLDER}${{PYTHONPATH:+:$PYTHONPATH}}\n"
-        runs = [
-            task_sandbox.run(Script(path + c), timeout_sec=TEST_TIMEOUT_SEC) for c in self.commands
-        ]
+        scripts = (Script(path + command) for command in self.commands)
+        runs = [task_sandbox.run(script, timeout_sec=TEST_TIMEOUT_SEC) for script in scripts]
         return specified.share_passed(runs, self.total)
 
 
@@ -54,23 +54,23 @@ def read_task(fields: Json, file: Path) -> Task:
     row = _Row.model_validate(fields)
     if not (image := row.image or row.evaluation_image):
         raise ValueError("it has no evaluation_image, and no image")
-    place = {"image": image, "workdir": FOLDER, "user": "root"}
-    fresh = Environment(sandbox=place | {"network": True}, needs_container=True)
+    sandbox = {"image": image, "workdir": FOLDER, "user": "root"}
+    base = Environment(sandbox=sandbox | {"network": True}, needs_container=True)
     emptied = Script(f"find . -mindepth 1 ! -path ./{DOCUMENT} -delete")
     tests = (posixpath.join(FOLDER, each.partition("::")[0].strip()) for each in row.verify_files)
     return Task(
         id=row.instance_id,
         instruction=specified.INSTRUCTION.format(folder=FOLDER, document=DOCUMENT),
         environment=dataclasses.replace(
-            fresh, sandbox=place, texts={DOCUMENT: row.start_instruction}, setup=(emptied,)
+            base, sandbox=sandbox, texts={DOCUMENT: row.start_instruction}, setup=(emptied,)
         ),
         verifier=Commands(tuple(row.verify_cmd), row.test_cases_num),
         solution=solution_from(row.patch),
         timeout_sec=specified.AGENT_TIMEOUT_SEC,
-        graded_in=fresh,
+        graded_in=base,
         artifacts=(FOLDER,),
         withheld=(
-            *_OF_THE_IMAGE,
+            *_KEPT_FROM_IMAGE,
             *(glob.escape(each) for each in map(posixpath.normpath, tests) if each != FOLDER),
         ),
     )

@@ -1,31 +1,32 @@
-"""NL2SH-ALFA's shell tasks, each on its file system. They change paths outside the workspace."""
+"""NL2SH-ALFA's shell tasks. They change paths outside the workspace, so they need a container."""
 
 import base64
 import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field
 
 from editact.core.jsonio import Json
-from editact.tasks.suites.companion import Companion
-from editact.tasks.suites.quick import Checks
-from editact.tasks.task import Environment, Grade, Script, Solution, Task, Verifier
-from editact.tasks.task_sandbox import TaskSandbox
+from editact.tasks.digests import digested_as
+from editact.tasks.script import Script, VerifierSandbox
+from editact.tasks.suites.companion import Companion, TextRow
+from editact.tasks.suites.quick import Checks, plain
+from editact.tasks.task import Environment, Grade, Skipped, Solution, Task, Verifier, answer_grade
 
 TREE_KEYS = {"tree", "entries"}
 
-_TELLING_KEYS = {"gold", "kind", "tree"}
-_FENCE = re.compile(r"^[ \t]*```\w*\s*$", re.MULTILINE)
+_TASK_KEYS = {"gold", "kind", "tree"}
+_CODE_FENCE = re.compile(r"^[ \t]*```\w*\s*$", re.MULTILINE)
 _Kind = Annotated[
     Literal["value", "lines", "state"], BeforeValidator(lambda kind: str(kind).strip().lower())
 ]
 _Absolute = Annotated[str, Field(pattern="^/")]
 _Base64 = Annotated[bytes, BeforeValidator(lambda text: base64.b64decode(str(text), validate=True))]
 _YEAR_5000_SEC = 95_617_584_000
-_ENDINGS = {
+_INSTRUCTION_ENDINGS = {
     "value": "\n\nAnswer with the value alone.",
     "lines": "\n\nAnswer with the command's output alone.",
     "state": "",
@@ -58,11 +59,7 @@ if hashlib.sha256(repr(listing).encode()).hexdigest() != DIGEST:
 """
 
 
-class _Row(BaseModel):
-    model_config = ConfigDict(
-        str_strip_whitespace=True, str_min_length=1, coerce_numbers_to_str=True
-    )
-
+class _Row(TextRow):
     query: str
     gold: str
     kind: _Kind
@@ -71,13 +68,6 @@ class _Row(BaseModel):
     ordered: bool = False
     split_key: str = ""
     digest: str = Field("", pattern="^[0-9a-fA-F]{64}$")
-
-    @model_validator(mode="after")
-    def _can_be_graded(self) -> Self:
-        for key in ("tree", "digest") if self.kind == "state" else ("answer",):
-            if not getattr(self, key):
-                raise ValueError(f"a task of the kind {self.kind} needs the key {key!r}")
-        return self
 
 
 class _Entry(BaseModel):
@@ -97,28 +87,26 @@ class _Tree(NamedTuple):
     setup: tuple[Script, ...]
 
 
+@digested_as("SameLines", "output ordered")
 @dataclass(frozen=True)
 class SameLines:
-    """A verifier for a command's output. Spacing, blank lines and a code fence do not count."""
+    """Passes if the answer has the output's lines. Spacing and a code fence do not count."""
 
     output: str
     ordered: bool
 
-    def grade(self, task_sandbox: TaskSandbox, answer: str) -> Grade:
-        """Return 1 if the answer has the output's lines, and no other."""
-        if self._lines(answer) == self._lines(self.output):
-            return Grade(1)
-        return Grade(0, f"The expected answer is {self.output}")
+    def grade(self, task_sandbox: VerifierSandbox, answer: str) -> Grade:
+        return answer_grade(self._lines(answer) == self._lines(self.output), self.output)
 
     def _lines(self, text: str) -> list[list[str]]:
-        words = (line.split() for line in _FENCE.sub("", text).strip().strip("`").splitlines())
-        found = [line for line in words if line]
-        return found if self.ordered else sorted(found)
+        lines = _CODE_FENCE.sub("", text).strip().strip("`").splitlines()
+        words = [line.split() for line in lines if line.strip()]
+        return words if self.ordered else sorted(words)
 
 
 def is_task(fields: Json) -> bool:
     """Return whether a row is meant as one of these tasks, though it may lack a key."""
-    return "query" in fields and ("gold2" in fields or len(fields.keys() & _TELLING_KEYS) > 1)
+    return "query" in fields and ("gold2" in fields or len(fields.keys() & _TASK_KEYS) > 1)
 
 
 class AlfaFile:
@@ -127,16 +115,21 @@ class AlfaFile:
     def __init__(self, file: Path) -> None:
         self._trees = Companion(file, "trees", "tree", _read_tree)
 
-    def read(self, fields: Json, name: str) -> Task:
+    def read(self, fields: Json, name: str) -> Task | Skipped:
         """Read one row, or raise `ValueError` or `InputError`."""
-        given = {key: value for key, value in fields.items() if value not in (None, "")}
-        if "kind" not in given:
+        present = {key: value for key, value in fields.items() if value not in (None, "")}
+        if "kind" not in present:
             raise ValueError("a task needs the key 'kind', and an 'answer' or 'digest' to grade by")
-        row = _Row.model_validate(given)
+        row = _Row.model_validate(present)
+        for key in ("tree", "digest") if row.kind == "state" else ("answer",):
+            if key not in present:
+                raise ValueError(f"a task of the kind {row.kind} needs the key {key!r}")
+        if row.kind == "value" and not plain(row.answer or ""):
+            return Skipped("the answer is blank")
         tree = self._trees.row(row.tree) if row.tree else _Tree([], ())
         return Task(
             id=name,
-            instruction=row.query + _ENDINGS[row.kind],
+            instruction=row.query + _INSTRUCTION_ENDINGS[row.kind],
             environment=Environment(needs_container=True, setup=tree.setup),
             verifier=_verifier(row, tree),
             # Some reference commands do their work and still exit with an error.

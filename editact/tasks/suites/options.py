@@ -8,23 +8,14 @@ from editact.core.errors import InputError
 _OPTION = re.compile(r"\s*([a-z]+)\s*=\s*([0-9]{1,18})\s*")
 
 
-def read_options(suite: str, written: str, known: Sequence[str]) -> dict[str, int]:
-    """Read the options of a suite.
-
-    Args:
-        suite: Its name or path.
-        written: What follows the colon, which may be nothing.
-        known: The options that it takes.
-
-    Raises:
-        InputError: If an option is unknown, repeated or not a whole number.
-    """
+def read_options(suite: str, text: str, known: Sequence[str]) -> dict[str, int]:
+    """Parse the text after the colon into whole numbers by name, or raise `InputError`."""
     options: dict[str, int] = {}
-    for option in written.lower().split(",") if written else ():
+    for option in text.lower().split(",") if text else ():
         found = _OPTION.fullmatch(option)
         if not found or found[1] not in known or found[1] in options:
             raise InputError(
-                f"{suite}:{written}: cannot use {option!r}; the options are "
+                f"{suite}:{text}: cannot use {option!r}; the options are "
                 f"{', '.join(known[:-1])} and {known[-1]}, each once and a whole number, "
                 f"as in {suite}:{known[0]}=20,{known[-1]}=7"
             )

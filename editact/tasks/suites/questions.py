@@ -15,12 +15,12 @@ from editact.tools.search.corpus import Corpus, joined, read_corpus
 
 QUESTION_COLUMNS = ("question", "problem", "query")
 _ANSWER_COLUMNS = ("answer", "answers", "golden_answers")
-_OF_OTHER_TASKS = {"instruction", "evaluation"}
+_NON_QUESTION_KEYS = {"instruction", "evaluation"}
 
 
 def is_question(fields: Json) -> bool:
-    """Whether a record is meant as one."""
-    return _OF_OTHER_TASKS.isdisjoint(fields) and not fields.keys().isdisjoint(QUESTION_COLUMNS)
+    """Whether a row is meant as a question, though it may lack a key."""
+    return _NON_QUESTION_KEYS.isdisjoint(fields) and not fields.keys().isdisjoint(QUESTION_COLUMNS)
 
 
 def check_columns(found: list[str]) -> None:
@@ -31,7 +31,7 @@ def check_columns(found: list[str]) -> None:
 
 
 class QuestionFile:
-    """Reads one file's questions. They share their corpora, and pool their paragraphs."""
+    """Reads one file's questions, which share their corpora and their context paragraphs."""
 
     def __init__(self, file: Path) -> None:
         self._folder, self._paragraphs = file.parent, Corpus()
@@ -51,8 +51,8 @@ class QuestionFile:
             id=next((str(each) for each in ids if each not in (None, "")), name),
             instruction=question,
             answers=tuple(answers),
-            by_model=bool(canary) or kind in ("single answer", "set answer"),
-            several=kind == "set answer",
+            graded_by_model=bool(canary) or kind in ("single answer", "set answer"),
+            answer_is_set=kind == "set answer",
             is_hotpotqa="supporting_facts" in fields,
             corpus=self._corpus(str(fields["corpus"])) if fields.get("corpus") else None,
             paragraphs=self._paragraphs,
@@ -66,17 +66,16 @@ class QuestionFile:
 
 def _texts(fields: Json, names: tuple[str, ...]) -> list[str]:
     name = next(name for name in names if name in fields)
-    given = fields[name]
-    if name.endswith("answers") and str(given).lstrip().startswith("["):
-        given = listed(given)
-    if isinstance(given, bool):
-        given = ["true", "yes"] if given else ["false", "no"]
-    values = given if isinstance(given, list) else [given]
+    value = fields[name]
+    if name.endswith("answers") and str(value).lstrip().startswith("["):
+        value = listed(value)
+    if isinstance(value, bool):
+        value = ["true", "yes"] if value else ["false", "no"]
+    values = value if isinstance(value, list) else [value]
     if any(isinstance(each, dict | list) for each in values):
         raise ValueError(f"the {names[0]} must be a text, or a list of texts")
-    if not (
-        kept := [str(each).strip() for each in values if each is not None and str(each).strip()]
-    ):
+    kept = [str(each).strip() for each in values if each is not None and str(each).strip()]
+    if not kept:
         raise ValueError(f"the {names[0]} is empty")
     return kept
 
@@ -85,9 +84,7 @@ def _decrypted(text: str, canary: str) -> str:
     """BrowseComp keeps its rows out of training data by XOR with the hash of each one's canary."""
     key = itertools.cycle(hashlib.sha256(canary.encode()).digest())
     try:
-        return bytes(
-            a ^ b for a, b in zip(base64.b64decode(text, validate=True), key, strict=False)
-        ).decode()
+        return bytes(byte ^ next(key) for byte in base64.b64decode(text, validate=True)).decode()
     except ValueError:
         raise ValueError("it does not decrypt with its canary") from None
 

@@ -8,16 +8,17 @@ from pydantic import PositiveFloat, model_validator
 from editact.config.settings import Section
 from editact.core.errors import suggest
 from editact.core.jsonio import Json
+from editact.tasks.digests import digested_as
+from editact.tasks.script import Script, VerifierSandbox
 from editact.tasks.task import (
     AGENT_TIMEOUT_SEC,
     Environment,
     Grade,
     NoGradeError,
-    Script,
     Solution,
     Task,
+    answer_grade,
 )
-from editact.tasks.task_sandbox import TaskSandbox
 
 # Linux refuses a variable of over 128 KiB.
 MAX_ANSWER_CHARACTERS = 30_000
@@ -47,23 +48,22 @@ class _Entry(Section):
         return self
 
 
+@digested_as("Checks", "script answer")
 @dataclass(frozen=True)
 class Checks:
-    """Passes if the answer is the expected one, and the script exits with 0."""
+    """Passes if the answer is the expected one, and the script, given `$ANSWER`, exits with 0."""
 
     script: Script | None
     answer: str | None
 
-    def grade(self, task_sandbox: TaskSandbox, answer: str) -> Grade:
-        """The script finds the agent's answer in `$ANSWER`."""
-        if self.answer is not None and not is_same(answer, self.answer):
-            return Grade(0, f"The expected answer is {self.answer}")
-        if self.script is None:
-            return Grade(1)
-        ran = task_sandbox.run(self.script, variables={"ANSWER": answer[:MAX_ANSWER_CHARACTERS]})
-        if ran.code is None:
-            raise NoGradeError(f"its check {ran.ending}")
-        return Grade(float(ran.code == 0), ran.log)
+    def grade(self, task_sandbox: VerifierSandbox, answer: str) -> Grade:
+        is_right = self.answer is None or is_same(answer, self.answer)
+        if not is_right or self.script is None:
+            return answer_grade(is_right, self.answer)
+        result = task_sandbox.run(self.script, variables={"ANSWER": answer[:MAX_ANSWER_CHARACTERS]})
+        if result.code is None:
+            raise NoGradeError(f"its check {result.ending}")
+        return Grade(float(result.code == 0), result.log)
 
 
 def read_task(values: Json, name: str) -> Task:

@@ -1,8 +1,9 @@
-"""The tasks of one file, each row told by its keys from those of the other formats."""
+"""Reading the tasks in one file. Each row's format is recognised by its keys."""
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,8 @@ from editact.tasks.task import AnyTask, Broken, Skipped, Task
 
 log = logging.getLogger("editact")
 
-_Reader = Callable[[Json, str], Task | Skipped]
+# A test for a row of the format, the key that holds its id, and the function that reads it.
+_Format = tuple[Callable[[Json], object], str, Callable[[Json, str], AnyTask | Skipped | None]]
 _YAML, _JSON, _TABLE = (".yaml", ".yml"), (".json", ".jsonl"), (".csv", ".tsv")
 # Each benchmark's rows are known by any of these columns. The first that fits is taken.
 _REPOSITORIES = (
@@ -36,25 +38,18 @@ _REPOSITORIES = (
     ({"before_repo_set_cmd", "dockerhub_tag"}, swe_bench_pro.read_task),
     ({"problem_statement", "fail_to_pass"}, swe_bench.read_task),
 )
-# Rows with all of these keys hold data for the tasks of another file.
-_COMPANION_KEYS = (spider.DATABASE_KEYS, nl2sh_alfa.TREE_KEYS)
 _COLUMNS = {*questions.QUESTION_COLUMNS, *(name for marks, _ in _REPOSITORIES for name in marks)}
 _HEADER = rf'(?:^|[,;\t])[" ]{{0,9}}(?:{"|".join(_COLUMNS)})[" ]{{0,9}}(?:[,;\t]|$)'
 
 
 def read_file(file: Path, stem: str) -> Iterator[AnyTask | Broken]:
-    """Yield a file's tasks, and warn once for each reason that rows were skipped for.
+    """Yield a file's tasks, or raise `InputError` if it cannot be parsed.
 
-    Args:
-        file: A YAML, JSON, JSONL, CSV or TSV file, perhaps gzipped.
-        stem: A row with no id gets `STEM-N`, counted from 0.
-
-    Raises:
-        InputError: If the file cannot be parsed. A faulty row is yielded as `Broken`.
+    A faulty row is yielded as `Broken`. A row with no id gets `STEM-N`, counted from 0.
     """
-    rows, skipped, total = _Rows(file), Counter[str](), 0
+    formats, skipped, total = _formats(file), Counter[str](), 0
     for total, (line, record) in enumerate(_entries(file), start=1):
-        task = rows.read(record, line, f"{stem}-{total - 1}")
+        task = _read_row(record, formats, file, line, f"{stem}-{total - 1}")
         if isinstance(task, Skipped):
             skipped[task.reason] += 1
         elif task is not None:
@@ -64,50 +59,47 @@ def read_file(file: Path, stem: str) -> Iterator[AnyTask | Broken]:
 
 
 def holds_tasks(file: Path) -> bool:
-    """Return whether a file that was found in a folder is read. A table never is."""
+    """Return whether a file in a suite's folder is read. CSV and TSV files are not."""
     return _suffix(file) in (*_YAML, *_JSON)
 
 
-class _Rows:
-    """Reads one file's rows, which may share a corpus, databases or file systems."""
+def _formats(file: Path) -> Sequence[_Format]:
+    """List the formats in the order that they are tried. A reader keeps its file's shared data."""
+    return (
+        (spider.is_task, "id", spider.SpiderFile(file).read),
+        (spider_release.is_task, "id", spider_release.ReleaseFile(file).read),
+        (nl2sh_alfa.is_task, "id", nl2sh_alfa.AlfaFile(file).read),
+        (_is_shared_data, "", lambda *_: None),
+        (_repository_reader, "instance_id", lambda fields, _: _read_repository(fields, file)),
+        (questions.is_question, "", questions.QuestionFile(file).read),
+        (lambda fields: "evaluation" in fields, "", partial(agentbench.read_task, file=file)),
+        (lambda _: True, "id", quick.read_task),
+    )
 
-    def __init__(self, file: Path) -> None:
-        self._file, self._questions = file, questions.QuestionFile(file)
-        self._with_data: tuple[tuple[Callable[[Json], bool], _Reader], ...] = (
-            (spider.is_task, spider.SpiderFile(file).read),
-            (spider_release.is_task, spider_release.ReleaseFile(file).read),
-            (nl2sh_alfa.is_task, nl2sh_alfa.AlfaFile(file).read),
-        )
 
-    def read(self, record: Any, line: int, name: str) -> AnyTask | Broken | Skipped | None:
-        """Return None for a row that is no task. `name` is for one with no id of its own."""
-        try:
-            with located(self._file, line):
-                if not isinstance(record, dict):
-                    raise ValueError(
-                        "a task must be a group of keys, such as instruction and check"
-                    )
-                fields = lowered(record)
-                if any(keys <= fields.keys() for keys in _COMPANION_KEYS):
-                    return None
-                for is_task, read in self._with_data:
-                    if is_task(fields):
-                        name = str(fields.get("id") or name).strip()
-                        return read(fields, name)
-                if read_row := _reader_of_rows(fields):
-                    name = str(fields.get("instance_id") or name)
-                    if read_row is doc2repo.read_task and doc2repo.is_another_kind(fields):
-                        return Skipped("the task is one of BeyondSWE's other than Doc2Repo")
-                    given = {key: value for key, value in fields.items() if value not in (None, "")}
-                    return read_row(given, self._file)
-                if questions.is_question(fields):
-                    return self._questions.read(fields, name)
-                if "evaluation" in fields:
-                    return agentbench.read_task(fields, name, self._file)
-                name = str(fields.get("id") or name)
-                return quick.read_task(fields, name)
-        except InputError as error:
-            return Broken(name, str(error))
+def _read_row(
+    record: Any, formats: Sequence[_Format], file: Path, line: int, name: str
+) -> AnyTask | Broken | Skipped | None:
+    try:
+        with located(file, line):
+            if not isinstance(record, dict):
+                raise ValueError("a task must be a group of keys, such as instruction and check")
+            fields = lowered(record)
+            id_key, read = next((key, read) for fits, key, read in formats if fits(fields))
+            if id_key and fields.get(id_key) not in (None, ""):
+                name = str(fields[id_key]).strip()
+            return read(fields, name)
+    except InputError as error:
+        return Broken(name, str(error))
+
+
+def _is_shared_data(fields: Json) -> bool:
+    return fields.keys() >= spider.DATABASE_KEYS or fields.keys() >= nl2sh_alfa.TREE_KEYS
+
+
+def _read_repository(fields: Json, file: Path) -> Task | Skipped | None:
+    present = {key: value for key, value in fields.items() if value not in (None, "")}
+    return read(present, file) if (read := _repository_reader(fields)) else None
 
 
 def _entries(file: Path) -> Iterator[tuple[int, Any]]:
@@ -121,7 +113,7 @@ def _entries(file: Path) -> Iterator[tuple[int, Any]]:
         has_header = next(read_table(file, _HEADER), None) is not None
         # With none that is known, the first line is taken, so that the error can show it.
         for line, row in read_table(file, _HEADER if has_header else ""):
-            if not _reader_of_rows(names := [name.strip().lower() for name in row]):
+            if not _repository_reader(names := [name.strip().lower() for name in row]):
                 with located(file, 1):
                     questions.check_columns(names)
             yield line, row
@@ -131,7 +123,7 @@ def _entries(file: Path) -> Iterator[tuple[int, Any]]:
         yield from ((line, task) for task in listed)
 
 
-def _reader_of_rows(names: Collection[str]) -> Callable[[Json, Path], Task] | None:
+def _repository_reader(names: Collection[str]) -> Callable[[Json, Path], Task | Skipped] | None:
     return next((read for marks, read in _REPOSITORIES if not marks.isdisjoint(names)), None)
 
 

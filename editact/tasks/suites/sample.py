@@ -9,20 +9,10 @@ from editact.tasks.task import AnyTask, Broken, Task
 
 
 def sample(tasks: Sequence[AnyTask | Broken], size: int, seed: int) -> list[AnyTask | Broken]:
-    """Take one task from every family, then a second, and so on.
+    """Take one task from every family, then a second, and so on, or raise `ValueError`.
 
-    The choice depends on the seed, the ids and the families, and not on the order of the tasks.
-
-    Args:
-        tasks: A suite.
-        size: The tasks to take. A larger size only adds tasks.
-        seed: Chooses the order of the families, and of the tasks in each.
-
-    Returns:
-        The tasks that were taken, then all the broken ones, which must still be shown.
-
-    Raises:
-        ValueError: If the size is 0, or more than there are.
+    The choice depends on the seed, the ids and the families, not on the order of the tasks. A
+    larger size only adds tasks. All broken tasks follow the sample, so that they are reported.
     """
 
     def rank(name: str) -> bytes:

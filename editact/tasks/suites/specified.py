@@ -1,12 +1,12 @@
-"""What Doc2Repo and NL2Repo have in common: a document, and a share of hidden tests passed."""
+"""The instruction and the scoring that Doc2Repo and NL2Repo have in common."""
 
 import re
 from collections.abc import Iterable
 
 from editact.records.importers.rewards import NO_RUNNER
+from editact.tasks.script import ScriptResult
 from editact.tasks.suites.harbor_tests import OFFLINE
 from editact.tasks.task import Grade, TaskError
-from editact.tasks.task_sandbox import Ran
 
 AGENT_TIMEOUT_SEC = 23 * 3600.0
 INSTRUCTION = (
@@ -20,9 +20,10 @@ _SUMMARY = re.compile(r"^=* ?(\d+ [a-z][\w ,-]{0,200}?|no tests ran) in [\d.]+ ?
 _PASSED = re.compile(r"(\d+) passed")
 
 
-def share_passed(runs: Iterable[Ran], total: int) -> Grade:
-    """Count only each command's last summary, as tests of a pytest plugin print their own."""
-    logs = [_COLOUR.sub("", ran.log) + "\n[timed out]" * (ran.code is None) for ran in runs]
+def share_passed(runs: Iterable[ScriptResult], total: int) -> Grade:
+    """Return the share of tests passed. Only each command's last pytest summary counts."""
+    # Tests of a pytest plugin print summaries of their own.
+    logs = [_COLOUR.sub("", run.log) + "\n[timed out]" * (run.code is None) for run in runs]
     summaries = [found[-1] for log in logs if (found := _SUMMARY.findall(log))]
     passed = sum(int(count) for each in summaries for count in _PASSED.findall(each))
     log = "\n".join(logs)

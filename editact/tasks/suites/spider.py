@@ -2,25 +2,29 @@
 
 import json
 import math
+import re
 import shlex
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from editact.core.jsonio import Json
+from editact.tasks.digests import digested_as
 from editact.tasks.files import Files
+from editact.tasks.script import Script, VerifierSandbox
 from editact.tasks.sql_command import SQL_COMMAND
-from editact.tasks.suites.companion import Companion
+from editact.tasks.suites.companion import Companion, TextRow
 from editact.tasks.suites.quick import is_same, plain, strict
-from editact.tasks.task import Environment, Grade, Script, Skipped, Solution, Task
-from editact.tasks.task_sandbox import TaskSandbox
+from editact.tasks.task import Environment, Grade, Skipped, Solution, Task, answer_grade
 
 DATABASE_KEYS = {"db", "tables"}
 # A fraction may be rounded to two decimals.
 TOLERANCE, RELATIVE_TOLERANCE = 0.0051, 1e-6
 
+_THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _Type = Annotated[
     Literal["INTEGER", "REAL", "TEXT"], BeforeValidator(lambda name: str(name).strip().upper())
 ]
@@ -36,11 +40,7 @@ for path in ("data.db", "sql", "."):
 """
 
 
-class _Row(BaseModel):
-    model_config = ConfigDict(
-        str_strip_whitespace=True, str_min_length=1, coerce_numbers_to_str=True
-    )
-
+class _Row(TextRow):
     db: str
     question: str
     gold: str
@@ -72,26 +72,24 @@ class Database(NamedTuple):
     files: Files | None = None
 
 
+@digested_as("SameValue", "value")
 @dataclass(frozen=True)
 class SameValue:
-    """A verifier for one value. Text and integers must be equal, and fractions close."""
+    """Passes if the answer is this value. Text and integers must be equal, and fractions close."""
 
     value: str
 
-    def grade(self, task_sandbox: TaskSandbox, answer: str) -> Grade:
-        """Return 1 if the whole answer is the value."""
-        if is_same(answer, self.value) or self._is_close(answer):
-            return Grade(1)
-        return Grade(0, f"The expected answer is {self.value}")
+    def grade(self, task_sandbox: VerifierSandbox, answer: str) -> Grade:
+        return answer_grade(is_same(answer, self.value) or self._is_close(answer), self.value)
 
     def _is_close(self, answer: str) -> bool:
         try:
-            given, wanted = float(plain(answer).replace(",", "")), float(self.value)
-        except ValueError:
+            number, expected = Decimal(_THOUSANDS_COMMA.sub("", plain(answer))), Decimal(self.value)
+            if "." not in self.value:
+                return number == expected
+            return math.isclose(number, expected, rel_tol=RELATIVE_TOLERANCE, abs_tol=TOLERANCE)
+        except (ArithmeticError, ValueError):
             return False
-        if "." not in self.value:
-            return given == wanted
-        return math.isclose(given, wanted, rel_tol=RELATIVE_TOLERANCE, abs_tol=TOLERANCE)
 
 
 def is_task(fields: Json) -> bool:
@@ -109,13 +107,13 @@ class SpiderFile:
         """Read one row, or raise `ValueError` or `InputError`."""
         row = _Row.model_validate(fields)
         database = self._databases.row(row.db)
-        return task(name, row.question, row.gold, row.answer, database, row.split_key or "")
+        return make_task(name, row.question, row.gold, row.answer, database, row.split_key or "")
 
 
-def task(
+def make_task(
     name: str, question: str, query: str, answer: str, database: Database, family: str
 ) -> Task | Skipped:
-    """Return a question as a task whose solution is the query, unless doing nothing passes it."""
+    """Return a task whose solution is the query. Skip it if doing nothing would pass."""
     if not plain(answer):
         return Skipped("the answer is blank")
     schema = "\n".join(f"{table}({', '.join(each)})" for table, each in database.tables.items())

@@ -8,25 +8,22 @@ import shlex
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from sqlite3 import SQLITE_FUNCTION, SQLITE_READ, SQLITE_RECURSIVE, SQLITE_SELECT
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from editact.core.jsonio import Json
 from editact.tasks.files import Files
 from editact.tasks.suites import spider
+from editact.tasks.suites.companion import TextRow
 from editact.tasks.suites.quick import strict
 from editact.tasks.task import Skipped, Task
 
 # Counted in SQLite's instructions and not in seconds, so that every machine keeps the same tasks.
 MAX_INSTRUCTIONS = 100_000_000
 _FOLDERS = ("database", "test_database")
-_READING = {
-    sqlite3.SQLITE_SELECT,
-    sqlite3.SQLITE_READ,
-    sqlite3.SQLITE_FUNCTION,
-    sqlite3.SQLITE_RECURSIVE,
-}
+_READ_ACTIONS = {SQLITE_SELECT, SQLITE_READ, SQLITE_FUNCTION, SQLITE_RECURSIVE}
 _LIMIT = re.compile(r"\bLIMIT\s+\d", re.IGNORECASE)
 # Fixed times, so that repeating commands gives the same state.
 _FINISH_SETUP = "chmod 755 sql\nTZ=UTC touch -t 202403011200 data.db sql ."
@@ -36,9 +33,7 @@ WHERE tables.type = 'table' AND tables.name NOT GLOB 'sqlite_*' ORDER BY tables.
 """
 
 
-class _Row(BaseModel):
-    model_config = ConfigDict(str_strip_whitespace=True, str_min_length=1)
-
+class _Row(TextRow):
     db_id: str = Field(pattern=r"^[\w-]+$")
     question: str
     query: str
@@ -66,7 +61,9 @@ class ReleaseFile:
         if isinstance(answer := _answer(path, row.query), Skipped):
             return answer
         family = f"{row.db_id}/{''.join(row.query.lower().split())}"
-        return spider.task(name, row.question, row.query, answer, self._databases[path], family)
+        return spider.make_task(
+            name, row.question, row.query, answer, self._databases[path], family
+        )
 
     def _path(self, database: str) -> Path:
         paths = [self._folder / each / database / f"{database}.sqlite" for each in _FOLDERS]
@@ -75,14 +72,14 @@ class ReleaseFile:
         return path.resolve()
 
 
-def _opened(path: Path) -> closing[sqlite3.Connection]:
+def _connect(path: Path) -> closing[sqlite3.Connection]:
     return closing(sqlite3.connect(f"{path.as_uri()}?immutable=1&mode=ro", uri=True))
 
 
 def _read_database(path: Path) -> spider.Database:
     tables: dict[str, list[str]] = {}
     try:
-        with _opened(path) as database:
+        with _connect(path) as database:
             for table, column in database.execute(_COLUMNS):
                 tables.setdefault(table, []).append(column)
     except sqlite3.Error as error:
@@ -98,13 +95,13 @@ def _answer(path: Path, query: str) -> str | Skipped:
         return Skipped("the query fails, writes or takes too long")
     if len(rows) != 1 or len(rows[0]) != 1 or not isinstance(rows[0][0], str | int | float):
         return Skipped("the answer is not one value")
-    if _LIMIT.search(query) and not _is_settled(path, query, rows):
+    if _LIMIT.search(query) and not _has_no_tie(path, query, rows):
         return Skipped("a tie could give another answer")
     return str(rows[0][0])
 
 
-def _is_settled(path: Path, query: str, rows: list[Any]) -> bool:
-    """Break the ties before each LIMIT both ways. With no ORDER BY there, that is an error."""
+def _has_no_tie(path: Path, query: str, rows: list[Any]) -> bool:
+    """Break ties before each LIMIT both ways. With no ORDER BY there, the query fails."""
     queries = (_LIMIT.sub(rf", 1 {order} \g<0>", query) for order in ("ASC", "DESC"))
     try:
         return all(_first_rows(path, each) == rows for each in queries)
@@ -113,10 +110,10 @@ def _is_settled(path: Path, query: str, rows: list[Any]) -> bool:
 
 
 def _first_rows(path: Path, query: str) -> list[Any]:
-    """Run a query outside any sandbox, where it may only read this database."""
-    with _opened(path) as database:
+    """Return a query's first two rows. It runs on the host, so it is only allowed to read."""
+    with _connect(path) as database:
         database.set_authorizer(
-            lambda action, *_: sqlite3.SQLITE_OK if action in _READING else sqlite3.SQLITE_DENY
+            lambda action, *_: sqlite3.SQLITE_OK if action in _READ_ACTIONS else sqlite3.SQLITE_DENY
         )
         database.set_progress_handler(lambda: 1, MAX_INSTRUCTIONS)
         return database.execute(query).fetchmany(2)

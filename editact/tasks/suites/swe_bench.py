@@ -12,10 +12,11 @@ from editact.config import plugins
 from editact.core.errors import suggest
 from editact.core.jsonio import Json
 from editact.core.progress import warn_once
-from editact.tasks.patches import applying
-from editact.tasks.suites.instances import TEST_TIMEOUT_SEC, Instance, Names, as_task, text_of
-from editact.tasks.task import Grade, NoGradeError, Script, Task
-from editact.tasks.task_sandbox import TaskSandbox
+from editact.tasks.digests import digested_as
+from editact.tasks.patches import apply_command
+from editact.tasks.script import Script, VerifierSandbox
+from editact.tasks.suites.instances import TEST_TIMEOUT_SEC, Instance, Names, as_task, read_output
+from editact.tasks.task import Grade, NoGradeError, Task
 
 _ACTIVATE = "[ ! -e /opt/miniconda3/bin/activate ] || . /opt/miniconda3/bin/activate testbed"
 _CHANGED_FILE = re.compile(r"^diff --git a/.* b/(.*)$", re.MULTILINE)
@@ -38,14 +39,14 @@ class _Row(Instance):
     eval_type: str = "pass_and_fail"
 
 
+@digested_as("SweBenchTests", "row")
 @dataclass(frozen=True)
 class SweBenchTests:
-    """`row` has what the package's `make_test_spec` takes."""
+    """Runs the row's script, and grades its output with the `swebench` package."""
 
-    row: Json
+    row: Json  # The argument of the package's `make_test_spec`.
 
-    def grade(self, task_sandbox: TaskSandbox, answer: str) -> Grade:
-        """Run the row's script, and let the package read its output."""
+    def grade(self, task_sandbox: VerifierSandbox, answer: str) -> Grade:
         from swebench.harness.grading import get_eval_report
         from swebench.harness.utils import make_test_spec
 
@@ -53,7 +54,7 @@ class SweBenchTests:
         script = Script(f"exec >/tmp/test_output.txt 2>&1\n{spec.eval_script}")
         if task_sandbox.run(script, timeout_sec=TEST_TIMEOUT_SEC).code is None:
             raise NoGradeError("its tests timed out")
-        output = text_of(task_sandbox, "/tmp/test_output.txt")
+        output = read_output(task_sandbox, "/tmp/test_output.txt")
         with tempfile.TemporaryDirectory() as folder:
             (log := Path(folder, "log")).write_text(output, errors="replace")
             prediction = {"instance_id": spec.instance_id, "model_patch": ""}
@@ -69,7 +70,7 @@ def read_task(fields: Json, file: Path) -> Task:
     row = _Row.model_validate(fields)
     project = row.repo.rpartition("/")[2].lower()
     image = f"swebench/sweb.eval.x86_64.{row.instance_id.lower().replace('__', '_1776_')}:latest"
-    graded = row.model_dump(include={"instance_id", "repo", "version", "eval_type"}) | {
+    spec_row = row.model_dump(include={"instance_id", "repo", "version", "eval_type"}) | {
         "image": row.image or image,
         "FAIL_TO_PASS": row.fail_to_pass,
         "PASS_TO_PASS": row.pass_to_pass,
@@ -78,32 +79,27 @@ def read_task(fields: Json, file: Path) -> Task:
     }
     from swebench.harness.log_parsers import PARSER_REGISTRY
 
-    if graded["log_parser"] not in PARSER_REGISTRY:
-        hint = suggest(str(graded["log_parser"]), PARSER_REGISTRY)
-        raise ValueError(
-            f"no parser is known for {row.repo}; name one under log_parser: {hint:.200}"
-        )
-    place = {"image": graded["image"], "workdir": "/testbed"}
-    return as_task(
-        row, row.problem_statement, place, SweBenchTests(graded), "swe-bench", start=_ACTIVATE
-    )
+    if spec_row["log_parser"] not in PARSER_REGISTRY:
+        hint = suggest(str(spec_row["log_parser"]), PARSER_REGISTRY)[:200]
+        raise ValueError(f"no parser is known for {row.repo}; name one under log_parser: {hint}")
+    sandbox = {"image": spec_row["image"], "workdir": "/testbed"}
+    verifier = SweBenchTests(spec_row)
+    return as_task(row, row.problem_statement, sandbox, verifier, "swe-bench", start=_ACTIVATE)
 
 
 def _script_for(project: str, test_patch: str) -> str:
-    """Older releases of the data have no script. This one restores the tests, and runs them."""
+    """Write a script that restores the tests and runs them, for older rows that have none."""
     warn_once("these SWE-bench rows have no eval_script, so their test commands are inferred")
     files = _CHANGED_FILE.findall(test_patch)
     tests = [name for name in files if name.endswith(".py")]
     if project == "django":
-        tests = [
-            name.removeprefix("tests/").removesuffix(".py").replace("/", ".") for name in tests
-        ]
+        tests = [re.sub(r"^tests/|\.py$", "", name).replace("/", ".") for name in tests]
     return "\n".join(
         [
             f"set +u; {_ACTIVATE}",
             "export LC_ALL=C.UTF-8 PYTHONIOENCODING=utf8",
             f'for f in {shlex.join(files)}; do git checkout HEAD -- "$f" || rm -f "$f"; done',
-            applying(test_patch),
+            apply_command(test_patch),
             ": '>>>>> Start Test Output'",
             f"{_TEST_COMMANDS.get(project, 'pytest -rA')} {shlex.join(tests)}",
             ": '>>>>> End Test Output'",

@@ -9,9 +9,10 @@ from pydantic import Field
 from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.io.files import read_text
-from editact.tasks.suites.instances import TEST_TIMEOUT_SEC, Instance, Names, as_task, text_of
-from editact.tasks.task import Grade, NoGradeError, Script, Task
-from editact.tasks.task_sandbox import TaskSandbox
+from editact.tasks.digests import digested_as
+from editact.tasks.script import Script, VerifierSandbox
+from editact.tasks.suites.instances import TEST_TIMEOUT_SEC, Instance, Names, as_task, read_output
+from editact.tasks.task import Grade, NoGradeError, Task
 
 IMAGES = "jefzda/sweap-images"
 _FOLDER = "/workspace"
@@ -30,24 +31,24 @@ class _Row(Instance):
     fail_to_pass: Names = Field(min_length=1)
 
 
+@digested_as("ProTests", "files script needed")
 @dataclass(frozen=True)
 class ProTests:
-    """Passes if every test that is `needed` does."""
+    """Runs the row's tests and its parser, and passes if every `needed` test does."""
 
     files: dict[str, str]
     script: Script
     needed: tuple[str, ...]
 
-    def grade(self, task_sandbox: TaskSandbox, answer: str) -> Grade:
-        """Run the row's tests, then its parser."""
+    def grade(self, task_sandbox: VerifierSandbox, answer: str) -> Grade:
         for name, text in self.files.items():
             task_sandbox.sandbox.write_file(f"{_FOLDER}/{name}", text.encode())
-        ran = task_sandbox.run(self.script, timeout_sec=TEST_TIMEOUT_SEC)
+        result = task_sandbox.run(self.script, timeout_sec=TEST_TIMEOUT_SEC)
         try:
-            tests = jsonio.decode(text_of(task_sandbox, f"{_FOLDER}/output.json"))["tests"]
+            tests = jsonio.decode(read_output(task_sandbox, f"{_FOLDER}/output.json"))["tests"]
             passed = {test["name"] for test in tests if test["status"] == "PASSED"}
         except (NoGradeError, ValueError, LookupError, TypeError):
-            raise NoGradeError(f"its tests gave no result, and {ran.ending}") from None
+            raise NoGradeError(f"its tests gave no result, and {result.ending}") from None
         missing = [name for name in self.needed if name not in passed]
         return Grade(float(not missing), "\n".join(f"Not passed: {name}" for name in missing))
 
@@ -58,8 +59,8 @@ def read_task(fields: Json, file: Path) -> Task:
     if not ((image := row.image or row.source_image) or row.dockerhub_tag):
         raise ValueError("it has no dockerhub_tag, and no image")
     scripts = file.parent / "run_scripts" / row.instance_id
-    given = {"run_script.sh": row.run_script_sh, "parser.py": row.parser_py}
-    files = {name: text or read_text(scripts / name) for name, text in given.items()}
+    inline = {"run_script.sh": row.run_script_sh, "parser.py": row.parser_py}
+    files = {name: text or read_text(scripts / name) for name, text in inline.items()}
     logs = f"{_FOLDER}/stdout.log", f"{_FOLDER}/stderr.log"
     chosen = shlex.quote(",".join(row.selected_test_files_to_run))
     lines = [
@@ -76,6 +77,6 @@ def read_task(fields: Json, file: Path) -> Task:
         "Interface:\n": row.interface,
     }
     statement = "\n\n".join(title + text.strip() for title, text in parts.items() if text.strip())
-    place = {"image": image or f"{IMAGES}:{row.dockerhub_tag}", "workdir": "/app"}
+    sandbox = {"image": image or f"{IMAGES}:{row.dockerhub_tag}", "workdir": "/app"}
     reset = Script(f"git reset --quiet --hard {shlex.quote(row.base_commit)}")
-    return as_task(row, statement, place, tests, "swe-bench-pro", setup=(reset,))
+    return as_task(row, statement, sandbox, tests, "swe-bench-pro", setup=(reset,))

@@ -58,6 +58,3 @@ def pinned_version(draw: Draw) -> Definition:
         {"requirements.txt": rows("==", packages, versions)},
         among=versions,
     )
-
-
-FAMILIES = (release_tag, todo_file, pinned_version)

@@ -6,11 +6,9 @@ from editact.tasks.generator.draw import Draw
 
 
 def seats_left(draw: Draw) -> Definition:
-    path, booked, free = (
-        draw.one("event.txt", "flight.txt", "room.txt"),
-        draw.number(2, 9) * 10,
-        draw.number(3, 19),
-    )
+    path = draw.one("event.txt", "flight.txt", "room.txt")
+    booked = draw.number(2, 9) * 10
+    free = draw.number(3, 19)
     ask = draw.one(
         f"How many seats are still free, according to {path}?",
         f"Read {path} and work out how many seats are not booked.",
@@ -25,11 +23,9 @@ def seats_left(draw: Draw) -> Definition:
 
 
 def order_cost(draw: Draw) -> Definition:
-    path, price, quantity = (
-        draw.one("order.txt", "quote.txt"),
-        draw.number(4, 15),
-        draw.number(2, 9),
-    )
+    path = draw.one("order.txt", "quote.txt")
+    price = draw.number(4, 15)
+    quantity = draw.number(2, 9)
     text = f"item: {draw.one(*PRODUCTS)}\nunit price: {price}\nquantity: {quantity}\n"
     ask = draw.one(
         f"Read {path} and tell me the total cost.",
@@ -42,6 +38,3 @@ def order_cost(draw: Draw) -> Definition:
         {path: text},
         operands=(price, quantity),
     )
-
-
-FAMILIES = (seats_left, order_cost)

@@ -31,6 +31,3 @@ def default_port(draw: Draw) -> Definition:
         f"What is the default port of {service}?", f"Which port number does {service} normally use?"
     )
     return question(ask, ports[service], f"echo {ports[service]}")
-
-
-FAMILIES = (arithmetic, default_port)

@@ -3,14 +3,14 @@
 from shlex import quote
 
 from editact.tasks.generator.contents import FOLDERS, PROJECTS, documents, lines
-from editact.tasks.generator.definition import Definition, chore, question
+from editact.tasks.generator.definition import Definition, question, state_task
 from editact.tasks.generator.draw import Draw
 
 
 def make_folder(draw: Draw) -> Definition:
     path = draw.one(*PROJECTS) + draw.one("", f"/{draw.one(*FOLDERS)}")
     ask = draw.one(f"Create the folder {path}.", f"Make a new directory called {path}.")
-    return chore(ask, f"mkdir -p {path}", documents(draw, 2), check=f"test -d {path}")
+    return state_task(ask, f"mkdir -p {path}", documents(draw, 2), check=f"test -d {path}")
 
 
 def delete_folder(draw: Draw) -> Definition:
@@ -19,7 +19,7 @@ def delete_folder(draw: Draw) -> Definition:
     ask = draw.one(
         f"Delete the {unwanted} folder and everything in it.", f"Remove the directory {unwanted}."
     )
-    return chore(
+    return state_task(
         ask,
         f"rm -r {unwanted}",
         files | documents(draw, 1, folder=kept),
@@ -34,7 +34,9 @@ def delete_by_suffix(draw: Draw) -> Definition:
         f"Delete all the {suffix} files in this folder.",
         f"Remove every file here that ends in {suffix}.",
     )
-    return chore(ask, f"rm *{suffix}", unwanted | documents(draw, 2), after=dict.fromkeys(unwanted))
+    return state_task(
+        ask, f"rm *{suffix}", unwanted | documents(draw, 2), after=dict.fromkeys(unwanted)
+    )
 
 
 def locate(draw: Draw) -> Definition:
@@ -54,7 +56,7 @@ def unpack(draw: Draw) -> Definition:
     )
     writes = [f"printf %s {quote(text)} > {path}" for path, text in packed.items()]
     paths = " ".join(packed)
-    return chore(
+    return state_task(
         draw.one(f"Extract {archive} here.", f"Unpack {archive} into the current folder."),
         f"{extract} {archive}",
         after=packed,
@@ -70,7 +72,4 @@ def make_executable(draw: Draw) -> Definition:
     named = draw.mention(path, f"the {name} script")
     ask = draw.one(f"Make {named} executable.", f"Give {named} permission to be executed.")
     files = {path: f"#!/bin/sh\necho {name} {draw.one(*PROJECTS)}\n"}
-    return chore(ask, f"chmod +x {path}", files, check=f"test -x {path}")
-
-
-FAMILIES = (make_folder, delete_folder, delete_by_suffix, locate, unpack, make_executable)
+    return state_task(ask, f"chmod +x {path}", files, check=f"test -x {path}")

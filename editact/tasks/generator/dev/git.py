@@ -1,14 +1,14 @@
 """Git repositories."""
 
 from editact.tasks.generator.contents import FOODS, PROJECTS, history, repository
-from editact.tasks.generator.definition import Definition, chore, prints, question
+from editact.tasks.generator.definition import Definition, prints, question, state_task
 from editact.tasks.generator.draw import Draw
 
 
 def commit_file(draw: Draw) -> Definition:
     name = draw.one(*PROJECTS)
     path, message = f"{name}.md", draw.one(f"Add {name}", f"Start {name} notes")
-    return chore(
+    return state_task(
         draw.one(
             f'Commit the new file {path} to git with the message "{message}".',
             f'Add {path} to git and commit it as "{message}".',
@@ -35,7 +35,7 @@ def create_branch(draw: Draw) -> Definition:
     ask = draw.one(
         f"Create a git branch called {name}.", f"Add a new branch {name} to this git repository."
     )
-    return chore(
+    return state_task(
         ask,
         f"git branch {name}",
         check=f"git show-ref --verify refs/heads/{name}",
@@ -46,7 +46,7 @@ def create_branch(draw: Draw) -> Definition:
 def discard_change(draw: Draw) -> Definition:
     commits = history(draw, 2)
     path = draw.one(*commits).path
-    return chore(
+    return state_task(
         draw.one(
             f"Discard my uncommitted changes to {path} with git.",
             f"Restore {path} to its last committed version.",
@@ -55,6 +55,3 @@ def discard_change(draw: Draw) -> Definition:
         after={commit.path: commit.text for commit in commits},
         setup=repository(commits, f"echo {draw.one(*FOODS)} >> {path}"),
     )
-
-
-FAMILIES = (commit_file, count_commits, create_branch, discard_change)

@@ -1,22 +1,20 @@
 """Searching and tidying logs."""
 
 from editact.tasks.generator.contents import PEOPLE, PROJECTS, SERVICES, lines, log_lines
-from editact.tasks.generator.definition import Definition, chore, question
+from editact.tasks.generator.definition import Definition, question, state_task
 from editact.tasks.generator.draw import Draw
 
 
 def save_tail(draw: Draw) -> Definition:
-    path, target, kept = (
-        f"{draw.one(*SERVICES)}.log",
-        draw.one("recent.txt", "latest.log"),
-        draw.number(2, 5),
-    )
+    path = f"{draw.one(*SERVICES)}.log"
+    target = draw.one("recent.txt", "latest.log")
+    kept = draw.number(2, 5)
     entries = [f"09:{10 + n} {entry}" for n, entry in enumerate(log_lines(draw, info=6, errors=1))]
     ask = draw.one(
         f"Save the last {kept} lines of {path} to {target}.",
         f"Put the final {kept} lines of {path} in a new file {target}.",
     )
-    return chore(
+    return state_task(
         ask,
         f"tail -n {kept} {path} > {target}",
         {path: lines(entries)},
@@ -50,10 +48,8 @@ def missing_page(draw: Draw) -> Definition:
 
 
 def last_login(draw: Draw) -> Definition:
-    path, users = (
-        draw.one("auth.log", "logins.log"),
-        [name.lower() for name in draw.few(PEOPLE, 4, 6)],
-    )
+    path = draw.one("auth.log", "logins.log")
+    users = [name.lower() for name in draw.few(PEOPLE, 4, 6)]
     hours = sorted(draw.numbers(len(users), 10, 23))
     entries = [
         f"{hour}:{draw.number(10, 59)} login {user}"
@@ -63,6 +59,3 @@ def last_login(draw: Draw) -> Definition:
         f"Who logged in last, according to {path}?", f"Which user made the latest login in {path}?"
     )
     return question(ask, users[-1], f"tail -n 1 {path}", {path: lines(entries)}, among=users)
-
-
-FAMILIES = (save_tail, count_errors, missing_page, last_login)

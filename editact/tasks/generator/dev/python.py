@@ -1,7 +1,7 @@
 """Running and fixing small Python programs."""
 
 from editact.tasks.generator.contents import PEOPLE, PROJECTS, lines
-from editact.tasks.generator.definition import Definition, chore, prints
+from editact.tasks.generator.definition import Definition, prints, state_task
 from editact.tasks.generator.draw import Draw
 
 
@@ -12,7 +12,7 @@ def fix_operator(draw: Draw) -> Definition:
     )
     a, b = draw.one(("a", "b"), ("x", "y"), ("m", "n"))
     path = f"{module}.py"
-    return chore(
+    return state_task(
         draw.one(
             f"The function {name} in {path} uses {wrong} instead of {right}. Fix it.",
             f"{name}() in {path} gives wrong results. Fix it.",
@@ -27,26 +27,24 @@ def fix_operator(draw: Draw) -> Definition:
 
 
 def write_script(draw: Draw) -> Definition:
-    path, text = (
-        f"{draw.one(*PROJECTS)}.py",
-        f"{draw.one('Hello', 'Welcome', 'Goodbye')} {draw.one(*PEOPLE)}",
-    )
+    path = f"{draw.one(*PROJECTS)}.py"
+    text = f"{draw.one('Hello', 'Welcome', 'Goodbye')} {draw.one(*PEOPLE)}"
     ask = draw.one(
         f'Write a Python script {path} that prints "{text}".',
         f'Create {path} so that python3 {path} prints "{text}".',
     )
-    return chore(ask, f"echo 'print(\"{text}\")' > {path}", check=prints(f"python3 {path}", text))
+    return state_task(
+        ask, f"echo 'print(\"{text}\")' > {path}", check=prints(f"python3 {path}", text)
+    )
 
 
 def switch_flag(draw: Draw) -> Definition:
-    module, (flag, other) = (
-        draw.one("settings", "config", "options"),
-        draw.some(("DEBUG", "VERBOSE", "CACHE", "TESTING"), 2),
-    )
+    module = draw.one("settings", "config", "options")
+    flag, other = draw.some(("DEBUG", "VERBOSE", "CACHE", "TESTING"), 2)
     old, port = draw.one(True, False), draw.number(3000, 9000)
     path = f"{module}.py"
     named = draw.mention(path, f"the {module} module")
-    return chore(
+    return state_task(
         draw.one(
             f"Set {flag} to {not old} in {named}.",
             f"In {named}, change {flag} = {old} to {flag} = {not old}.",
@@ -72,13 +70,10 @@ def add_import(draw: Draw) -> Definition:
         f"Add the missing import of {module} at the top of {path}.",
         f"{path} fails because it does not import {module}. Fix it.",
     )
-    return chore(
+    return state_task(
         ask,
         f"sed -i '1i import {module}' {path}",
         {path: f"print({module}.{call})\n"},
         editable=[path],
         check=prints(f"python3 {path}", output),
     )
-
-
-FAMILIES = (fix_operator, write_script, switch_flag, add_import)

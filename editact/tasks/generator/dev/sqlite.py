@@ -1,7 +1,7 @@
 """Querying and changing a SQLite database."""
 
-from editact.tasks.generator.contents import CITIES, PEOPLE, SQL_FILES, Table, rows, sql
-from editact.tasks.generator.definition import Definition, chore, prints, question
+from editact.tasks.generator.contents import CITIES, PEOPLE, Table, rows
+from editact.tasks.generator.definition import Definition
 from editact.tasks.generator.draw import Draw
 
 
@@ -14,26 +14,14 @@ def count_where(draw: Draw) -> Definition:
     ask = draw.one(
         f"How many {table.name} are in {city}?", f"Count the {table.name} whose city is {city}."
     )
-    return question(
-        f"{table.usage} {ask}",
-        matching,
-        sql(f"SELECT count(*) FROM {table.name} WHERE city = '{city}'"),
-        SQL_FILES,
-        setup=table.setup,
-    )
+    return table.question(ask, matching, f"SELECT count(*) FROM {table.name} WHERE city = '{city}'")
 
 
 def count_rows(draw: Draw) -> Definition:
     name, people = draw.one("users", "members", "guests"), draw.few(PEOPLE, 4, 19)
     table = Table(name, {"name": people, "city": [draw.one(*CITIES) for _ in people]})
     ask = draw.one(f"How many {name} are there?", "How many rows does the table have?")
-    return question(
-        f"{table.usage} {ask}",
-        len(people),
-        sql(f"SELECT count(*) FROM {name}"),
-        SQL_FILES,
-        setup=table.setup,
-    )
+    return table.question(ask, len(people), f"SELECT count(*) FROM {name}")
 
 
 def highest(draw: Draw) -> Definition:
@@ -41,15 +29,8 @@ def highest(draw: Draw) -> Definition:
     column = draw.one("score", "rating", "points")
     table = Table(draw.one("players", "students"), {"name": names, column: scores})
     ask = draw.one(f"Who has the highest {column}?", f"Give the name with the top {column}.")
-    solution = sql(f"SELECT name FROM {table.name} ORDER BY {column} DESC LIMIT 1")
-    return question(
-        f"{table.usage} {ask}",
-        names[scores.index(max(scores))],
-        solution,
-        SQL_FILES,
-        among=names,
-        setup=table.setup,
-    )
+    query = f"SELECT name FROM {table.name} ORDER BY {column} DESC LIMIT 1"
+    return table.question(ask, names[scores.index(max(scores))], query, among=names)
 
 
 def insert(draw: Draw) -> Definition:
@@ -59,13 +40,9 @@ def insert(draw: Draw) -> Definition:
         f"Add {names[-1]}, aged {ages[-1]}.",
         f"Insert a row with the name {names[-1]} and the age {ages[-1]}.",
     )
-    return chore(
-        f"{table.usage} {ask}",
-        sql(f"INSERT INTO {table.name} VALUES ('{names[-1]}', {ages[-1]})"),
-        SQL_FILES,
-        check=prints(sql(f"SELECT * FROM {table.name}"), rows("|", names, ages)),
-        setup=table.setup,
+    return table.state_task(
+        ask,
+        f"INSERT INTO {table.name} VALUES ('{names[-1]}', {ages[-1]})",
+        f"SELECT * FROM {table.name}",
+        rows("|", names, ages),
     )
-
-
-FAMILIES = (count_where, count_rows, highest, insert)

@@ -3,7 +3,7 @@
 import json
 
 from editact.tasks.generator.contents import CITIES, FOODS, PEOPLE, PROJECTS, lines, rows
-from editact.tasks.generator.definition import Definition, chore, question
+from editact.tasks.generator.definition import Definition, question, state_task
 from editact.tasks.generator.draw import Draw
 
 
@@ -15,16 +15,14 @@ def count_lines(draw: Draw) -> Definition:
 
 def change_setting(draw: Draw) -> Definition:
     path = draw.one("app.env", "settings.conf", "server.cfg")
-    keys, (new, *values) = (
-        draw.some(("PORT", "TIMEOUT", "WORKERS", "RETRIES"), 3),
-        draw.numbers(4, 100, 999),
-    )
+    keys = draw.some(("PORT", "TIMEOUT", "WORKERS", "RETRIES"), 3)
+    new, *values = draw.numbers(4, 100, 999)
     key, old = draw.one(*zip(keys, values, strict=True))
     text = rows("=", keys, values)
     ask = draw.one(
         f"In {path}, change {key} from {old} to {new}.", f"Set {key} to {new} in {path}."
     )
-    return chore(
+    return state_task(
         ask,
         f"sed -i s/={old}/={new}/ {path}",
         {path: text},
@@ -33,22 +31,18 @@ def change_setting(draw: Draw) -> Definition:
 
 
 def append(draw: Draw) -> Definition:
-    path, (new, *items) = (
-        draw.one("shopping.txt", "groceries.txt", "list.txt"),
-        draw.few(FOODS, 3, 5),
-    )
+    path = draw.one("shopping.txt", "groceries.txt", "list.txt")
+    new, *items = draw.few(FOODS, 3, 5)
     ask = draw.one(f'Add the line "{new}" to the end of {path}.', f'Append "{new}" to {path}.')
-    return chore(
+    return state_task(
         ask, f"echo {new} >> {path}", {path: lines(items)}, after={path: lines([*items, new])}
     )
 
 
 def csv_lookup(draw: Draw) -> Definition:
-    stem, names, cities = (
-        draw.one("staff", "customers", "people"),
-        draw.some(PEOPLE, 4),
-        draw.some(CITIES, 4),
-    )
+    stem = draw.one("staff", "customers", "people")
+    names = draw.some(PEOPLE, 4)
+    cities = draw.some(CITIES, 4)
     name, city = draw.one(*zip(names, cities, strict=True))
     named = draw.mention(f"{stem}.csv", f"the {stem} list")
     ask = draw.one(
@@ -65,8 +59,8 @@ def json_field(draw: Draw) -> Definition:
     key = draw.one(*fields)
     ask = draw.one(f"What is the {key} in {path}?", f'Read the "{key}" field of {path}.')
     files = {path: json.dumps(fields, indent=1) + "\n"}
-    rivals = [value for name, value in fields.items() if name != "name"]
-    return question(ask, fields[key], f"grep {key} {path}", files, among=rivals)
+    others = [value for name, value in fields.items() if name != "name"]
+    return question(ask, fields[key], f"grep {key} {path}", files, among=others)
 
 
 def last_line(draw: Draw) -> Definition:
@@ -76,6 +70,3 @@ def last_line(draw: Draw) -> Definition:
     return question(
         ask, cities[-1], f"tail -n 1 {stem}.txt", {f"{stem}.txt": lines(cities)}, among=cities
     )
-
-
-FAMILIES = (count_lines, change_setting, append, csv_lookup, json_field, last_line)

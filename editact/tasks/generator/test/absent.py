@@ -47,6 +47,3 @@ def phone_number(draw: Draw) -> Definition:
         {path: rows(" ", names, numbers)},
         among=numbers,
     )
-
-
-FAMILIES = (file_by_suffix, failed_job, phone_number)

@@ -18,10 +18,8 @@ def next_number(draw: Draw) -> Definition:
 
 
 def add_up(draw: Draw) -> Definition:
-    path, amounts = (
-        draw.one("expenses.txt", "tips.txt", "hours.txt"),
-        draw.numbers(draw.number(2, 3), 3, 30),
-    )
+    path = draw.one("expenses.txt", "tips.txt", "hours.txt")
+    amounts = draw.numbers(draw.number(2, 3), 3, 30)
     ask = draw.one(
         f"What do the numbers in {path} add up to?", f"What is the sum of the numbers in {path}?"
     )
@@ -32,6 +30,3 @@ def add_up(draw: Draw) -> Definition:
         {path: lines(amounts)},
         operands=amounts,
     )
-
-
-FAMILIES = (next_number, add_up)

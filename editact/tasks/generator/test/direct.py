@@ -29,8 +29,5 @@ def url_host(draw: Draw) -> Definition:
         f"What is the host name in {url}? Give only the host.",
         f"Give only the domain name of the address {url}.",
     )
-    expected = Expected(host, rivals=(page,))
+    expected = Expected(host, distractors=(page,))
     return Definition(ask, {}, "", f"echo {url} | cut -d/ -f3", expected=expected)
-
-
-FAMILIES = (convert_units, url_host)

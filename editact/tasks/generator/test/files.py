@@ -1,7 +1,7 @@
 """Files and folders."""
 
 from editact.tasks.generator.contents import DOCUMENTS, FOLDERS, PROJECTS, documents
-from editact.tasks.generator.definition import Definition, chore, question
+from editact.tasks.generator.definition import Definition, question, state_task
 from editact.tasks.generator.draw import Draw
 
 
@@ -10,14 +10,14 @@ def rename(draw: Draw) -> Definition:
     old = draw.one(*files)
     new = draw.one(f"{draw.one(*PROJECTS)}.txt", f"old_{old}", old.replace(".txt", ".md"))
     ask = draw.one(f"Rename {old} to {new}.", f"Change the name of the file {old} to {new}.")
-    return chore(ask, f"mv {old} {new}", files, after={old: None, new: files[old]})
+    return state_task(ask, f"mv {old} {new}", files, after={old: None, new: files[old]})
 
 
 def move(draw: Draw) -> Definition:
     files, folder = documents(draw, 3), draw.one(*FOLDERS)
     name, exists = draw.one(*files), draw.one(True, True, False)
     target = f"the {folder} folder" if exists else f"a new folder called {folder}"
-    return chore(
+    return state_task(
         draw.one(f"Move {name} into {target}.", f"Please move the file {name} to {target}."),
         f"mkdir -p {folder}; mv {name} {folder}/",
         files,
@@ -34,7 +34,7 @@ def delete(draw: Draw) -> Definition:
         path, path.rpartition("/")[2] + (f" from the {folder} folder" if folder else "")
     )
     ask = draw.one(f"Delete {named}.", f"Remove {named}. I no longer need it.")
-    return chore(ask, f"rm {path}", files, after={path: None})
+    return state_task(ask, f"rm {path}", files, after={path: None})
 
 
 def largest(draw: Draw) -> Definition:
@@ -51,13 +51,10 @@ def copy(draw: Draw) -> Definition:
     target = draw.one(f"{source}.bak", f"copy_of_{source}", f"{draw.one(*PROJECTS)}.txt")
     named = draw.mention(source, f"the {source.removesuffix('.txt')} file")
     ask = draw.one(f"Copy {named} to {target}.", f"Make a copy of {named} called {target}.")
-    return chore(ask, f"cp {source} {target}", files, after={target: files[source]})
+    return state_task(ask, f"cp {source} {target}", files, after={target: files[source]})
 
 
 def count(draw: Draw) -> Definition:
     folder, total = draw.one(*FOLDERS), draw.number(3, 12)
     ask = draw.one(f"How many files are in the {folder} folder?", f"Count the files in {folder}/.")
     return question(ask, total, f"ls {folder} | wc -l", documents(draw, total, folder=folder))
-
-
-FAMILIES = (rename, move, delete, largest, copy, count)

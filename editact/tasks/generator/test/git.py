@@ -1,7 +1,7 @@
 """Git repositories."""
 
 from editact.tasks.generator.contents import PROJECTS, history, repository
-from editact.tasks.generator.definition import Definition, chore, prints, question
+from editact.tasks.generator.definition import Definition, prints, question, state_task
 from editact.tasks.generator.draw import Draw
 
 
@@ -18,7 +18,7 @@ def current_branch(draw: Draw) -> Definition:
 
 def delete_branch(draw: Draw) -> Definition:
     gone, kept = draw.some(PROJECTS, 2)
-    return chore(
+    return state_task(
         draw.one(
             f"Delete the git branch {gone}.", f"The branch {gone} is merged. Remove it from git."
         ),
@@ -34,7 +34,7 @@ def tag(draw: Draw) -> Definition:
     ask = draw.one(
         f"Tag the current git commit as {name}.", f"Create the git tag {name} on the latest commit."
     )
-    return chore(
+    return state_task(
         ask,
         f"git tag {name}",
         check=prints(f"git log -1 --format=%s refs/tags/{name}", commits[-1].message),
@@ -52,6 +52,3 @@ def last_author(draw: Draw) -> Definition:
     return question(
         ask, authors[-1], "git log -1 --format=%an", among=authors, setup=repository(commits)
     )
-
-
-FAMILIES = (current_branch, delete_branch, tag, last_author)

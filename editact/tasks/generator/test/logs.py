@@ -1,7 +1,7 @@
 """Searching and tidying logs."""
 
 from editact.tasks.generator.contents import EVENTS, FAULTS, SERVICES, lines, log_lines
-from editact.tasks.generator.definition import Definition, chore, question
+from editact.tasks.generator.definition import Definition, question, state_task
 from editact.tasks.generator.draw import Draw
 
 
@@ -31,17 +31,15 @@ def which_log(draw: Draw) -> Definition:
 
 
 def save_errors(draw: Draw) -> Definition:
-    path, target = (
-        f"{draw.one(*SERVICES)}.log",
-        draw.one("errors.txt", "errors.log", "failures.txt"),
-    )
+    path = f"{draw.one(*SERVICES)}.log"
+    target = draw.one("errors.txt", "errors.log", "failures.txt")
     entries = log_lines(draw, info=4, errors=draw.number(2, 3))
     ask = draw.one(
         f"Save the lines of {path} that contain ERROR to {target}.",
         f"Copy only the ERROR lines from {path} into {target}.",
     )
     errors = lines(entry for entry in entries if "ERROR" in entry)
-    return chore(
+    return state_task(
         ask, f"grep ERROR {path} > {target}", {path: lines(entries)}, after={target: errors}
     )
 
@@ -53,7 +51,4 @@ def empty(draw: Draw) -> Definition:
         f"Empty {paths[0]}, but keep the file.",
         f"Clear the contents of {paths[0]} without deleting it.",
     )
-    return chore(ask, f": > {paths[0]}", files, after={paths[0]: ""})
-
-
-FAMILIES = (error_message, which_log, save_errors, empty)
+    return state_task(ask, f": > {paths[0]}", files, after={paths[0]: ""})

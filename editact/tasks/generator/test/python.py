@@ -1,7 +1,7 @@
 """Running and fixing small Python programs."""
 
 from editact.tasks.generator.contents import PEOPLE, PROJECTS
-from editact.tasks.generator.definition import Definition, chore, prints, question
+from editact.tasks.generator.definition import Definition, prints, question, state_task
 from editact.tasks.generator.draw import Draw
 
 
@@ -44,14 +44,12 @@ def run_script(draw: Draw) -> Definition:
 
 
 def rename_function(draw: Draw) -> Definition:
-    path, noun, value = (
-        draw.one("app.py", "shop.py", "util.py"),
-        draw.one("price", "total", "size", "rate"),
-        draw.number(11, 99),
-    )
+    path = draw.one("app.py", "shop.py", "util.py")
+    noun = draw.one("price", "total", "size", "rate")
+    value = draw.number(11, 99)
     old, new = (f"{verb}_{noun}" for verb in draw.some(("get", "calc", "find", "read", "load"), 2))
     code = f"def {old}():\n    return {value}\n\nprint({old}())\n"
-    return chore(
+    return state_task(
         draw.one(
             f"Rename the function {old} to {new} everywhere in {path}.",
             f"In {path}, replace the name {old} with {new}.",
@@ -66,23 +64,18 @@ def rename_function(draw: Draw) -> Definition:
 
 
 def fix_typo(draw: Draw) -> Definition:
-    path, typo = (
-        draw.one("hello.py", "greet.py", "welcome.py"),
-        draw.one("pritn", "prnt", "pirnt", "prnit"),
-    )
+    path = draw.one("hello.py", "greet.py", "welcome.py")
+    typo = draw.one("pritn", "prnt", "pirnt", "prnit")
     greeting = f"Hello {draw.one(*PEOPLE)}"
     ask = draw.one(
         f"{path} has {typo} where it should have print. Fix it.",
         f"Fix the typo in {path}: {typo} should be print.",
         f"{path} fails because of a typo. Fix it.",
     )
-    return chore(
+    return state_task(
         ask,
         f"sed -i s/{typo}/print/ {path}",
         {path: f'{typo}("{greeting}")\n'},
         editable=[path],
         check=prints(f"python3 {path}", greeting),
     )
-
-
-FAMILIES = (name_exception, run_script, rename_function, fix_typo)

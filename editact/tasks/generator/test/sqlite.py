@@ -1,52 +1,39 @@
 """Querying and changing a SQLite database."""
 
-from editact.tasks.generator.contents import (
-    CITIES,
-    PEOPLE,
-    PRODUCTS,
-    SQL_FILES,
-    Table,
-    lines,
-    rows,
-    sql,
-)
-from editact.tasks.generator.definition import Definition, chore, prints, question
+from editact.tasks.generator.contents import CITIES, PEOPLE, PRODUCTS, Table, lines, rows
+from editact.tasks.generator.definition import Definition
 from editact.tasks.generator.draw import Draw
 
 
 def delete_row(draw: Draw) -> Definition:
     names = draw.some(PEOPLE, 4)
-    table, gone = (
-        Table(draw.one("subscribers", "contacts"), {"name": names, "city": draw.some(CITIES, 4)}),
-        draw.one(*names),
+    table = Table(
+        draw.one("subscribers", "contacts"), {"name": names, "city": draw.some(CITIES, 4)}
     )
+    gone = draw.one(*names)
     ask = draw.one(f"Delete the row of {gone}.", f"Remove {gone} from the {table.name}.")
     left = lines(name for name in names if name != gone)
-    return chore(
-        f"{table.usage} {ask}",
-        sql(f"DELETE FROM {table.name} WHERE name = '{gone}'"),
-        SQL_FILES,
-        check=prints(sql(f"SELECT name FROM {table.name}"), left),
-        setup=table.setup,
+    return table.state_task(
+        ask,
+        f"DELETE FROM {table.name} WHERE name = '{gone}'",
+        f"SELECT name FROM {table.name}",
+        left,
     )
 
 
 def update(draw: Draw) -> Definition:
     names, (new, *stock) = sorted(draw.some(PRODUCTS, 3)), draw.numbers(4, 1, 99)
-    table, name = (
-        Table(draw.one("products", "inventory"), {"name": names, "stock": stock}),
-        draw.one(*names),
-    )
+    table = Table(draw.one("products", "inventory"), {"name": names, "stock": stock})
+    name = draw.one(*names)
     wanted = [new if each == name else old for each, old in zip(names, stock, strict=True)]
     ask = draw.one(
         f"Set the stock of the {name} to {new}.", f"Update the {name} so that its stock is {new}."
     )
-    return chore(
-        f"{table.usage} {ask}",
-        sql(f"UPDATE {table.name} SET stock = {new} WHERE name = '{name}'"),
-        SQL_FILES,
-        check=prints(sql(f"SELECT * FROM {table.name} ORDER BY name"), rows("|", names, wanted)),
-        setup=table.setup,
+    return table.state_task(
+        ask,
+        f"UPDATE {table.name} SET stock = {new} WHERE name = '{name}'",
+        f"SELECT * FROM {table.name} ORDER BY name",
+        rows("|", names, wanted),
     )
 
 
@@ -55,13 +42,7 @@ def look_up(draw: Draw) -> Definition:
     table = Table(draw.one("products", "items"), {"name": names, "price": prices})
     name, price = draw.one(*zip(names, prices, strict=True))
     ask = draw.one(f"What is the price of the {name}?", f"How much does the {name} cost?")
-    return question(
-        f"{table.usage} {ask}",
-        price,
-        sql(f"SELECT price FROM {table.name} WHERE name = '{name}'"),
-        SQL_FILES,
-        setup=table.setup,
-    )
+    return table.question(ask, price, f"SELECT price FROM {table.name} WHERE name = '{name}'")
 
 
 def total(draw: Draw) -> Definition:
@@ -70,13 +51,4 @@ def total(draw: Draw) -> Definition:
     ask = draw.one(
         "What is the sum of all amounts?", f"What is the total amount of the {table.name}?"
     )
-    return question(
-        f"{table.usage} {ask}",
-        sum(amounts),
-        sql(f"SELECT sum(amount) FROM {table.name}"),
-        SQL_FILES,
-        setup=table.setup,
-    )
-
-
-FAMILIES = (delete_row, update, look_up, total)
+    return table.question(ask, sum(amounts), f"SELECT sum(amount) FROM {table.name}")

@@ -9,16 +9,14 @@ from editact.tasks.generator.contents import (
     lines,
     rows,
 )
-from editact.tasks.generator.definition import Definition, chore, question
+from editact.tasks.generator.definition import Definition, question, state_task
 from editact.tasks.generator.draw import Draw
 
 
 def read_setting(draw: Draw) -> Definition:
     path = draw.one("config.ini", "settings.conf", "app.cfg", "config/server.ini")
-    keys, values = (
-        draw.some(("port", "timeout", "workers", "retries", "limit"), 3),
-        draw.numbers(3, 11, 999),
-    )
+    keys = draw.some(("port", "timeout", "workers", "retries", "limit"), 3)
+    values = draw.numbers(3, 11, 999)
     key, value = draw.one(*zip(keys, values, strict=True))
     named = draw.mention(path, "the config file")
     ask = draw.one(f"What is {key} set to in {named}?", f"Look up the value of {key} in {named}.")
@@ -31,7 +29,7 @@ def replace(draw: Draw) -> Definition:
     ask = draw.one(
         f"Replace {old} with {new} in {path}.", f"In {path}, change every {old} to {new}."
     )
-    return chore(
+    return state_task(
         ask, f"sed -i s/{old}/{new}/g {path}", {path: text}, after={path: text.replace(old, new)}
     )
 
@@ -43,19 +41,19 @@ def join(draw: Draw) -> Definition:
         f"Join {first} and {second}, in that order, into {target}.",
         f"Concatenate {first} and {second} into a new file {target}.",
     )
-    return chore(
+    return state_task(
         ask, f"cat {first} {second} > {target}", files, after={target: files[first] + files[second]}
     )
 
 
 def sort_lines(draw: Draw) -> Definition:
-    source, names = draw.one("names.txt", "guests.txt", "models.txt"), draw.few(PEOPLE, 5, 7)
+    source, names = draw.one("names.txt", "guests.txt", "team.txt"), draw.few(PEOPLE, 5, 7)
     target = draw.one("sorted.txt", f"sorted_{source}")
     ask = draw.one(
         f"Sort the lines of {source} and save them in {target}.",
         f"Write the names in {source} to {target} in alphabetical order.",
     )
-    return chore(
+    return state_task(
         ask,
         f"sort {source} > {target}",
         {source: lines(names)},
@@ -71,7 +69,7 @@ def write(draw: Draw) -> Definition:
     ask = draw.one(
         f'Create {path} containing the text "{text}".', f'Write "{text}" to a new file {path}.'
     )
-    return chore(ask, f"echo {text} > {path}", after={path: text})
+    return state_task(ask, f"echo {text} > {path}", after={path: text})
 
 
 def delete_line(draw: Draw) -> Definition:
@@ -81,7 +79,4 @@ def delete_line(draw: Draw) -> Definition:
         f'Remove the line "{gone}" from {path}.', f"Delete the line with {gone} in {path}."
     )
     left = lines(item for item in items if item != gone)
-    return chore(ask, f"sed -i '/^{gone}$/d' {path}", {path: lines(items)}, after={path: left})
-
-
-FAMILIES = (read_setting, replace, join, sort_lines, write, delete_line)
+    return state_task(ask, f"sed -i '/^{gone}$/d' {path}", {path: lines(items)}, after={path: left})
