@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from editact.config.loading import load_settings
-from editact.config.settings import Settings
+from editact.config.settings import Faults, Settings, Simulation
 from editact.core.concurrency import run_sync
 from editact.core.digests import digest_of
 from editact.core.errors import InputError
@@ -21,6 +21,7 @@ from editact.models.local.templating import Template
 from editact.models.repair import with_recovered_calls
 from editact.models.text_actions import as_text, from_text
 from editact.reports.text import plural
+from editact.tasks.digests import digest_text, digested_as
 from editact.tasks.plan import refuse_or_skip
 from editact.tasks.simulated import answers_of, scene_of
 from editact.tasks.suites.find import read_suite
@@ -34,10 +35,13 @@ ANSWER_SHARE = 0.9
 
 _MARK = "\ue000"
 
+digested_as("Simulation", "domain state instruction faults withhold fiction seed")(Simulation)
+digested_as("Faults", "rate calls messages")(Faults)
+
 
 @dataclass
 class _Episode:
-    """`mask` is 1 for each of `tokens` that the agent wrote."""
+    """One episode's tokens. `mask` is 1 for each of `tokens` that the agent wrote."""
 
     simulator: Simulator
     opening: list[Message]
@@ -48,20 +52,20 @@ class _Episode:
     answer_score: float = 0
     is_over: bool = False
 
-    def add(self, tokens: list[int], is_own: bool) -> None:
+    def add(self, tokens: list[int], by_agent: bool) -> None:
         self.tokens += tokens
-        self.mask += [int(is_own)] * len(tokens)
+        self.mask += [int(by_agent)] * len(tokens)
 
 
 class AgentJob:
-    """Takes the tasks of a suite that are graded by their answer alone."""
+    """Rolls out and rewards episodes on the tasks that are graded by their answer alone."""
 
     def __init__(self, suite: str, settings: Settings) -> None:
         found = read_suite(suite)
         tasks = [task for task in found if not isinstance(task, Broken)]
         refuse_or_skip([task for task in found if isinstance(task, Broken)], 0, skip=False)
-        usual = "search" if all(isinstance(task, Question) for task in tasks) else "terminal"
-        domain = {"domain": settings.simulation.domain or usual}
+        default = "search" if all(isinstance(task, Question) for task in tasks) else "terminal"
+        domain = {"domain": settings.simulation.domain or default}
         self._settings = load_settings(settings, simulation=domain)
         self._simulator = Simulator(config=self._settings)
         self.model = self._simulator.world.predictor.model
@@ -70,10 +74,11 @@ class AgentJob:
             raise InputError(f"{suite}: a simulation can grade only an answer, and no task has one")
         if left_out := len(tasks) - len(self._tasks):
             log.warning("%s left out, which only real files could grade", plural(left_out, "task"))
-        self.digest = digest_of(*(task.digest for task in self._tasks), repr(settings.simulation))
+        simulation = digest_text(settings.simulation)
+        self.digest = digest_of(*(task.digest for task in self._tasks), simulation)
 
     def prepare(self, tokenizer: Any, in_text: bool, max_length: int) -> int:
-        """Take the model to train, and count the tasks."""
+        """Set the tokenizer and the action format of the model to train. Return the task count."""
         self._tokenizer, self._template = tokenizer, Template(tokenizer)
         self._in_text, self._max_length = in_text, max_length
         tools = tuple(map(ToolSpec.from_chat, self._simulator.tools))
@@ -81,11 +86,11 @@ class AgentJob:
         return len(self._tasks)
 
     def roll_out(self, prompts: Sequence[str], trainer: Any) -> Json:
-        """Play an episode for each prompt, which is a task's number. All move a turn at a time."""
-        episodes = [self._begun(int(each), trainer.state.global_step) for each in prompts]
+        """Run an episode for each prompt, which is a task's index. All advance in lockstep."""
+        episodes = [self._start_episode(int(each), trainer.state.global_step) for each in prompts]
         while live := [each for each in episodes if not each.is_over]:
             written = self._generate([each.prompt + each.tokens for each in live], trainer)
-            run_sync(self._all_step(live, written, trainer.eos_token_ids))
+            run_sync(self._step_all(live, written, trainer.eos_token_ids))
         return {
             "prompt_ids": [each.prompt for each in episodes],
             "completion_ids": [each.tokens for each in episodes],
@@ -99,18 +104,18 @@ class AgentJob:
         }
 
     def reward(self, earned: list[float], **_: Any) -> list[float]:
-        """Hand TRL what `roll_out` worked out."""
+        """Return the rewards that `roll_out` computed, as TRL's reward function."""
         return earned
 
-    def _begun(self, number: int, seed: int) -> _Episode:
-        """A group shares a seed, so that its episodes meet the same faults."""
+    def _start_episode(self, number: int, seed: int) -> _Episode:
+        """The episodes of a group share a seed, so that they get the same faults."""
         simulator, task = copy.copy(self._simulator), self._tasks[number]
         scene = scene_of(task, simulator.world.state_bytes)
         state = "\n".join(filter(None, (scene.state, scene.facts)))
         simulator.reset(scene.task, state=state, answer=scene.answers, seed=seed)
         system = system_prompt(self._settings, self._tools, self._in_text)
         opening = [system, Message.of("user", scene.task)]
-        episode = _Episode(simulator, opening, self._encoded(self._rendered(opening)))
+        episode = _Episode(simulator, opening, self._encode(self._render(opening)))
         if not self._has_room(episode, 0):
             raise InputError(f"task {task.id} leaves no room for a turn; raise train.max_length")
         return episode
@@ -126,27 +131,22 @@ class AgentJob:
             unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as model,
             torch.no_grad(),
         ):
-            whole = model.generate(**batch, generation_config=trainer.generation_config)
+            output = model.generate(**batch, generation_config=trainer.generation_config)
         turns = []
-        for tokens in whole[:, batch["input_ids"].shape[1] :].tolist():
+        for tokens in output[:, batch["input_ids"].shape[1] :].tolist():
             ends = (n for n, token in enumerate(tokens, start=1) if token in trainer.eos_token_ids)
             turns.append(tokens[: next(ends, len(tokens))])
         return turns
 
-    async def _all_step(
-        self, episodes: list[_Episode], written: list[list[int]], ends: list[int]
-    ) -> None:
-        pairs = zip(episodes, written, strict=True)
-        await asyncio.gather(
-            *(self._step(each, tokens, tokens[-1] in ends) for each, tokens in pairs)
-        )
+    async def _step_all(self, live: list[_Episode], turns: list[list[int]], eos: list[int]) -> None:
+        await asyncio.gather(*map(self._step, live, turns, (each[-1] in eos for each in turns)))
 
-    async def _step(self, episode: _Episode, tokens: list[int], is_whole: bool) -> None:
+    async def _step(self, episode: _Episode, tokens: list[int], is_complete: bool) -> None:
         """A turn that hit the token cap ends its episode. A reply with no call is the answer."""
-        episode.add(tokens, is_own=True)
-        turn = self._read(tokens)
+        episode.add(tokens, by_agent=True)
+        turn = self._parse_turn(tokens)
         calls = turn.calls or [ToolCall.of(Finish.spec.name, {"answer": turn.text})]
-        valid, results, episode.is_over = is_whole and bool(turn.calls), [], not is_whole
+        valid, results, episode.is_over = is_complete and bool(turn.calls), [], not is_complete
         for call in calls:
             if not episode.is_over:
                 text, episode.answer_score, ended, cut, info = await episode.simulator.astep(call)
@@ -154,17 +154,17 @@ class AgentJob:
                 results.append(Message.of("tool", text, tool_call_id=call.id))
         episode.well_formed.append(valid)
         if not episode.is_over:
-            bridge = self._between(episode.opening, calls, results, tokens[-1])
-            episode.is_over = not (bridge and self._has_room(episode, len(bridge)))
-            episode.add([] if episode.is_over else bridge, is_own=False)
+            between = self._tokens_between_turns(episode.opening, calls, results, tokens[-1])
+            episode.is_over = not (between and self._has_room(episode, len(between)))
+            episode.add([] if episode.is_over else between, by_agent=False)
 
-    def _read(self, tokens: list[int]) -> Message:
+    def _parse_turn(self, tokens: list[int]) -> Message:
         reply = Message.of("assistant", self._tokenizer.decode(tokens, skip_special_tokens=True))
         if self._in_text:
             return from_text(Completion(message=reply), self._tools).message
         return with_recovered_calls(reply, self._tools)
 
-    def _between(
+    def _tokens_between_turns(
         self, opening: list[Message], calls: Sequence[ToolCall], results: list[Message], end: int
     ) -> list[int]:
         """Return what the template writes from a turn's end token to the next turn's start.
@@ -173,16 +173,16 @@ class AgentJob:
         After an end token that the template does not use, there is nothing.
         """
         bare = [ToolCall(name=call.name or "unreadable", id=call.id) for call in calls]
-        text = self._rendered([*opening, Message.of("assistant", _MARK, bare), *results])
+        text = self._render([*opening, Message.of("assistant", _MARK, bare), *results])
         after_turn = text.partition(_MARK)[2].partition(self._tokenizer.decode([end]))[2]
-        return self._encoded(after_turn)
+        return self._encode(after_turn)
 
-    def _rendered(self, messages: list[Message]) -> str:
+    def _render(self, messages: list[Message]) -> str:
         request = Request(messages=messages, tools=self._tools)
         request = as_text(request) if self._in_text else request
         return self._template.render(request.messages, request.tools, open_turn=True)
 
-    def _encoded(self, text: str) -> list[int]:
+    def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer(text, add_special_tokens=False)["input_ids"])
 
     def _has_room(self, episode: _Episode, more: int) -> bool:

@@ -1,4 +1,4 @@
-"""Rows as tokens, with loss on the marked turns and on nothing else."""
+"""Reading training rows, and tokenizing them with loss on the marked turns only."""
 
 import re
 from collections import Counter
@@ -23,16 +23,16 @@ _OTHER_TURN = Message.of("assistant", "\ue000")
 
 
 class Row(NamedTuple):
-    """A chat. `marked` holds the places of the turns that carry loss, counted from the end."""
+    """A chat to train on. `marked` holds the negative indices of the turns that carry loss."""
 
-    place: str
+    location: str
     request: Request
     marked: list[int]
     profile: str
 
 
 def read_rows(files: Sequence[Path]) -> Iterator[Row]:
-    """Read our exports, or any chats. An assistant's turn has loss unless its weight is 0."""
+    """Read exported rows, or any chats. An assistant turn has loss unless its weight is 0."""
     for file in files:
         for line, record in read_records(file):
             with located(file, line):
@@ -65,7 +65,7 @@ def _has_loss(message: Message) -> bool:
     return weight != 0
 
 
-class Tokenizing:
+class RowTokenizer:
     """Finds each turn by rendering the chat up to it, so a template needs no generation marks."""
 
     def __init__(self, tokenizer: Any, in_text: bool, all_tokens: bool) -> None:
@@ -86,18 +86,18 @@ class Tokenizing:
             yield self._tokens(text, [(0, len(text))])
             return
         ends = [len(messages) + n + 1 for n in row.marked]
-        whole, spans = self._turn(messages[: ends[-1]], tools)[0], []
+        whole, spans = self._render_turn(messages[: ends[-1]], tools)[0], []
         for end in ends:
-            text, start = self._turn(messages[:end], tools)
-            self._check(messages[end - 1], text[start:])
+            text, start = self._render_turn(messages[:end], tools)
+            self._check_rendered(messages[end - 1], text[start:])
             spans += [(start, len(text))] * whole.startswith(text)
         if len(spans) == len(ends):
             yield self._tokens(whole, spans)
         else:
-            turns = (self._turn(messages[:end], tools) for end in ends)
+            turns = (self._render_turn(messages[:end], tools) for end in ends)
             yield from (self._tokens(text, [(start, len(text))]) for text, start in turns)
 
-    def _turn(self, messages: list[Message], tools: Sequence[ToolSpec]) -> tuple[str, int]:
+    def _render_turn(self, messages: list[Message], tools: Sequence[ToolSpec]) -> tuple[str, int]:
         """Return the text up to the last turn's end token, and where that turn begins."""
         prompt = self._template.render(messages[:-1], tools, open_turn=True)
         text = self._template.render(messages, tools, open_turn=False).rstrip()
@@ -110,20 +110,18 @@ class Tokenizing:
         # Without an end token under the loss, a model never learns to stop.
         return text if text.endswith(self._ends) else text + self._tokenizer.eos_token, start
 
-    def _check(self, turn: Message, shown: str) -> None:
+    def _check_rendered(self, turn: Message, rendered: str) -> None:
         names = Counter(call.name for call in turn.calls)
-        if any(shown.count(name) < count for name, count in names.items()):
+        if any(rendered.count(name) < count for name, count in names.items()):
             raise ModelError("the model's chat template leaves out a call of a marked turn")
-        opening = re.search(r"\w[\w ]{0,40}\w", turn.reasoning)
-        self.without_reasoning += bool(opening and opening[0] not in shown)
+        first_words = re.search(r"\w[\w ]{0,40}\w", turn.reasoning)
+        self.without_reasoning += bool(first_words and first_words[0] not in rendered)
 
     def _tokens(self, text: str, spans: list[tuple[int, int]]) -> Json:
         encoded = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
-        labels, waiting = [], spans[::-1]
-        for token, (start, end) in zip(
-            encoded["input_ids"], encoded["offset_mapping"], strict=True
-        ):
-            while waiting and start >= waiting[-1][1]:
-                waiting.pop()
-            labels.append(token if waiting and end > waiting[-1][0] else NO_LOSS)
-        return {"input_ids": list(encoded["input_ids"]), "labels": labels}
+        tokens, labels, remaining = list(encoded["input_ids"]), [], spans[::-1]
+        for token, (start, end) in zip(tokens, encoded["offset_mapping"], strict=True):
+            while remaining and start >= remaining[-1][1]:
+                remaining.pop()
+            labels.append(token if remaining and end > remaining[-1][0] else NO_LOSS)
+        return {"input_ids": tokens, "labels": labels}

@@ -14,7 +14,7 @@ from editact.trainers.agent_job import AgentJob
 from editact.trainers.simulator_job import SimulatorJob, holds_turns
 
 # Each round of samples serves this many updates. With one, every importance ratio would be 1.
-UPDATES_A_ROUND = 2
+UPDATES_PER_ROUND = 2
 
 
 def train_grpo(data: str, out: Path, settings: Settings) -> Trained:
@@ -31,13 +31,13 @@ def train_grpo(data: str, out: Path, settings: Settings) -> Trained:
     if training.finished:
         return training.finished
     samples = train.batch_size * train.group_size
-    own = {
+    defaults = {
         "learning_rate": train.learning_rate or (1e-5 if train.lora_rank else 1e-6),
         "lr_scheduler_type": "constant",
         "num_generations": train.group_size,
         "max_completion_length": train.max_new_tokens,
         "gradient_accumulation_steps": samples,
-        "steps_per_generation": samples * UPDATES_A_ROUND,
+        "steps_per_generation": samples * UPDATES_PER_ROUND,
         # GSPO's loss, and its clipping range for the ratio of a whole sequence.
         "importance_sampling_level": "sequence",
         "loss_type": "grpo",
@@ -45,27 +45,27 @@ def train_grpo(data: str, out: Path, settings: Settings) -> Trained:
         "epsilon_high": 4e-4,
         "beta": 0.0,
     }
-    arguments = training.arguments(trl.GRPOConfig, own, {})
+    arguments = training.arguments(trl.GRPOConfig, defaults, {})
     show_status(f"checking the {job.model.role}")
     run_sync(job.model.prepare())
-    parts: Json = {"reward_funcs": job.reward}
+    trainer_options: Json = {"reward_funcs": job.reward}
     prompt: Callable[[int], Any] = str
     if isinstance(job, SimulatorJob):
-        count = job.fit_into(training.tokenizer, training.max_length - train.max_new_tokens)
+        count = job.drop_long_turns(training.tokenizer, training.max_length - train.max_new_tokens)
         prompt = job.prompt
     else:
         count = job.prepare(training.tokenizer, training.in_text, training.max_length)
-        parts["rollout_func"] = job.roll_out
-    a_round = arguments.generation_batch_size // arguments.num_generations
-    parts["train_dataset"] = _dataset(count, a_round, prompt)
-    return training.run(trl.GRPOTrainer, arguments, {"sequences": count}, **parts)
+        trainer_options["rollout_func"] = job.roll_out
+    round_size = arguments.generation_batch_size // arguments.num_generations
+    trainer_options["train_dataset"] = _dataset(count, round_size, prompt)
+    return training.run(trl.GRPOTrainer, arguments, {"sequences": count}, **trainer_options)
 
 
-def _dataset(count: int, a_round: int, prompt: Callable[[int], Any]) -> Any:
-    """TRL drops a round that is not full, so items repeat to fill it."""
+def _dataset(count: int, round_size: int, prompt: Callable[[int], Any]) -> Any:
+    """Build the data set. TRL drops a round that is not full, so items repeat to fill it."""
     import datasets
 
-    items = [n % count for n in range(math.ceil(count / a_round) * a_round)]
+    items = [n % count for n in range(math.ceil(count / round_size) * round_size)]
     return datasets.Dataset.from_dict({"item": items}).with_transform(
         lambda batch: batch | {"prompt": list(map(prompt, batch["item"]))}
     )

@@ -30,7 +30,7 @@ from judge_bench.saved import holds_predictions, read_entrants
 
 FOLDS, REPEATS = 5, 10
 MIN_TASKS = 5
-# Strong, since labelled steps are few. On standardised features, more data outweighs it.
+# The L2 penalty is strong, since labelled steps are few. More data outweighs it.
 INVERSE_PENALTY = 0.1
 # A label's threshold is its share of the data to one of these powers. At 0 the likeliest label
 # wins, and at 1 all are equally favoured. So few choices cannot be overfitted.
@@ -40,7 +40,7 @@ Rows = NDArray[np.int_]
 
 
 class _Examples:
-    """Cases with their features. Methods take the rows to use."""
+    """Labelled steps and their features. Each method takes the indices of the rows to use."""
 
     def __init__(self, cases: Sequence[Case], features: Sequence[dict[str, float]]) -> None:
         self.cases, self.features, self._names = cases, features, list(features[0])
@@ -69,7 +69,7 @@ class _Examples:
         return Fitted(labels=labels, tasks=tuple(sorted(set(self._tasks[rows]))))
 
     def _regress(self, rows: Rows) -> tuple[Floats, Floats]:
-        """Return each label's weights and intercept, for features as they come."""
+        """Return each label's weights and intercept, for unscaled features."""
         weights, intercepts = np.zeros((len(LABELS), len(self._names))), np.full(len(LABELS), -30.0)
         present = np.unique(self._y[rows])
         intercepts[present[0]] = 0
@@ -109,14 +109,14 @@ def train_judge(name: str, out: Path, settings: Settings, against: Sequence[Path
     check_readable(data.path, settings)
     show_status("describing the steps")
     features, text = Features(settings), Policy(settings).text
-    described = {
+    by_id = {
         name: features.of(text.with_observations(step))
         for name, step in data.questions(data.cases)
         if isinstance(step, Step)
     }
-    examples = _Examples(data.cases, [described[case.id] for case in data.cases])
-    everything = np.arange(len(data.cases))
-    rounds = [_cross_validated(examples, everything, seed) for seed in range(REPEATS)]
+    examples = _Examples(data.cases, [by_id[case.id] for case in data.cases])
+    all_rows = np.arange(len(data.cases))
+    rounds = [_cross_validate(examples, all_rows, seed) for seed in range(REPEATS)]
     method = (
         f"Each step is judged by a model fitted on other tasks, in {FOLDS} folds. The figures are "
         f"means over {REPEATS} such splits."
@@ -124,7 +124,7 @@ def train_judge(name: str, out: Path, settings: Settings, against: Sequence[Path
     show_status("scoring")
     report = Report(data, data.cases, Entrant("learned", rounds, method), others, [])
     report.write(out)
-    stored = json.dumps(examples.fit(everything).model_dump(), indent=1)
+    stored = json.dumps(examples.fit(all_rows).model_dump(), indent=1)
     write_whole(out / JUDGE_FILE, f"{stored}\n".encode())
     return report
 
@@ -136,17 +136,17 @@ def _check_enough(cases: Sequence[Case], name: str) -> None:
         raise InputError(f"{name}: every step is labelled {min(labels)}, so nothing can be learned")
 
 
-def _cross_validated(examples: _Examples, rows: Rows, seed: int) -> dict[str, Prediction]:
+def _cross_validate(examples: _Examples, rows: Rows, seed: int) -> dict[str, Prediction]:
     show_status(f"cross-validating, split {seed + 1} of {REPEATS}")
-    made = {}
+    predictions = {}
     for fit, test in examples.splits(rows, seed):
         fitted = examples.fit(fit)
         for row in test:
             verdict, name = fitted.verdict(examples.features[row]), examples.cases[row].id
-            made[name] = Prediction(
+            predictions[name] = Prediction(
                 sample_id=name,
                 pred_action_type=verdict.label,
                 confidence=verdict.confidence,
                 content=verdict.reason,
             )
-    return made
+    return predictions

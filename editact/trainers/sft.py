@@ -1,60 +1,73 @@
 """`editact train sft`: fine-tuning on the marked turns."""
 
 import hashlib
+import logging
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from editact.config.settings import TrainSettings
 from editact.core import jsonio
 from editact.core.errors import InputError
 from editact.core.progress import show_status
+from editact.loop.toolbox import for_a_small_model
 from editact.models.local.trained import Trained
-from editact.trainers.examples import Tokenizing, read_rows
+from editact.trainers.examples import RowTokenizer, read_rows
 from editact.trainers.trainer import Training
+
+log = logging.getLogger("editact")
+
+_UNOFFERED = (
+    "the rows offer %s, which a model that writes its calls as text is not offered when it runs; "
+    "collect them with actor.actions: text"
+)
 
 
 def train_sft(
     files: Sequence[Path], out: Path, settings: TrainSettings, validation: Path | None
 ) -> Trained:
-    """Train, or go on from the last checkpoint in `out`, and save a whole model there."""
+    """Fine-tune, resuming from any checkpoint in `out`, and save a standalone model there."""
     import trl
 
-    from editact.trainers.token_files import tokenized
+    from editact.trainers.token_files import tokenize_files
 
     show_status("checking the rows")
-    digest, profile = _read_through(files)
+    digest, profile, unoffered = _check_rows(files)
     training = Training(settings, out, {"data": digest})
     if training.finished:
         return training.finished
-    own = {
+    defaults = {
         "learning_rate": settings.learning_rate or (2e-4 if settings.lora_rank else 2e-5),
         "gradient_accumulation_steps": settings.batch_size,
         "eval_strategy": "epoch" if validation else "no",
     }
     # The rows are already tokens with their labels, and TRL must not cut them.
     fixed = {"max_length": None, "dataset_kwargs": {"skip_prepare_dataset": True}}
-    tokenizing = Tokenizing(training.tokenizer, training.in_text, settings.loss == "all")
-    arguments, most = training.arguments(trl.SFTConfig, own, fixed), training.max_length
+    row_tokenizer = RowTokenizer(training.tokenizer, training.in_text, settings.loss == "all")
+    arguments = training.arguments(trl.SFTConfig, defaults, fixed)
+    tokenize = partial(tokenize_files, tokenizer=row_tokenizer, max_length=training.max_length)
+    if unoffered and training.in_text:
+        log.warning(_UNOFFERED, ", ".join(sorted(unoffered)))
     with tempfile.TemporaryDirectory(prefix="editact-tokens-") as cache:
-        examples = tokenized(files, tokenizing, most, Path(cache, "train"))
-        apart = validation and tokenized([validation], tokenizing, most, Path(cache, "validation"))
-        about = {"profile": profile, "sequences": len(examples)}
+        examples = tokenize(files, cache=Path(cache, "train"))
+        held_out = validation and tokenize([validation], cache=Path(cache, "validation"))
+        metadata = {"profile": profile, "sequences": len(examples)}
         return training.run(
-            trl.SFTTrainer, arguments, about, train_dataset=examples, eval_dataset=apart
+            trl.SFTTrainer, arguments, metadata, train_dataset=examples, eval_dataset=held_out
         )
 
 
-def _read_through(files: Sequence[Path]) -> tuple[str, str | None]:
-    """Name any bad row now. Returns the rows' digest, and the profile of their prompts."""
-    digest, profiles, count = hashlib.sha256(), set[str](), 0
+def _check_rows(files: Sequence[Path]) -> tuple[str, str | None, set[str]]:
+    """Return the rows' digest, their prompt profile, and the tools that a text actor would lack."""
+    digest, profiles, unoffered = hashlib.sha256(), set[str](), set[str]()
     for row in read_rows(files):
-        digest.update(
-            jsonio.encode(
-                [[m.chat for m in row.request.messages], [t.chat for t in row.request.tools]]
-            )
-        )
-        profiles, count = profiles | {row.profile} - {""}, count + 1
-    if not count:
+        messages, tools = row.request.messages, row.request.tools
+        digest.update(jsonio.encode([[m.chat for m in messages], [t.chat for t in tools]]))
+        profiles.add(row.profile)
+        if not row.profile:  # Only the rows of a judge or a reviser have one.
+            unoffered |= {t.name for t in tools} - {t.name for t in for_a_small_model(tools)}
+    if not profiles:
         raise InputError(f"{files[0]}: there is no row in it")
-    return digest.hexdigest()[:16], min(profiles) if len(profiles) == 1 else None
+    profiles.discard("")
+    return digest.hexdigest()[:16], min(profiles) if len(profiles) == 1 else None, unoffered

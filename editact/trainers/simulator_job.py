@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,39 +40,40 @@ def holds_turns(data: Path) -> bool:
 
 
 class _Turn(NamedTuple):
-    """The turns of one run share its case, which ends at its last."""
+    """One turn of a run. The run's turns share `whole`, the case for its last turn."""
 
     whole: Case
-    place: int
+    position: int
 
     @property
     def case(self) -> Case:
-        if self.place == len(self.whole.earlier):
+        if self.position == len(self.whole.earlier):
             return self.whole
-        action, observation = self.whole.earlier[self.place]
-        earlier, truth = self.whole.earlier[: self.place], read_prediction(observation)[0]
+        action, observation = self.whole.earlier[self.position]
+        earlier, truth = self.whole.earlier[: self.position], read_prediction(observation)[0]
         return self.whole._replace(earlier=earlier, action=action, truth=truth)
 
 
 class SimulatorJob:
-    """Takes rows in the benchmark's format, or those that `export --format world` trains on."""
+    """Prompts and rewards for rows from AgentWorldBench or from `export --format world`."""
 
     def __init__(self, data: Path, settings: Settings) -> None:
         self._turns = [turn for file in files_at(data) for turn in _turns_in(file)]
         self.rubric, self._ungraded = Rubric(settings), 0
         self.model = self.rubric.model
-        self.digest = digest_of(*(f"{t.place} {t.case.action} {t.case.truth}" for t in self._turns))
+        cases = ((turn.position, turn.case) for turn in self._turns)
+        self.digest = digest_of(*(f"{n} {case.action} {case.truth}" for n, case in cases))
 
-    def fit_into(self, tokenizer: Any, room: int) -> int:
-        """Leave out the turns whose prompt is over `room` tokens, and count the rest."""
+    def drop_long_turns(self, tokenizer: Any, limit: int) -> int:
+        """Leave out the turns whose prompt is over `limit` tokens, and count the rest."""
 
         @cache
         def size(text: str) -> int:
             valid = text.encode(errors="replace").decode()
             return len(tokenizer(valid, add_special_tokens=False)["input_ids"]) + TOKENS_PER_MESSAGE
 
-        fitting = [t for t in self._turns if sum(size(m.text) for m in t.case.messages) <= room]
-        over = f"a prompt of over {room:,} tokens (train.max_length less train.max_new_tokens)"
+        fitting = [t for t in self._turns if sum(size(m.text) for m in t.case.messages) <= limit]
+        over = f"a prompt of over {limit:,} tokens (train.max_length less train.max_new_tokens)"
         if not fitting:
             raise InputError(f"nothing is left to train on: each turn has {over}")
         if left_out := len(self._turns) - len(fitting):
@@ -85,39 +86,36 @@ class SimulatorJob:
         return [message.chat for message in self._turns[item].case.messages]
 
     def reward(self, completions: list[list[Json]], item: list[int], **_: Any) -> list[float]:
-        """Reward each prediction, as TRL asks."""
+        """Reward each prediction, as TRL's reward function."""
         cases = {each: self._turns[each].case for each in item}
         replies = [completion[0].get("content") or "" for completion in completions]
         return run_sync(self.rewards([cases[each] for each in item], replies))
 
     async def rewards(self, cases: Sequence[Case], replies: Sequence[str]) -> list[float]:
-        """Weigh rubric and rule at 9 to 1. Praise of itself forfeits both.
+        """Weight the rubric and the rule checks 9 to 1. A prediction that praises itself gets 0.
 
-        Where one prediction gets no grade, its whole group goes by the rule, which keeps it fair.
+        If one prediction gets no grade, its whole group is scored by the rules alone, to be fair.
         """
-        turn = asyncio.Semaphore(GRADES_AT_ONCE)
-        parts = await asyncio.gather(
-            *(self._parts(*e, turn) for e in zip(cases, replies, strict=True))
-        )
-        ungraded: dict[int, bool] = defaultdict(bool)
-        for case, (rubric, _) in zip(cases, parts, strict=True):
-            ungraded[id(case)] |= rubric is None
-        self._ungraded = self._ungraded + 1 if all(ungraded.values()) else 0
+        limit = asyncio.Semaphore(GRADES_AT_ONCE)
+        parts = await asyncio.gather(*map(self._scores, cases, replies, repeat(limit)))
+        scores = list(zip(map(id, cases), parts, strict=True))
+        ungraded = {group for group, (rubric, _) in scores if rubric is None}
+        self._ungraded = self._ungraded + 1 if ungraded == set(map(id, cases)) else 0
         if self._ungraded >= UNGRADED_ROUNDS:
             raise ModelError(f"the grader failed in every group, {UNGRADED_ROUNDS} times in a row")
         return [
-            RUBRIC_SHARE * (0 if ungraded[id(case)] else rubric or 0) + (1 - RUBRIC_SHARE) * rule
-            for case, (rubric, rule) in zip(cases, parts, strict=True)
+            RUBRIC_SHARE * (0 if group in ungraded else rubric or 0) + (1 - RUBRIC_SHARE) * rule
+            for group, (rubric, rule) in scores
         ]
 
-    async def _parts(
-        self, case: Case, reply: str, turn: asyncio.Semaphore
+    async def _scores(
+        self, case: Case, reply: str, limit: asyncio.Semaphore
     ) -> tuple[float | None, float]:
         prediction = read_prediction(reply)[0]
         if (checks := checked(prediction, case.truth)).self_praise or not reply.strip():
             return 0, 0
         try:
-            async with turn:
+            async with limit:
                 grade = await self.rubric.grade(case, prediction)
             if grade.scores:
                 return (grade.total - 1) / 4, checks.score
@@ -135,7 +133,7 @@ def _turns_in(file: Path) -> Iterator[_Turn]:
     for row, (_, record) in zip(read_rows([file]), read_records(file), strict=True):
         system, *rest = row.request.messages
         if record.get("kind") != "world" or len(rest) % 2:
-            raise InputError(f"{row.place}: not a row of `editact export --format world`")
+            raise InputError(f"{row.location}: not a row of `editact export --format world`")
         pairs = [(a.text, b.text) for a, b in zip(rest[::2], rest[1::2], strict=True)]
         whole = Case(str(record.get("domain")), system.text, pairs, "", "")
-        yield from (_Turn(whole, (len(rest) + place) // 2) for place in row.marked)
+        yield from (_Turn(whole, (len(rest) + position) // 2) for position in row.marked)

@@ -1,7 +1,7 @@
-"""Training sequences on disk. A row that cannot be used is named and left out, and never cut."""
+"""Tokenizing rows to a file. A row that is too long or cannot be rendered is left out, not cut."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,45 +10,39 @@ import datasets
 
 from editact.core import jsonio
 from editact.core.errors import InputError, ModelError
-from editact.core.jsonio import Json
 from editact.core.progress import show_status
 from editact.reports.text import plural
-from editact.trainers.examples import Tokenizing, read_rows
+from editact.trainers.examples import RowTokenizer, read_rows
 
 log = logging.getLogger("editact")
 
 NAMED_ROWS = 5
 
 
-def tokenized(files: Sequence[Path], tokenizing: Tokenizing, most: int, cache: Path) -> Any:
-    """Return a data set of the sequences that have at most `most` tokens."""
-    faults, kept = dict[str, str](), 0
-    tokenizing.without_reasoning = 0
+def tokenize_files(
+    files: Sequence[Path], tokenizer: RowTokenizer, max_length: int, cache: Path
+) -> Any:
+    """Return a data set of the sequences that have at most `max_length` tokens."""
+    problems, kept, limit = dict[str, str](), 0, f"{max_length:,} (train.max_length)"
+    tokenizer.without_reasoning = 0
     with (file := cache.with_suffix(".jsonl")).open("wb") as tokens:
         for row in read_rows(files):
-            show_status(f"tokenizing {row.place}")
+            show_status(f"tokenizing {row.location}")
             try:
-                for example in tokenizing.examples(row):
-                    if (length := len(example["input_ids"])) > most:
-                        faults[row.place] = (
-                            f"has {length:,} tokens, over {most:,} (train.max_length)"
-                        )
+                for example in tokenizer.examples(row):
+                    if (length := len(example["input_ids"])) > max_length:
+                        problems[row.location] = f"has {length:,} tokens, over {limit}"
                     else:
                         tokens.write(jsonio.encode(example) + b"\n")
                         kept += 1
             except ModelError as error:
-                faults[row.place] = f"cannot be written: {error}"
-    named = "; ".join(" ".join(each) for each in islice(faults.items(), NAMED_ROWS))
+                problems[row.location] = f"cannot be written: {error}"
+    named = "; ".join(" ".join(each) for each in islice(problems.items(), NAMED_ROWS))
     if not kept:
         raise InputError(f"nothing is left to train on: {named or 'there is no row'}")
-    if faults:
-        log.warning("%s left out, whole or in part: %s", plural(len(faults), "row"), named)
-    if lost := tokenizing.without_reasoning:
+    if problems:
+        log.warning("%s left out, whole or in part: %s", plural(len(problems), "row"), named)
+    if lost := tokenizer.without_reasoning:
         hint = "train.actions: text keeps it"
         log.warning("the chat template drops the reasoning of %s; %s", plural(lost, "turn"), hint)
-
-    def stored() -> Iterator[Json]:
-        with file.open("rb") as lines:
-            yield from map(jsonio.decode, lines)
-
-    return datasets.Dataset.from_generator(stored, cache_dir=str(cache))
+    return datasets.Dataset.from_json(str(file), cache_dir=str(cache))

@@ -1,4 +1,4 @@
-"""What fine-tuning and RL share: TRL's trainers, made to resume and to save a whole model."""
+"""Running a TRL trainer so that it resumes and saves a standalone model, for SFT and GRPO."""
 
 import os
 import shutil
@@ -28,7 +28,7 @@ from editact.models.local.templating import Template
 from editact.models.local.trained import Trained, read_trained, write_trained
 
 _FREE_TO_CHANGE = {"save_steps"}
-_KEPT_FIGURES = {
+_KEPT_METRICS = {
     "losses": "loss",
     "validation_losses": "eval_loss",
     "gradient_norms": "grad_norm",
@@ -38,26 +38,26 @@ _KEPT_FIGURES = {
 
 
 class Training:
-    """One training into the folder `out`. `data` stands for all that it learns from."""
+    """One training run into the folder `out`. `data` is a fingerprint of what it learns from."""
 
     def __init__(self, settings: TrainSettings, out: Path, data: Json) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         datasets.disable_progress_bars()
         self._settings, self._out = settings, out
-        given = settings.model_dump(mode="json", exclude=_FREE_TO_CHANGE) | data
-        self._given = redact_all(without_secrets(given))
-        earlier = _earlier_run(out, self._given)
+        fingerprint = settings.model_dump(mode="json", exclude=_FREE_TO_CHANGE) | data
+        self._fingerprint = redact_all(without_secrets(fingerprint))
+        earlier = _earlier_run(out, self._fingerprint)
         self.finished = earlier if earlier and earlier.finished else None
 
     @cached_property
     def tokenizer(self) -> Any:
-        """That of the model to start from."""
-        return self._loaded(transformers.AutoTokenizer)
+        """The base model's tokenizer."""
+        return self._load(transformers.AutoTokenizer)
 
     @cached_property
     def in_text(self) -> bool:
-        """Whether calls are written as text."""
+        """Whether tool calls are written as text, rather than by the chat template."""
         if self._settings.actions:
             return self._settings.actions == "text"
         return not Template(self.tokenizer).knows_tools
@@ -65,13 +65,13 @@ class Training:
     @cached_property
     def max_length(self) -> int:
         """The most tokens in a sequence."""
-        context = getattr(self._loaded(transformers.AutoConfig), "max_position_embeddings", None)
+        context = getattr(self._load(transformers.AutoConfig), "max_position_embeddings", None)
         return min(self._settings.max_length or 2**31, context or 2**31)
 
-    def arguments(self, kind: Callable[..., Any], own: Json, fixed: Json) -> Any:
-        """Make TRL's config. The user's options go over `own`, and under `fixed`."""
+    def arguments(self, kind: Callable[..., Any], defaults: Json, fixed: Json) -> Any:
+        """Make TRL's config. The user's options override `defaults`, and `fixed` overrides them."""
         settings, on_gpu = self._settings, torch.cuda.is_available()
-        ours = {
+        common = {
             "output_dir": str(self._out / "checkpoints"),
             "num_train_epochs": settings.epochs,
             "max_steps": settings.max_steps or -1,
@@ -88,27 +88,31 @@ class Training:
             "report_to": "none",
         }
         try:
-            return kind(**ours | own | settings.options | fixed)
+            return kind(**common | defaults | settings.options | fixed)
         except (TypeError, ValueError) as error:
             raise InputError(f"train.options: {describe(error)}") from None
 
-    def run(self, kind: Callable[..., Any], arguments: Any, about: Json, **parts: Any) -> Trained:
-        """Train, or go on from the last checkpoint. `about` goes into `training.json`."""
+    def run(
+        self, kind: Callable[..., Any], arguments: Any, metadata: Json, **options: Any
+    ) -> Trained:
+        """Train, resuming from any checkpoint. `metadata` goes into `training.json`."""
         settings, out = self._settings, self._out
         actions = "text" if self.in_text else "native"
-        trained = Trained.model_validate({"settings": self._given, "actions": actions} | about)
+        trained = Trained.model_validate(
+            {"settings": self._fingerprint, "actions": actions} | metadata
+        )
         if PartialState().is_main_process:
             write_trained(out, trained)
         show_status(f"loading {settings.model}")
         dtype = torch.bfloat16 if arguments.bf16 and settings.lora_rank else torch.float32
         transformers.set_seed(arguments.seed)
         trainer = kind(
-            model=self._loaded(transformers.AutoModelForCausalLM, dtype=dtype),
+            model=self._load(transformers.AutoModelForCausalLM, dtype=dtype),
             args=arguments,
             processing_class=self.tokenizer,
             peft_config=_lora(settings.lora_rank),
             callbacks=[_Progress()],
-            **parts,
+            **options,
         )
         trainer.remove_callback(transformers.PrinterCallback)
         try:
@@ -117,16 +121,15 @@ class Training:
             if trainer.state.global_step or not settings.options:
                 raise
             raise InputError(f"train.options: {describe(error)}") from None
-        return _saved(trainer, out, trained)
+        return _save(trainer, out, trained)
 
-    def _loaded(self, kind: Any, **options: Any) -> Any:
+    def _load(self, kind: Any, **options: Any) -> Any:
         name = self._settings.model.removeprefix("hf:")
         try:
             return kind.from_pretrained(str(expanded(name)), **options)
         except (OSError, ValueError) as error:
-            raise ModelError(
-                f"cannot load {name}; check its name: {describe(error):.300}"
-            ) from None
+            cause = describe(error)
+            raise ModelError(f"cannot load {name}; check its name: {cause:.300}") from None
 
 
 class _Progress(transformers.TrainerCallback):  # type: ignore[misc]
@@ -135,13 +138,13 @@ class _Progress(transformers.TrainerCallback):  # type: ignore[misc]
             show_status(", ".join([f"step {state.global_step:,} of {state.max_steps:,}", *figures]))
 
 
-def _earlier_run(out: Path, given: Json) -> Trained | None:
+def _earlier_run(out: Path, fingerprint: Json) -> Trained | None:
     if (earlier := read_trained(out)) is None:
         if out.is_file() or any(out.glob("[!.]*")):
             raise InputError(f"{out} holds something else; choose another --out")
         return None
     begun = earlier.finished or _last_checkpoint(out)
-    if begun and (change := next(changes(earlier.settings, given), None)):
+    if begun and (change := next(changes(earlier.settings, fingerprint), None)):
         raise InputError(f"{out} was begun with {change}; choose another --out")
     return earlier
 
@@ -152,26 +155,20 @@ def _lora(rank: int) -> Any:
 
 
 def _last_checkpoint(out: Path) -> str | None:
-    """The trainer's state is written last, so a checkpoint without it was cut off."""
-    states = (
-        file
-        for file in out.glob("checkpoints/checkpoint-*/trainer_state.json")
-        if file.stat().st_size
-    )
-    folders = [file.parent for file in states]
-    return (
-        str(max(folders, key=lambda each: int(each.name.rpartition("-")[2]))) if folders else None
-    )
+    """Find the latest complete checkpoint. The trainer's state is the last file written to one."""
+    states = out.glob("checkpoints/checkpoint-*/trainer_state.json")
+    folders = [str(file.parent) for file in states if file.stat().st_size]
+    return max(folders, key=lambda folder: int(folder.rpartition("-")[2]), default=None)
 
 
-def _saved(trainer: Any, out: Path, about: Trained) -> Trained:
-    """Merge any adapter in, so that the folder loads with no base model."""
+def _save(trainer: Any, out: Path, trained: Trained) -> Trained:
+    """Save the model, with any adapter merged in, so that it loads without the base model."""
     show_status("saving the model")
     history = trainer.state.log_history
     figures = {
-        name: [each[key] for each in history if key in each] for name, key in _KEPT_FIGURES.items()
+        name: [each[key] for each in history if key in each] for name, key in _KEPT_METRICS.items()
     }
-    about = about.changed(finished=True, **figures)
+    trained = trained.changed(finished=True, **figures)
     model = trainer.accelerator.unwrap_model(trainer.model)
     has_adapter = isinstance(model, peft.PeftModel)
     model.config.use_cache = True
@@ -180,6 +177,6 @@ def _saved(trainer: Any, out: Path, about: Trained) -> Trained:
         if has_adapter:
             model.merge_and_unload().save_pretrained(out)
             trainer.processing_class.save_pretrained(out)
-        write_trained(out, about)
+        write_trained(out, trained)
         shutil.rmtree(out / "checkpoints", ignore_errors=True)
-    return about
+    return trained

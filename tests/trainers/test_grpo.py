@@ -1,4 +1,4 @@
-"""Both GRPO jobs, with real updates of the 135M model, and scripted graders and simulators."""
+"""Both GRPO jobs, with real updates of a model, and scripted graders and simulators."""
 
 import json
 import zlib
@@ -14,20 +14,32 @@ from editact.world.turns import Case
 from tests.data.runs import kept, record
 from tests.helpers import refusal
 from tests.scripted import quick
+from tests.trainers.conftest import REAL_MODEL
 from tests.world.scripted import asked, graded, predicted
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TRAIN = {"model": MODEL, "max_steps": 1, "batch_size": 1, "group_size": 2, "lora_rank": 2}
+TRAIN = {"max_steps": 1, "batch_size": 1, "group_size": 2, "lora_rank": 2}
 CASE = Case("terminal", "Be a shell.", [], "ls", "a.txt\nb.txt")
+
+
+@pytest.fixture(params=["tiny", pytest.param("real", marks=pytest.mark.soak)])
+def model(request, tiny):
+    return tiny if request.param == "tiny" else REAL_MODEL
+
+
+def steered_to(tokenizer, *replies):
+    """Return a `sequence_bias` that makes a model with random weights write one of the replies."""
+    start = tokenizer("<|im_start|>assistant\n")["input_ids"]
+    turns = [start + tokenizer(reply + tokenizer.eos_token)["input_ids"] for reply in replies]
+    return [[turn[:end], 50.0] for turn in turns for end in range(len(start) + 1, len(turn) + 1)]
 
 
 @pytest.fixture
 def job(serve, tmp_path):
-    def make(grader):
+    def make(grader, **train):
         row = {"task": "terminal", "system_str": "Be a shell.", "prompt": "ls", "response": "a b"}
         (tmp_path / "rows.jsonl").write_text(json.dumps(row))
         settings = load_settings(
-            **serve(grader=grader).settings, train=TRAIN | {"max_new_tokens": 8}
+            **serve(grader=grader).settings, train=TRAIN | {"max_new_tokens": 8} | train
         )
         return SimulatorJob(tmp_path / "rows.jsonl", settings), settings
 
@@ -45,14 +57,14 @@ async def test_self_praise_scores_below_a_correct_prediction_even_with_a_fooled_
     assert rewards[0] == 1 and rewards[1] < 0.95 and rewards[2:] == [0, 0]
 
 
-async def test_rubric_and_rule_weigh_nine_to_one_and_a_failed_grade_leaves_the_rule(job):
-    made, _ = job(lambda request: refusal("down") if "odd" in asked(request) else graded(3))
+async def test_rubric_and_rules_weigh_nine_to_one_and_rules_alone_count_if_a_grade_fails(job):
+    result, _ = job(lambda request: refusal("down") if "odd" in asked(request) else graded(3))
     other = CASE._replace(action="dir")
-    rewards = await made.rewards([CASE, other, other], [CASE.truth, CASE.truth, "odd"])
+    rewards = await result.rewards([CASE, other, other], [CASE.truth, CASE.truth, "odd"])
     assert rewards[:2] == pytest.approx([0.9 * 0.5 + 0.1, 0.1])
     with pytest.raises(ModelError, match="3 times in a row"):
         for _ in range(3):
-            await made.rewards([CASE], ["odd"])
+            await result.rewards([CASE], ["odd"])
 
 
 def test_rows_to_train_on_give_a_case_for_each_marked_turn(job, export, runs, tmp_path):
@@ -61,15 +73,15 @@ def test_rows_to_train_on_give_a_case_for_each_marked_turn(job, export, runs, tm
         runs, turns=[kept("ls", output="one"), kept("echo a", output="a"), kept("id", output="me")]
     )
     export("world")
-    made = SimulatorJob(tmp_path / "rows.jsonl", settings)
-    assert [(len(made.prompt(n)), made.prompt(n)[-1]["content"][-5:]) for n in (0, 1)] == [
+    result = SimulatorJob(tmp_path / "rows.jsonl", settings)
+    assert [(len(result.prompt(n)), result.prompt(n)[-1]["content"][-5:]) for n in (0, 1)] == [
         (2, '"ls"}'),
         (6, '"id"}'),
     ]
 
 
-def test_a_simulator_takes_a_real_step(job, tmp_path):
-    _, settings = job(lambda request: graded(zlib.crc32(request.content) % 5 + 1))
+def test_a_simulator_takes_a_real_step(job, model, tmp_path):
+    _, settings = job(lambda request: graded(zlib.crc32(request.content) % 5 + 1), model=model)
     done = train_grpo(str(tmp_path / "rows.jsonl"), tmp_path / "out", settings)
     assert done.gradient_norms[0] > 0 and done.shares_of_flat_groups[0] < 1
     assert (tmp_path / "out/model.safetensors").exists()
@@ -77,28 +89,30 @@ def test_a_simulator_takes_a_real_step(job, tmp_path):
 
 
 def test_an_agent_takes_a_real_step_with_no_loss_on_what_was_simulated(
-    serve, tmp_path, monkeypatch
+    serve, model, tokenizer, tmp_path, monkeypatch
 ):
     rolled, roll_out = [], AgentJob.roll_out
 
     def watched(self, prompts, trainer):
         assert trainer.importance_sampling_level == "sequence"
-        made = roll_out(self, prompts, trainer)
-        for tokens, mask in zip(made["completion_ids"], made["env_mask"], strict=True):
-            given = [token for token, is_own in zip(tokens, mask, strict=True) if not is_own]
-            rolled.append(trainer.processing_class.decode(given))
-        return made
+        result = roll_out(self, prompts, trainer)
+        for tokens, mask in zip(result["completion_ids"], result["env_mask"], strict=True):
+            simulated = [
+                token for token, by_agent in zip(tokens, mask, strict=True) if not by_agent
+            ]
+            rolled.append(trainer.processing_class.decode(simulated))
+        return result
 
     monkeypatch.setattr(AgentJob, "roll_out", watched)
     suite = quick(
         tmp_path, {"instruction": "Which colour is in car.ini?", "check": "", "answer": "red"}, {}
     )
     server = serve(simulator=lambda _: predicted("colour = red"))
-    train = TRAIN | {
-        "max_new_tokens": 32,
-        "group_size": 3,
-        "options": {"temperature": 0.7, "hub_token": "hush-hush"},
-    }
+    options = {"temperature": 0.7, "hub_token": "hush-hush"}
+    if model != REAL_MODEL:
+        bias = steered_to(tokenizer, "```bash\ncat car.ini\n```", "Answer: red", "Perhaps blue")
+        options["generation_kwargs"] = {"sequence_bias": bias}
+    train = TRAIN | {"model": model, "max_new_tokens": 32, "group_size": 3, "options": options}
     settings = load_settings(**server.settings, train=train, budget={"steps": 2})
     done = train_grpo(str(suite), tmp_path / "out", settings)
     assert done.gradient_norms[0] > 0 and done.shares_of_flat_groups[0] < 1

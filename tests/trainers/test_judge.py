@@ -8,9 +8,9 @@ import pytest
 from editact import Editor, InputError, Step, Verdict
 from editact.batch.runner import Limits
 from editact.config.loading import load_settings
-from editact.data import judge as training
 from editact.editing.judges.features import Features
 from editact.testing import verdict
+from editact.trainers import judge as training
 from judge_bench.run import benchmark
 from tests.helpers import ROOT, TASK, TOOLS, bash, editact, result
 from tests.judge_bench.rows import even_rows, labelled_runs, write
@@ -52,7 +52,7 @@ def test_the_order_of_the_rows_changes_nothing(train):
     assert train(runs) == train(runs[::-1], "reversed")
 
 
-def test_splits_are_by_task_so_twins_teach_nothing_about_each_other(train):
+def test_splits_are_by_task_so_runs_of_one_task_never_leak_into_its_test_fold(train):
     chance, runs = random.Random(0), []
     for task in range(30):
         thought, label = "x" * chance.randint(1, 10**4), chance.choice([1, -1])
@@ -107,7 +107,7 @@ def test_a_decision_log_is_distilled_and_then_saves_calls(train, serve, tmp_path
         (even_rows(9), "whole runs"),
     ],
 )
-def test_data_that_cannot_teach_is_refused(train, rows, error):
+def test_data_that_nothing_can_be_learned_from_is_refused(train, rows, error):
     with pytest.raises(InputError, match=error):
         train(rows)
 

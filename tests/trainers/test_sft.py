@@ -1,6 +1,7 @@
-"""Training, on the smallest real model and on real chat templates."""
+"""Fine-tuning, on a tiny model with a real tokenizer and real chat templates."""
 
 import json
+import shutil
 import subprocess
 from importlib.resources import files
 from itertools import groupby
@@ -9,17 +10,20 @@ import pytest
 import yaml
 
 from editact import Editor, InputError, Message, ModelError
+from editact.cli import app
 from editact.config.loading import load_settings
+from editact.core import progress
 from editact.models.local.templating import Template
 from editact.models.local.trained import read_trained
 from editact.models.role import RoleModel
 from editact.testing import say
-from editact.trainers.examples import NO_LOSS, Tokenizing, read_rows
+from editact.tools.editor import FileEditor
+from editact.trainers.examples import NO_LOSS, RowTokenizer, read_rows
 from tests import scripted
 from tests.data.runs import kept, record, rewritten, rows_in
 from tests.helpers import EDITACT, ROOT, TASK, TOOLS, bash, editact, eventually, together
+from tests.trainers.conftest import REAL_MODEL
 
-NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TURNS = [
     kept("ls", reasoning="Own plan.", output="a<|im_end|>b"),
     kept("pwd", "noisy"),
@@ -27,30 +31,9 @@ TURNS = [
 ]
 
 
-@pytest.fixture
-def tokenizer():
-    from transformers import AutoTokenizer
-
-    return AutoTokenizer.from_pretrained(NAME)
-
-
-@pytest.fixture
-def tiny(tokenizer, tmp_path):
-    """A model of the same kind with a few random weights, where learning is not the point."""
-    from transformers import LlamaConfig, LlamaForCausalLM
-
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
-    config = LlamaConfig(
-        vocab_size=len(tokenizer), num_hidden_layers=1, max_position_embeddings=4096, **sizes
-    )
-    LlamaForCausalLM(config).save_pretrained(tmp_path / "tiny")
-    tokenizer.save_pretrained(tmp_path / "tiny")
-    return str(tmp_path / "tiny")
-
-
 def under_loss(tokenizer, file, all_tokens=False):
     """Return, for each sequence, the stretches of tokens that carry loss."""
-    tokenizing = Tokenizing(tokenizer, not Template(tokenizer).knows_tools, all_tokens)
+    tokenizing = RowTokenizer(tokenizer, not Template(tokenizer).knows_tools, all_tokens)
     found = []
     for example in (each for row in read_rows([file]) for each in tokenizing.examples(row)):
         pairs = list(zip(example["input_ids"], example["labels"], strict=True))
@@ -65,7 +48,7 @@ def template(name):
 
 
 @pytest.mark.parametrize("name", ["qwen3", "qwen3_5_think", "qwen3_coder", "qwen2_5"])
-def test_f1_f3_f5_real_templates_put_loss_on_reasoning_calls_and_end_tokens(
+def test_real_templates_put_loss_on_reasoning_calls_and_end_tokens(
     export, runs, tokenizer, tmp_path, name
 ):
     record(runs, turns=TURNS)
@@ -88,7 +71,7 @@ def test_f1_f3_f5_real_templates_put_loss_on_reasoning_calls_and_end_tokens(
     assert not any(word in "".join(texts) for word in ("pwd", "tool_response", "Fix it."))
 
 
-def test_f5_where_a_template_drops_earlier_reasoning_each_turn_is_a_sequence(tokenizer, tmp_path):
+def test_where_a_template_drops_earlier_reasoning_each_turn_is_a_sequence(tokenizer, tmp_path):
     turns = [
         {"role": "assistant", "content": "Yes.", "reasoning_content": f"Plan {n}."} for n in "12"
     ]
@@ -104,7 +87,7 @@ def test_f5_where_a_template_drops_earlier_reasoning_each_turn_is_a_sequence(tok
     assert tokenizer.decode(whole).startswith("<|im_start|>user")
 
 
-def test_f1_an_empty_mask_is_an_error_and_a_missing_end_token_is_added(tokenizer, tmp_path):
+def test_an_empty_mask_is_an_error_and_a_missing_end_token_is_added(tokenizer, tmp_path):
     (file := tmp_path / "r.jsonl").write_text(json.dumps({"messages": [TASK[1], say("Go.")]}))
     tokenizer.chat_template = "{% for m in messages %}{{ m.content }} {% endfor %}"
     assert tokenizer.decode(under_loss(tokenizer, file)[0][0]) == " Go.<|im_end|>"
@@ -128,7 +111,7 @@ def test_loss_never_reaches_back_into_the_turn_before(tokenizer, tmp_path):
     assert tokenizer.decode(under_loss(tokenizer, file)[0][0]) == "GOOD<|im_end|>"
 
 
-def test_a_template_that_wants_turns_taken_gets_users_messages_joined(tokenizer, tmp_path):
+def test_users_messages_are_joined_for_a_template_that_needs_alternating_roles(tokenizer, tmp_path):
     tokenizer.chat_template = template("gemma3")
     file = written(tmp_path, [TASK[1], TASK[1], say("GOOD")])
     assert tokenizer.decode(under_loss(tokenizer, file)[0][0]).startswith("GOOD")
@@ -138,13 +121,18 @@ def test_a_template_that_wants_turns_taken_gets_users_messages_joined(tokenizer,
     ("name", "warning"),
     [("gptoss", "r.jsonl:1 cannot be written"), ("llama3_1", "drops the reasoning of 1 turn")],
 )
-def test_what_a_template_loses_is_said(tokenizer, tmp_path, caplog, name, warning):
-    from editact.trainers.token_files import tokenized
+def test_a_call_or_reasoning_that_a_template_drops_gets_a_warning(
+    tokenizer, tmp_path, caplog, name, warning
+):
+    from editact.trainers.token_files import tokenize_files
 
     tokenizer.chat_template = template(name)
     both, one = together(bash("ls"), bash("pwd")), bash("ls", reasoning_content="Own plan.")
     file = written(tmp_path, [TASK[1], both], [TASK[1], one])
-    assert len(tokenized([file], Tokenizing(tokenizer, False, False), 9999, tmp_path / "c")) == 1
+    assert (
+        len(tokenize_files([file], RowTokenizer(tokenizer, False, False), 9999, tmp_path / "c"))
+        == 1
+    )
     assert warning in caplog.text
 
 
@@ -170,7 +158,7 @@ def test_a_folder_in_use_and_a_wrong_option_are_refused(tiny, tmp_path):
 
 
 @pytest.mark.soak
-def test_collect_export_train_and_run_the_trained_actor(serve, tokenizer, tmp_path):
+def test_an_actor_trained_on_collected_runs_passes_their_task(serve, tokenizer, tmp_path):
     def actor(request):
         if "touch done" in str(request.body["messages"]):
             return say("Thought: It is there.\nAnswer: made")
@@ -183,7 +171,9 @@ def test_collect_export_train_and_run_the_trained_actor(serve, tokenizer, tmp_pa
 
     server = serve(actor=actor, judge=scripted.judge, reviser=scripted.reviser)
     shared = {"system_prompt": "Work.", "sandbox": {"kind": "docker"}}
-    training = {"train": {"model": NAME, "learning_rate": 3e-4, "batch_size": 1, "max_steps": 8}}
+    training = {
+        "train": {"model": REAL_MODEL, "learning_rate": 3e-4, "batch_size": 1, "max_steps": 8}
+    }
     training["train"]["options"] = {"save_strategy": "no"}  # A checkpoint is 1.6 GB.
     roles = server.settings | {"actor": server.settings["actor"] | {"actions": "text"}}
     (tmp_path / "a.yaml").write_text(yaml.safe_dump(roles | shared | training))
@@ -205,7 +195,9 @@ def test_collect_export_train_and_run_the_trained_actor(serve, tokenizer, tmp_pa
     assert (episode["reward"], episode["status"], episode["steps"]) == (1, "finished", 2)
 
 
-def test_lora_resumes_after_kill_9_and_loads_back_as_a_world_model(export, runs, tiny, tmp_path):
+def test_lora_resumes_after_kill_9_and_loads_back_as_a_world_model(
+    export, runs, tiny, tmp_path, monkeypatch, capsys, caplog
+):
     record(runs, turns=TURNS)
     export("judge,revision")
     apart = written(tmp_path, [TASK[1], say("a")])
@@ -221,8 +213,13 @@ def test_lora_resumes_after_kill_9_and_loads_back_as_a_world_model(export, runs,
         saved["log_history"][0]["loss"] = 123  # Only a run that resumes can know this.
         each.write_text(json.dumps(saved))
     (tmp_path / "wm/checkpoints/checkpoint-99").mkdir()
-    assert "lora_rank was 2" in editact(*command, "--lora-rank=4", cwd=tmp_path).stderr
-    assert "validation loss went" in editact(*command, cwd=tmp_path).stdout
+    # The rest runs in this process, because a new one spends most of its time importing torch.
+    monkeypatch.chdir(tmp_path)
+    caplog.set_level("INFO", progress.log.name)  # The command sets this level; caplog restores it.
+    with pytest.raises(InputError, match="lora_rank was 2"):
+        app([*command, "--lora-rank=4"], standalone_mode=False)
+    app(command, standalone_mode=False)
+    assert "validation loss went" in capsys.readouterr().out
     trained = read_trained(tmp_path / "wm")
     assert (trained.losses[0], len(trained.losses)) == (123, 4)
     assert (tmp_path / "wm/adapter/adapter_config.json").exists()
@@ -231,7 +228,7 @@ def test_lora_resumes_after_kill_9_and_loads_back_as_a_world_model(export, runs,
     assert editor.review(TASK, bash("ls"), TOOLS).usage["judge"].calls == 1
 
 
-def test_f2_an_over_long_row_is_named_and_never_cut(export, runs, tiny, tmp_path, caplog):
+def test_an_over_long_row_is_named_and_never_cut(export, runs, tiny, tmp_path, caplog):
     from editact.trainers.sft import train_sft
 
     record(runs)
@@ -247,6 +244,23 @@ def test_f2_an_over_long_row_is_named_and_never_cut(export, runs, tiny, tmp_path
         train(50)
 
 
+@pytest.mark.parametrize(
+    ("actions", "profile", "warns"),
+    [("text", "", True), ("native", "", False), ("text", "shared", False)],
+)
+def test_rows_with_a_tool_that_a_text_actor_is_not_offered_get_a_warning(
+    tiny, tmp_path, caplog, actions, profile, warns
+):
+    from editact.trainers.sft import train_sft
+
+    tools = [*TOOLS, FileEditor.spec.chat]
+    file = written(tmp_path, [TASK[1], say("a")], tools=tools, profile=profile)
+    settings = load_settings(train={"model": tiny, "actions": actions, "max_length": 1}).train
+    with pytest.raises(InputError, match="nothing is left to train on"):  # So no step is taken.
+        train_sft([file], tmp_path / "out", settings, None)
+    assert ("the rows offer str_replace_editor" in caplog.text) == warns
+
+
 async def test_a_model_with_a_tool_template_is_loaded_back_with_native_calls(
     export, runs, tokenizer, tiny, tmp_path
 ):
@@ -254,7 +268,7 @@ async def test_a_model_with_a_tool_template_is_loaded_back_with_native_calls(
     from editact.trainers.sft import train_sft
 
     tokenizer.chat_template = template("qwen3")
-    tokenizer.save_pretrained(tiny)
+    tokenizer.save_pretrained(tiny := str(shutil.copytree(tiny, tmp_path / "tiny")))
     record(runs)
     export()
     settings = load_settings(train={"model": tiny, "max_steps": 1}).train
