@@ -32,15 +32,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (demo, doctor, run, show, serve, replay, compare, check, collect, annotate, export):
-    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
+for command in (
+    *(demo.demo, doctor.doctor, run.run, show.show, serve.serve, replay.replay, compare.compare),
+    *(check.check, collect.collect, annotate.annotate, export.export),
+):
+    app.command()(command)
 app.command("import")(importing.import_logs)
 app.add_typer(bench.bench, name="bench")
 app.add_typer(train.train, name="train")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(requested: bool) -> None:
+    if requested:
         from importlib.metadata import version
 
         print(version("editact"))
@@ -50,7 +53,7 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool, typer.Option("--version", callback=_print_version, help="Print EditAct's version.")
     ] = False,
 ) -> None:
     pass
@@ -58,22 +61,22 @@ def _options(
 
 def main() -> None:
     """Run the command line. Bad input gets one line, and exit status 2."""
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) == signal.SIG_DFL:  # Under nohup it is ignored, and stays so.
-            signal.signal(ending, signal.default_int_handler)  # Clean up as for Ctrl-C.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup it is ignored, and stays so.
+            signal.signal(number, signal.default_int_handler)  # Clean up as for Ctrl-C.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="editact", standalone_mode=False))
     except typer.TyperException as error:
-        _refuse(error.format_message())
+        _fail(error.format_message())
     except EditActError as error:
-        _refuse(describe(error))
-    except OSError as error:  # A full disk, or a name that no file can have, can strike anywhere.
-        _refuse(f"{error.filename}: {error.strerror}" if error.filename else describe(error))
+        _fail(describe(error))
+    except OSError as error:  # Any command can meet a full disk or an invalid file name.
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else describe(error))
 
 
-def _refuse(cause: str) -> NoReturn:
+def _fail(cause: str) -> NoReturn:
     from editact.reports.text import printable
 
     print(f"error: {printable(cause)}", file=sys.stderr)

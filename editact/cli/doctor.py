@@ -8,7 +8,7 @@ _COLOURS = {"ok": "green", "note": "cyan", "FAIL": "red"}
 
 
 def doctor(sandbox: SandboxKind = None, config: Config = None) -> None:
-    """Check the models and the sandbox, and say how to fix each. It makes a few short calls."""
+    """Check the models and the sandbox with a few short calls, and say how to fix each problem."""
     from rich.text import Text
 
     from editact.config.loading import load_settings
@@ -21,8 +21,6 @@ def doctor(sandbox: SandboxKind = None, config: Config = None) -> None:
         findings = list(examine(settings))
     console = plain_console()
     for state, subject, detail in findings:
-        line = Text.assemble(
-            (f"{state:5}", _COLOURS[state]), (f"{subject}: ", "bold"), printable(detail)
-        )
-        console.print(line, soft_wrap=True)
+        heading = (f"{state:5}", _COLOURS[state]), (f"{subject}: ", "bold")
+        console.print(Text.assemble(*heading, printable(detail)), soft_wrap=True)
     raise typer.Exit(any(finding.state == "FAIL" for finding in findings))

@@ -10,12 +10,12 @@ from editact.cli import options
 
 
 def import_logs(
-    files: Annotated[list[Path], typer.Argument(help="Logs, or folders of them.")],
+    files: Annotated[list[Path], typer.Argument(help="Read these log files or folders.")],
     out: options.Results,
     as_json: options.AsJson = False,
     config: options.Config = None,
 ) -> None:
-    """Turn other agents' logs into runs. The format is detected."""
+    """Convert other agents' logs to EditAct runs. Each log's format is detected."""
     from dataclasses import asdict
 
     from editact.config.loading import load_settings
@@ -29,8 +29,6 @@ def import_logs(
     counts = f"{plural(totals.runs, 'run')} with {plural(totals.steps, 'step')}"
     line = printable(f"Imported {counts} into {out}, and skipped {totals.skipped:,}.")
     failed = totals.runs - totals.passed - totals.unknown
-    line += (
-        f"\nRewards: {totals.passed:,} passed, {failed:,} failed and {totals.unknown:,} unknown."
-    )
-    print(json.dumps(asdict(totals)) if as_json else line)
+    rewards = f"{totals.passed:,} passed, {failed:,} failed and {totals.unknown:,} unknown"
+    print(json.dumps(asdict(totals)) if as_json else f"{line}\nRewards: {rewards}.")
     raise typer.Exit(0 if totals.runs else 2)

@@ -1,9 +1,10 @@
-"""Showing a run while it goes."""
+"""Running a task while showing it in the terminal."""
 
-from collections.abc import Callable
 from pathlib import Path
 
-from editact.records.format import PATCH_FILE, RUN_FILE, Event, Run
+from editact.config.settings import Settings
+from editact.loop import run_task
+from editact.records.format import PATCH_FILE, RUN_FILE, Run
 from editact.records.reader import read_run
 from editact.reports.activity import showing_activity
 from editact.reports.terminal import RunView
@@ -12,12 +13,12 @@ from editact.reports.text import printable
 EXIT_STATUS = {"error": 1, "interrupted": 130}
 
 
-def watch(start: Callable[[Callable[[Event], None]], Run], folder: Path) -> Run:
-    """Draw a run on stderr, and say where its record is, also after Ctrl-C."""
+def watch(task: str, folder: Path, workdir: Path | None, settings: Settings) -> Run:
+    """Run a task, print its steps on stderr, and say where its record is, also after Ctrl-C."""
     with showing_activity() as console:
         view = RunView(console)
         try:
-            run = start(view.event)
+            run = run_task(task, out=folder, workdir=workdir, config=settings, on_event=view.event)
         except KeyboardInterrupt:
             if not (folder / RUN_FILE).exists():
                 raise

@@ -11,9 +11,8 @@ def needs_embedded(config: str | None = None) -> bool:
     """Whether torch must be installed. Bad settings are left for the demo to report."""
     try:
         settings = load_settings(config)
-        return any(
-            runs_in_process(resolve(settings, role)) for role in ("actor", "judge", "reviser")
-        )
+        roles = ("actor", "judge", "reviser")
+        return any(runs_in_process(resolve(settings, role)) for role in roles)
     except InputError:
         return False
 

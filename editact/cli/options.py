@@ -3,67 +3,61 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 if TYPE_CHECKING:
     from editact.config.settings import Settings
 
 Config = Annotated[
     str | None,
-    typer.Option("--config", "-c", metavar="FILE|PRESET", help="A YAML file, or a preset's name."),
+    Option("--config", "-c", metavar="FILE|PRESET", help="Read settings from this file or preset."),
 ]
 SandboxKind = Annotated[
-    str | None, typer.Option("--sandbox", metavar="KIND", help="docker, bubblewrap or local.")
+    str | None,
+    Option("--sandbox", metavar="KIND", help="Run tools in docker, bubblewrap or local."),
 ]
 Out = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="DIR", help="The record's folder. By default, a new one in your data folder."
-    ),
+    Path | None, Option(metavar="DIR", help="Record the run here, not in your data folder.")
 ]
-Results = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for the results.")]
+Results = Annotated[Path, Option("--out", metavar="DIR", help="Write the results here.")]
 Against = Annotated[
     list[Path] | None,
-    typer.Option(metavar="PATH", help="Saved predictions to compare with. It may be repeated."),
+    Option(metavar="PATH", help="Compare with these saved predictions. You can repeat this flag."),
 ]
-Concurrency = Annotated[int, typer.Option(metavar="N", min=1, help="Jobs at once.")]
+Concurrency = Annotated[int, Option(metavar="N", min=1, help="Run this many jobs at once.")]
 BudgetSeconds = Annotated[
-    float | None, typer.Option(metavar="N", min=0, help="Begin no job after so long.")
+    float | None, Option(metavar="N", min=0, help="Start no new job after N seconds.")
 ]
 BudgetTokens = Annotated[
-    int | None, typer.Option(metavar="N", min=0, help="Begin no job past so many tokens in all.")
+    int | None, Option(metavar="N", min=0, help="Start no new job once N tokens are used.")
 ]
 BudgetUsd = Annotated[
-    float | None, typer.Option(metavar="N", min=0, help="Begin no job past this cost in all.")
+    float | None, Option(metavar="N", min=0, help="Start no new job once N US dollars are spent.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Runs = Annotated[list[Path], typer.Argument(help="Runs, or logs that `editact import` reads.")]
-AllRuns = Annotated[bool, typer.Option("--all-runs", help="Also take runs that did not pass.")]
-JudgeKind = Annotated[str | None, typer.Option("--judge", metavar="KIND", help="Sets judge.kind.")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Runs = Annotated[list[Path], Argument(help="Read these runs, or these logs of other agents.")]
+AllRuns = Annotated[bool, Option("--all-runs", help="Include the runs that did not pass.")]
+JudgeKind = Annotated[str | None, Option("--judge", metavar="KIND", help="Use this kind of judge.")]
 Simulate = Annotated[
-    str | None,
-    typer.Option(metavar="DOMAIN", help="Run nothing, and have a model predict each result."),
+    str | None, Option(metavar="DOMAIN", help="Run no tool, and have a model predict each result.")
 ]
-Network = Annotated[bool, typer.Option("--network", help="Let the sandbox online.")]
-MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="The step budget of a run.")]
-Suite = Annotated[str, typer.Argument(help="`starter`, `small-dev`, or a file or folder of tasks.")]
+Network = Annotated[bool, Option("--network", help="Give the sandbox network access.")]
+MaxSteps = Annotated[int | None, Option(metavar="N", help="Stop a run after this many steps.")]
+Suite = Annotated[str, Argument(help="Use this file, folder or built-in suite, such as starter.")]
 Tasks = Annotated[
     list[str] | None,
-    typer.Option(metavar="PATTERN", help="Only the tasks with such an id. It may be repeated."),
+    Option(metavar="PATTERN", help="Use only tasks whose id matches. You can repeat this flag."),
 ]
 Agent = Annotated[
-    str | None,
-    typer.Option(metavar="MODULE:CALLABLE", help="Your own agent, in place of our loop."),
+    str | None, Option(metavar="MODULE:CALLABLE", help="Run your own agent, not EditAct's loop.")
 ]
 SeparateVerifier = Annotated[
-    bool, typer.Option("--separate-verifier", help="Grade a copy of the work in a new sandbox.")
+    bool, Option("--separate-verifier", help="Grade a copy of the work in a new sandbox.")
 ]
-SkipBroken = Annotated[
-    bool, typer.Option("--skip-broken", help="Leave out tasks that cannot load.")
-]
-NoCheck = Annotated[bool, typer.Option("--no-check", help="Do not try each task's solution first.")]
+SkipBroken = Annotated[bool, Option("--skip-broken", help="Skip the tasks that cannot load.")]
+NoCheck = Annotated[bool, Option("--no-check", help="Do not try each task's solution first.")]
 Ray = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT, or auto.")
+    str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT, or auto.")
 ]
 
 

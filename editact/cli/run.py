@@ -6,44 +6,35 @@ from typing import Annotated
 
 import typer
 
-from editact.cli.options import (
-    AsJson,
-    Config,
-    MaxSteps,
-    Network,
-    Out,
-    SandboxKind,
-    Simulate,
-    run_settings,
-)
+from editact.cli import options
 from editact.core.errors import InputError
 
 JSON_KEYS = {"status", "answer", "steps", "rewrites", "fallbacks", "usage"}
 
 
 def run(
-    task: Annotated[str, typer.Argument(help="What the agent should do.")],
+    task: Annotated[str, typer.Argument(help="Say in words what the agent should do.")],
     workdir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Copy this folder into the sandbox.")
     ] = None,
     apply: Annotated[
-        bool, typer.Option("--apply", help="Apply a finished run's patch to --workdir.")
+        bool, typer.Option("--apply", help="Apply a finished run's changes to the --workdir.")
     ] = False,
     strategy: Annotated[
-        str | None, typer.Option(metavar="S", help="editact, react, and others.")
+        str | None, typer.Option(metavar="S", help="Use this strategy, such as editact or react.")
     ] = None,
-    sandbox: SandboxKind = None,
-    simulate: Simulate = None,
-    network: Network = False,
-    max_steps: MaxSteps = None,
-    out: Out = None,
-    as_json: AsJson = False,
-    config: Config = None,
+    sandbox: options.SandboxKind = None,
+    simulate: options.Simulate = None,
+    network: options.Network = False,
+    max_steps: options.MaxSteps = None,
+    out: options.Out = None,
+    as_json: options.AsJson = False,
+    config: options.Config = None,
 ) -> None:
-    """Do a task in a sandbox, with noisy steps rewritten before they run."""
+    """Have an agent do a task in a sandbox, and rewrite its noisy steps before they run."""
     if apply and workdir is None:
         raise InputError("--apply needs --workdir")
-    settings = run_settings(
+    settings = options.run_settings(
         config, sandbox, network, max_steps, strategy=strategy, simulation={"domain": simulate}
     )
     if apply and settings.simulation.domain:
@@ -51,17 +42,13 @@ def run(
 
     from editact.cli.live import EXIT_STATUS, watch
     from editact.io.redaction import redact_all
-    from editact.loop import run_task
     from editact.records.format import PATCH_FILE
     from editact.records.writer import new_run_folder
     from editact.reports.text import printable
     from editact.sandbox.workdir import apply_patch
 
     folder = out or new_run_folder()
-    result = watch(
-        lambda show: run_task(task, out=folder, workdir=workdir, config=settings, on_event=show),
-        folder,
-    )
+    result = watch(task, folder, workdir, settings)
     if as_json:
         keys = JSON_KEYS | ({"simulated"} if result.simulated else set())
         print(json.dumps(redact_all(result.model_dump(include=keys))))

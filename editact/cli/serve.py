@@ -3,40 +3,35 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from editact.cli.options import Config
 
 
 def serve(
-    upstream: Annotated[
-        str, typer.Option(metavar="URL", help="The agent's server, ending in /v1.")
-    ],
+    upstream: Annotated[str, Option(metavar="URL", help="Forward to this URL, which ends in /v1.")],
     port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")
+        int, Option(min=0, max=65535, metavar="N", help="Listen on this port; 0 picks a free one.")
     ] = 8400,
     host: Annotated[
-        str, typer.Option(help="Beyond loopback, it needs EDITACT_TOKEN.")
+        str, Option(help="Listen on this address. Set EDITACT_TOKEN unless it is loopback.")
     ] = "127.0.0.1",
     mode: Annotated[
-        str | None, typer.Option(metavar="M", help="edit, or observe to only label.")
+        str | None,
+        Option(metavar="M", help="Use edit to rewrite steps, or observe to only label them."),
     ] = None,
-    log: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write a decision log here.")
-    ] = None,
+    log: Annotated[Path | None, Option(metavar="DIR", help="Write a decision log here.")] = None,
     config: Config = None,
 ) -> None:
-    """Put EditAct between any agent and its model: give the agent this proxy as its base URL."""
+    """Serve a proxy that edits any agent's steps. Set the agent's base URL to its address."""
     from editact.config.loading import load_settings
     from editact.integrations.http.proxy import app
     from editact.reports.activity import showing_warnings
 
     settings = load_settings(config, mode=mode, log=log)
     with showing_warnings() as console:
-        app.serve(
-            upstream,
-            host,
-            port,
-            settings,
-            lambda url: console.print(f"Serving {url} in {settings.mode} mode", soft_wrap=True),
-        )
+
+        def on_ready(url: str) -> None:
+            console.print(f"Serving {url} in {settings.mode} mode", soft_wrap=True)
+
+        app.serve(upstream, host, port, settings, on_ready)

@@ -1,1 +1,1 @@
-"""Views of records."""
+"""Showing runs, decision logs and tables in the terminal or as HTML."""

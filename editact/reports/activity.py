@@ -21,7 +21,7 @@ PLAIN_INTERVAL_SEC = 10
 _BAR_FIGURES = re.compile(r"([^/\r]{0,40}\d%)\|[^|]*\| (\S+)")
 
 
-class _Warnings(logging.Handler):
+class _WarningHandler(logging.Handler):
     def __init__(self, console: Console) -> None:
         super().__init__(logging.WARNING)
         self._console = console
@@ -30,20 +30,20 @@ class _Warnings(logging.Handler):
         self._console.print(f"warning: {_line(record)}", style="yellow", soft_wrap=True)
 
 
-class _Activity(logging.Handler):
+class _StatusHandler(logging.Handler):
     def __init__(self, console: Console, spinner: Progress) -> None:
         super().__init__()
         self._console, self._spinner = console, spinner
         self._task = spinner.add_task("starting")
-        self._stage = ""
+        self._status = ""
         self._printed_at = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
         text = _line(record)
-        if getattr(record, "is_status", False):
-            self._stage = text
-        elif self._stage:
-            text = f"{self._stage}: {text}"
+        if "is_status" in vars(record):
+            self._status = text
+        elif self._status:
+            text = f"{self._status}: {text}"
         self._spinner.update(self._task, description=text[: max(20, self._console.width - 12)])
         if self._spinner.disable and time.monotonic() - self._printed_at > PLAIN_INTERVAL_SEC:
             self._printed_at = time.monotonic()
@@ -51,7 +51,7 @@ class _Activity(logging.Handler):
 
 
 class _Stderr(FileProxy):
-    """Other libraries' output goes above the spinner, and their progress bars go beside it."""
+    """Prints other libraries' output above the spinner, and their progress bars beside it."""
 
     _in_bar = False
 
@@ -77,13 +77,13 @@ def plain_console(*, stderr: bool = False) -> Console:
 def showing_warnings() -> Iterator[Console]:
     """Print every warning on one line of stderr."""
     console = plain_console(stderr=True)
-    with _handling(logging.getLogger("editact"), _Warnings(console)):
+    with _handling(logging.getLogger("editact"), _WarningHandler(console)):
         yield console
 
 
 @contextmanager
 def showing_activity() -> Iterator[Console]:
-    """Also show what is going on. What the console prints stays above the spinner."""
+    """Print warnings, and a spinner with the current status below all other output."""
     columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     progress.log.setLevel(logging.INFO)
     with showing_warnings() as console:
@@ -96,7 +96,8 @@ def showing_activity() -> Iterator[Console]:
             redirect_stderr=False,
         )
         stderr: Any = _Stderr(console, sys.stderr) if console.is_terminal else sys.stderr
-        with _handling(progress.log, _Activity(console, spinner)), spinner, redirect_stderr(stderr):
+        status = _StatusHandler(console, spinner)
+        with _handling(progress.log, status), spinner, redirect_stderr(stderr):
             yield console
 
 

@@ -1,11 +1,11 @@
-"""What the plots in `templates/charts.html` are drawn from."""
+"""Axes and label positions for the plots in `templates/charts.html`."""
 
 import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 LETTER_WIDTH, LINE_HEIGHT = 7.5, 13
-_DROPS = (-7, 16, -21, 30, -35, 44)
+_LABEL_DY = (-7, 16, -21, 30, -35, 44)
 
 
 class Point(NamedTuple):
@@ -20,20 +20,19 @@ class Point(NamedTuple):
 
 
 class Box(NamedTuple):
-    """Where a line of text stands, in pixels."""
+    """The position and width of a line of text, in pixels."""
 
     left: float
     base: float
     width: float
 
-    def covers(self, other: "Box") -> bool:
-        """Whether the two would overlap."""
+    def overlaps(self, other: "Box") -> bool:
         across = self.left < other.left + other.width and other.left < self.left + self.width
         return across and abs(self.base - other.base) < LINE_HEIGHT
 
 
 class Axis:
-    """Round ticks that cover the values, and each value's place between two pixels."""
+    """Round ticks that cover the values, mapped to the pixels from `start` to `end`."""
 
     def __init__(self, values: Iterable[float], start: float, end: float) -> None:
         low, high = min(values := list(values)), max(values)
@@ -52,11 +51,11 @@ class Axis:
 
 
 def with_label_places(points: Iterable[Point], x: Axis, y: Axis) -> Iterator[tuple[Point, Box]]:
-    """Put each name beside its point, at the first place where it covers no earlier name."""
+    """Yield each point with the first box beside it that overlaps no earlier label."""
     taken: list[Box] = []
     for point in points:
         across, down, width = x.at(point.x), y.at(point.value), LETTER_WIDTH * len(point.name)
         lefts = [left for left in (across + 6, across - 6 - width) if 50 < left < 760 - width]
-        places = [Box(left, down + drop, width) for drop in _DROPS for left in lefts or [50]]
-        taken.append(next((p for p in places if not any(map(p.covers, taken))), places[0]))
+        boxes = [Box(left, down + dy, width) for dy in _LABEL_DY for left in lefts or [50]]
+        taken.append(next((p for p in boxes if not any(map(p.overlaps, taken))), boxes[0]))
         yield point, taken[-1]

@@ -1,4 +1,4 @@
-"""A run as things to show. The terminal and the page draw the same entries."""
+"""Converting a run's events to rows of text, which the terminal and the HTML page both show."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, Self
@@ -40,10 +40,10 @@ class Row(NamedTuple):
     tone: Tone = ""
     calls: tuple[str, ...] = ()
 
-    def clipped(self, room: int) -> Self:
-        """Shorten the text and each call to so many bytes."""
-        calls = tuple(clip(call, room) for call in self.calls)
-        return self._replace(text=clip(self.text, room), calls=calls)
+    def clipped(self, max_bytes: int) -> Self:
+        """Shorten the text and each call to `max_bytes`."""
+        calls = tuple(clip(call, max_bytes) for call in self.calls)
+        return self._replace(text=clip(self.text, max_bytes), calls=calls)
 
 
 class Entry(NamedTuple):
@@ -71,7 +71,7 @@ class Entries:
         if isinstance(event, MessageEvent):
             message = Message.from_chat(event.message)
             if event.simulated:
-                return Entry(list(_simulated({"text": message.text} | event.extra)))
+                return Entry(list(_prediction_rows({"text": message.text} | event.extra)))
             if message.role == "tool":
                 return Entry([Row("result", message.text, "faint")])
             if self._full or not message.is_instruction:
@@ -80,29 +80,25 @@ class Entries:
 
 
 def decision_entry(decision: Decision, title: str, notes: Json | None = None) -> Entry:
-    """Show a step's verdicts, and a rewrite as before and after."""
+    """Return a step's verdicts and, for a rewrite, the turn before and after."""
     rows, notes = [], notes or {}
     for number, verdict in enumerate(decision.verdicts, start=1):
-        which = f"call {number}, {verdict.label or 'unjudged'}: " * (len(decision.verdicts) > 1)
-        which += f"{verdict.check}: " * bool(verdict.check)
-        rows += [Row("judge", which + verdict.reason, "faint")] * bool(which or verdict.reason)
-    foreseen = dict(enumerate(notes.get("simulated", ()), start=1))
+        prefix = f"call {number}, {verdict.label or 'unjudged'}: " * (len(decision.verdicts) > 1)
+        prefix += f"{verdict.check}: " * bool(verdict.check)
+        rows += [Row("judge", prefix + verdict.reason, "faint")] * bool(prefix or verdict.reason)
+    predictions = dict(enumerate(notes.get("simulated", ()), start=1))
     for number, candidate in enumerate(notes.get("candidates", ()), start=1):
         if number != notes.get("chosen"):
-            rows += [
-                turn_row("not chosen", candidate, "faint"),
-                *_simulated(*foreseen.get(number, ())),
-            ]
+            rows.append(turn_row("not chosen", candidate, "faint"))
+            rows += _prediction_rows(*predictions.get(number, ()))
     rows += [Row("selector", str(notes.get("reason")), "faint")] * bool(notes.get("reason"))
     rows += [Row("because", decision.reason, "note")] * bool(decision.reason)
     if decision.intervention in ("rewrite", "hold"):
-        rows += [
-            turn_row("before", decision.proposal, "bad"),
-            turn_row("after", decision.message, "good"),
-        ]
+        rows.append(turn_row("before", decision.proposal, "bad"))
+        rows.append(turn_row("after", decision.message, "good"))
     else:
         rows.append(turn_row("before" if decision.suggestion else "agent", decision.proposal))
-    rows += _simulated(*foreseen.get(notes.get("chosen", 0), ()))
+    rows += _prediction_rows(*predictions.get(notes.get("chosen", 0), ()))
     if decision.suggestion:
         rows.append(turn_row("would be", decision.suggestion, "good"))
     intervention = "" if decision.intervention == "none" else decision.intervention
@@ -110,7 +106,7 @@ def decision_entry(decision: Decision, title: str, notes: Json | None = None) ->
 
 
 def ending_rows(run: Run) -> Iterator[Row]:
-    """Say how a run ended, and what it used."""
+    """Yield rows that say how a run ended, and what it used."""
     counts = [plural(run.steps, "step"), plural(run.rewrites, "rewrite")]
     counts += [plural(run.fallbacks, "fallback")] + [plural(run.holds, "hold")] * bool(run.holds)
     took = f" in {run.ended - run.started:.0f} s" if run.ended else ""
@@ -123,13 +119,13 @@ def ending_rows(run: Run) -> Iterator[Row]:
     for name, value in (("answer", run.answer), ("error", run.error), ("reward", run.reward)):
         if value is not None:
             yield Row(name, str(value), "strong")
-    if said := run.extra.get("verifier"):
-        yield Row("verifier", str(said), "faint")
+    if output := run.extra.get("verifier"):
+        yield Row("verifier", str(output), "faint")
     yield from usage_rows(run.usage)
 
 
 def usage_rows(usage: dict[str, Usage]) -> Iterator[Row]:
-    """Show each role's calls, tokens and cost."""
+    """Yield a row with each role's calls, tokens and cost."""
     for role, used in usage.items():
         cost = "" if used.cost_usd is None else f", ${used.cost_usd:.4f}"
         read = f"{used.prompt_tokens:,} tokens in ({used.cached_tokens:,} cached)"
@@ -137,7 +133,7 @@ def usage_rows(usage: dict[str, Usage]) -> Iterator[Row]:
         yield Row(role, line, "faint")
 
 
-def _simulated(*predictions: Json) -> Iterator[Row]:
+def _prediction_rows(*predictions: Json) -> Iterator[Row]:
     for each in predictions:
         yield Row("simulated", each["text"], "faint")
         notes = (text.format(each[key]) for key, text in _SIMULATION_NOTES.items() if key in each)
@@ -145,7 +141,7 @@ def _simulated(*predictions: Json) -> Iterator[Row]:
 
 
 def turn_row(name: str, chat: Json, tone: Tone = "") -> Row:
-    """Show a message's text and calls."""
+    """Return a row with a message's text and calls."""
     message = Message.from_chat(chat)
     thought = message.text if message.reasoning == message.text else message.thought
     return Row(name, thought, tone, tuple(map(call_line, message.calls)))

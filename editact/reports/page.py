@@ -30,7 +30,7 @@ def _templates(folder: Path) -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader([folder, TEMPLATES]),
         autoescape=True,
-        finalize=_shown,
+        finalize=_make_printable,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -40,5 +40,5 @@ def _templates(folder: Path) -> jinja2.Environment:
     return templates
 
 
-def _shown(value: Any) -> Any:
+def _make_printable(value: Any) -> Any:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

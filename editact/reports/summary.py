@@ -1,4 +1,4 @@
-"""A decision log, summed up."""
+"""The totals of a decision log."""
 
 import statistics
 from collections import Counter, deque
@@ -45,7 +45,7 @@ class Summary:
 
     @property
     def noisy_turns(self) -> Iterator[Entry]:
-        """Each noisy turn that was kept."""
+        """An entry for each noisy turn in `flagged`."""
         for folder, number, decision in self.flagged:
             yield decision_entry(decision, f"{folder.name}, step {number}")
         if left_out := self.labels["noisy"] - len(self.flagged):
@@ -65,9 +65,10 @@ class Summary:
             rows.append(Row("because", f"{count:,} x {reason}", "note"))
         median = statistics.median(self.waits_sec or [0])
         waited = f"{sum(self.waits_sec):.1f} s, a median of {median:.2f} s a review"
-        unseen = f"; {self.background_sec:.1f} s more in the background" * bool(self.background_sec)
+        if self.background_sec:
+            waited += f"; {self.background_sec:.1f} s more in the background"
         title = f"{plural(len(self.conversations), 'conversation')}, {plural(turns, 'turn')}"
-        return Entry([*rows, Row("added time", waited + unseen), *usage_rows(self.usage)], title)
+        return Entry([*rows, Row("added time", waited), *usage_rows(self.usage)], title)
 
     def _add(self, decision: Decision) -> None:
         self.labels[decision.label or "unjudged"] += 1

@@ -1,4 +1,4 @@
-"""A table of ready text, for a page, a Markdown file or the terminal."""
+"""A table of formatted cells, for an HTML page, a Markdown file or the terminal."""
 
 import re
 import shutil
@@ -41,13 +41,13 @@ class Table(NamedTuple):
 
 
 def print_tables(tables: Sequence[Table], lines: Sequence[str]) -> None:
-    """Print tables as wide as the terminal, then the lines that say what they mean."""
+    """Print tables to fit the terminal's width, followed by lines of text."""
     width = shutil.get_terminal_size().columns
     print(*(table.plain(width) for table in tables), *map(printable, lines), sep="\n")
 
 
 def as_markdown(text: str) -> str:
-    """Keep a text on one line, with nothing in it read as markup."""
+    """Escape a text for Markdown, on one line."""
     return re.sub(r"([\\`*|<>\[\]]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(printable(text).split()))
 
 

@@ -1,4 +1,4 @@
-"""A run in the terminal. The live view and `editact show` draw the same events."""
+"""Printing a run in the terminal, live or for `editact show`."""
 
 import sys
 
@@ -32,7 +32,6 @@ class RunView:
         self._limits = (sys.maxsize, sys.maxsize) if full else (MAX_LINES, MAX_CHARACTERS)
 
     def event(self, event: Event) -> None:
-        """Print one event."""
         if event.id == 1:
             self._entries = Entries(self._full)  # Another attempt begins.
         self.entry(self._entries.of(event))
@@ -54,9 +53,8 @@ class RunView:
 
     def _row(self, row: Row) -> None:
         style = _STYLES.get(row.tone, "")
-        parts = [(row.text, style)] * bool(row.text) + [
-            (call, f"bold {style}") for call in row.calls
-        ]
+        parts = [(row.text, style)] if row.text else []
+        parts += [(call, f"bold {style}") for call in row.calls]
         body = Text("\n").join(Text(shortened(printable(t), *self._limits), s) for t, s in parts)
         lines = body.wrap(self._console, max(20, self._console.width - MARGIN - 1))
         for line in lines:

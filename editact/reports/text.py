@@ -10,7 +10,7 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 
 
 def printable(text: str) -> str:
-    """Spell out every character that a terminal would obey, and mask keys."""
+    """Escape terminal control characters, and redact API keys."""
     text = redact(text).replace("\r\n", "\n")
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
@@ -23,7 +23,7 @@ def shortened(text: str, max_lines: int, max_characters: int) -> str:
 
 
 def call_line(call: ToolCall) -> str:
-    """Show a call as a person would write it."""
+    """Format a call on one line, a shell command as `$ COMMAND`."""
     values = call.values or {}
     if call.name in ("execute_bash", "bash") and "command" in values:
         return f"$ {values['command']}"

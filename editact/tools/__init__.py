@@ -1,4 +1,4 @@
-"""The agent's tools."""
+"""The tools that let an agent work in a sandbox."""
 
 from editact.core.protocols import Sandbox, Tool
 from editact.tools.editor import FileEditor
@@ -9,5 +9,14 @@ __all__ = ["sandbox_tools"]
 
 
 def sandbox_tools(sandbox: Sandbox) -> list[Tool]:
-    """Return `execute_bash`, `str_replace_editor` and `finish` for a sandbox."""
+    """Return the standard tools for an agent that works in a sandbox.
+
+    Args:
+        sandbox: A started sandbox, such as the one that `editact.sandbox.open_sandbox` yields.
+            The tools do not close it.
+
+    Returns:
+        Three tools, in this order: `execute_bash` runs a command, `str_replace_editor` views and
+        edits files, and `finish` ends the run with an answer.
+    """
     return [ExecuteBash(sandbox), FileEditor(sandbox), Finish()]

@@ -1,8 +1,8 @@
-"""Users' tools in the forms that they already have: functions and LangChain tools."""
+"""Converting a user's function or LangChain tool to a `Tool`."""
 
 import inspect
 import json
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from editact.config import plugins
 from editact.core.errors import InputError
@@ -11,40 +11,36 @@ from editact.core.messages import ToolSpec
 from editact.core.protocols import Tool
 
 
-def as_tool(given: Any) -> Tool:
-    """Take a `Tool`, a typed function, a LangChain tool, or `module:name` for any of these."""
-    if isinstance(given, str):
-        found = plugins.load(given)
-        given = plugins.build(given, {}, needs="run") if inspect.isclass(found) else found
-    if isinstance(getattr(given, "spec", None), ToolSpec):
-        tool: Tool = given
-        return tool
-    return _LangChainTool(given)
+@runtime_checkable
+class _CheckableTool(Tool, Protocol):
+    """`Tool`, for use with `isinstance`."""
+
+
+def as_tool(tool: Any) -> Tool:
+    """Accept a `Tool`, a typed function, a LangChain tool, or `module:name` for any of these."""
+    if isinstance(tool, str):
+        found = plugins.load(tool)
+        tool = plugins.build(tool, {}, needs="run") if inspect.isclass(found) else found
+    is_tool = isinstance(tool, _CheckableTool) and isinstance(tool.spec, ToolSpec)
+    return tool if is_tool else _LangChainTool(tool)
 
 
 class _LangChainTool:
-    """LangChain already derives a schema from a function's signature and docstring."""
+    """Wraps functions too, because LangChain derives a schema from a signature and docstring."""
 
-    def __init__(self, given: Any) -> None:
+    def __init__(self, tool: Any) -> None:
         from langchain_core.tools import BaseTool, StructuredTool
         from langchain_core.utils.function_calling import convert_to_openai_tool
 
-        if not isinstance(given, BaseTool):
-            if not inspect.isroutine(given):
-                raise InputError(
-                    f"{given!r:.80} is neither a Tool, a function nor a LangChain tool"
-                )
-            kind = "coroutine" if inspect.iscoroutinefunction(given) else "func"
-            function: dict[str, Any] = {kind: given}
-            description = inspect.getdoc(given) or given.__name__
-            given = StructuredTool.from_function(**function, description=description)
-        self._tool = given
-        self.spec = ToolSpec.from_chat(convert_to_openai_tool(given))
+        if inspect.isroutine(tool):
+            function: Json = {"coroutine" if inspect.iscoroutinefunction(tool) else "func": tool}
+            description = inspect.getdoc(tool) or tool.__name__
+            tool = StructuredTool.from_function(**function, description=description)
+        elif not isinstance(tool, BaseTool):
+            raise InputError(f"{tool!r:.80} is neither a Tool, a function nor a LangChain tool")
+        self._tool, self.spec = tool, ToolSpec.from_chat(convert_to_openai_tool(tool))
 
     async def run(self, arguments: Json) -> str:
-        result = await self._tool.ainvoke(arguments)
-        return (
-            result
-            if isinstance(result, str)
-            else json.dumps(result, ensure_ascii=False, default=str)
-        )
+        if isinstance(result := await self._tool.ainvoke(arguments), str):
+            return result
+        return json.dumps(result, ensure_ascii=False, default=str)

@@ -11,7 +11,7 @@ CONTEXT_LINES = 3
 
 
 class FileEditor:
-    """An edit changes only the bytes that it names: encodings and line ends are kept."""
+    """Views and edits files. An edit keeps the file's encoding and line ends."""
 
     spec = ToolSpec.of(
         "str_replace_editor",
@@ -45,7 +45,7 @@ class FileEditor:
     def run(self, arguments: Json) -> str:
         """Carry out one command, or raise an error that tells the actor what to change."""
 
-        def needed(name: str) -> Any:
+        def required(name: str) -> Any:
             if name not in arguments:
                 raise ValueError(f"{arguments['command']} needs {name}")
             return arguments[name]
@@ -55,12 +55,12 @@ class FileEditor:
             case "view":
                 return self._view(path, *map(int, arguments.get("view_range") or (1, -1)))
             case "create":
-                self._write(path, needed("file_text"))
+                self._write(path, required("file_text"))
                 return f"Wrote {path}."
             case "str_replace":
-                return self._replace(path, needed("old_str"), arguments.get("new_str", ""))
+                return self._replace(path, required("old_str"), arguments.get("new_str", ""))
             case _:
-                return self._insert(path, int(needed("insert_line")), needed("new_str"))
+                return self._insert(path, int(required("insert_line")), required("new_str"))
 
     def _view(self, path: str, first: int, last: int) -> str:
         try:
@@ -83,11 +83,10 @@ class FileEditor:
         if not old:
             raise ValueError("old_str is empty")
         if old not in text or "\n" not in old:
-            old, new = _in_style_of(text, old), _in_style_of(text, new)
+            old, new = _match_line_ends(text, old), _match_line_ends(text, new)
         if (start := text.find(old)) < 0:
-            raise ValueError(
-                f"old_str does not occur in {path}; view it, and copy the text exactly"
-            )
+            advice = "view it, and copy the text exactly"
+            raise ValueError(f"old_str does not occur in {path}; {advice}")
         if text.find(old, start + 1) >= 0:
             raise ValueError(f"old_str occurs more than once in {path}; include more context")
         return self._splice(path, text[:start], new, text[start + len(old) :])
@@ -98,8 +97,8 @@ class FileEditor:
         if not 0 <= after <= len(lines):
             raise ValueError(f"insert_line must lie within 0 to {len(lines)}")
         head = "".join(lines[:after])
-        opening = "\n" if head and not head.endswith("\n") else ""
-        new = _in_style_of(text, opening + new.removesuffix("\n") + "\n")
+        separator = "\n" if head and not head.endswith("\n") else ""
+        new = _match_line_ends(text, separator + new.removesuffix("\n") + "\n")
         return self._splice(path, head, new, text[len(head) :])
 
     def _splice(self, path: str, head: str, new: str, tail: str) -> str:
@@ -121,7 +120,7 @@ def _lines(text: str) -> list[str]:
     return [line + "\n" for line in whole] + ([rest] if rest else [])
 
 
-def _in_style_of(text: str, piece: str) -> str:
+def _match_line_ends(text: str, piece: str) -> str:
     """Give a piece CRLF line ends where most of the file has them."""
     crlf = 2 * text.count("\r\n") > text.count("\n")
     return piece.replace("\r\n", "\n").replace("\n", "\r\n") if crlf else piece

@@ -3,24 +3,17 @@
 from editact.core.jsonio import Json
 from editact.core.messages import ToolSpec
 
+_ANSWER = "The answer to the question, or a short account of the work."
+
 
 class Finish:
-    """Hands in the answer."""
+    """Ends the run with an answer."""
 
     spec = ToolSpec.of(
         "finish",
         "End the task. Call this only once the work is done and you have checked it.",
-        {
-            "type": "object",
-            "properties": {
-                "answer": {
-                    "type": "string",
-                    "description": "The answer to the question, or a short account of the work.",
-                }
-            },
-        },
+        {"type": "object", "properties": {"answer": {"type": "string", "description": _ANSWER}}},
     )
 
     async def run(self, arguments: Json) -> str:
-        """Return the answer."""
         return str(arguments.get("answer", ""))

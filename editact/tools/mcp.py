@@ -2,10 +2,10 @@
 
 import asyncio
 import atexit
-import concurrent.futures
 import json
 import re
 import tempfile
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TextIO
 
@@ -23,9 +23,9 @@ MAX_TOOLS = 2000
 
 
 class Connection:
-    """A session with one server. Making and closing it block.
+    """A session with one MCP server. Creating it and closing it both block.
 
-    The SDK must leave a session in the task that entered it, so one task holds it throughout.
+    The SDK must leave a session in the task that entered it, so one task keeps it open throughout.
     """
 
     def __init__(self, name: str, server: McpServer) -> None:
@@ -34,14 +34,14 @@ class Connection:
         self._variables = {each: key_in(each, f"mcp.{name}") for each in server.variables}
         self._key = key_in(server.api_key_env, str(server.url)) if server.api_key_env else ""
         self._client: Any = None
-        self._refusal = ""
-        self._closing: concurrent.futures.Future[None] = concurrent.futures.Future()
-        listed: concurrent.futures.Future[list[Any]] = concurrent.futures.Future()
-        self._holding = in_background(self._hold(listed))
+        self._http_error = ""
+        self._closing: Future[None] = Future()
+        listed: Future[list[Any]] = Future()
+        self._session = in_background(self._keep_open(listed))
         atexit.register(self.close)
-        self._holding.add_done_callback(lambda _: atexit.unregister(self.close))
+        self._session.add_done_callback(lambda _: atexit.unregister(self.close))
         try:
-            self.tools = self._chosen(listed.result())
+            self.tools = self._select(listed.result())
         except BaseException:
             self.close()
             raise
@@ -51,24 +51,22 @@ class Connection:
         if not self._closing.done():
             self._closing.set_result(None)
         if wait:
-            self._holding.result()
+            self._session.result()
 
     async def call(self, tool: str, arguments: Json) -> str:
-        """A tool's own error is the agent's to read. A lost server raises `ServiceError`."""
+        """Call a tool. Its own error goes to the agent, but a lost server raises `ServiceError`."""
         from mcp import MCPError, types
 
         try:
-            result = await asyncio.wrap_future(
-                in_background(self._client.call_tool(tool, arguments))
-            )
+            call = in_background(self._client.call_tool(tool, arguments))
+            result = await asyncio.wrap_future(call)
         except MCPError as error:
-            if self._refusal:
-                raise ServiceError(f"mcp.{self._name}: {self._refusal}") from None
-            if error.code != types.CONNECTION_CLOSED:
+            if not self._http_error and error.code != types.CONNECTION_CLOSED:
                 raise ValueError(error.message) from None
-            raise ServiceError(f"mcp.{self._name}: the server is gone") from None
+            cause = self._http_error or "the server is gone"
+            raise ServiceError(f"mcp.{self._name}: {cause}") from None
         except RuntimeError:
-            if not self._holding.done():
+            if not self._session.done():
                 raise
             raise ServiceError(f"mcp.{self._name}: the server is gone") from None
         text = "\n".join(map(_as_text, result.content))
@@ -76,45 +74,40 @@ class Connection:
             text = json.dumps(result.structured_content, ensure_ascii=False)
         return f"Error: {text}" if result.is_error else text or "(no output)"
 
-    async def _hold(self, listed: concurrent.futures.Future[list[Any]]) -> None:
+    async def _keep_open(self, listed: Future[list[Any]]) -> None:
         from mcp import Client
 
-        with tempfile.TemporaryFile("w+", errors="replace") as said:
+        seconds, hooks = self._server.timeout_sec, {"response": [self._record_http_error]}
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        with tempfile.TemporaryFile("w+", errors="replace") as stderr:
             try:
                 async with (
-                    httpx2.AsyncClient(
-                        headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-                        timeout=self._server.timeout_sec,
-                        event_hooks={"response": [self._note_status]},
-                    ) as http,
-                    Client(
-                        self._transport(http, said), read_timeout_seconds=self._server.timeout_sec
-                    ) as self._client,
+                    httpx2.AsyncClient(headers=headers, timeout=seconds, event_hooks=hooks) as http,
+                    Client(self._transport(http, stderr), read_timeout_seconds=seconds) as client,
                 ):
+                    self._client = client
                     listed.set_result(await self._list())
                     await asyncio.wrap_future(self._closing)
             except Exception as error:
                 cause: BaseException = error
                 while isinstance(cause, BaseExceptionGroup):
                     cause = cause.exceptions[0]
-                said.seek(0)
-                last = " ".join(said.read(2**20).split())[-300:]
-                text = (
-                    f"mcp.{self._name}: {self._refusal or describe(cause)}"
-                    + f"; it said: {last}" * bool(last)
-                )
+                stderr.seek(0)
+                text = f"mcp.{self._name}: {self._http_error or describe(cause)}"
+                if last := " ".join(stderr.read(2**20).split())[-300:]:
+                    text += f"; it said: {last}"
                 if not listed.done():
                     listed.set_exception(ServiceError(redact(text)))
 
-    async def _note_status(self, reply: httpx2.Response) -> None:
-        """The SDK words a server's outage just as it does a tool's error."""
+    async def _record_http_error(self, reply: httpx2.Response) -> None:
+        """Record an outage by its HTTP status, because the SDK reports it like a tool's error."""
         if reply.request.method == "POST":
             status = reply.status_code
             is_down = status in (401, 403, 404, 429) or status >= 500
             hint = "; check api_key_env" * (status in (401, 403))
-            self._refusal = f"the server answered {status}{hint}" * is_down
+            self._http_error = f"the server answered {status}{hint}" * is_down
 
-    def _transport(self, http: httpx2.AsyncClient, said: TextIO) -> Any:
+    def _transport(self, http: httpx2.AsyncClient, stderr: TextIO) -> Any:
         from mcp import StdioServerParameters, stdio_client
         from mcp.client.streamable_http import streamable_http_client
 
@@ -122,7 +115,7 @@ class Connection:
             return streamable_http_client(self._server.url, http_client=http)
         program, *words = self._server.command
         started = StdioServerParameters(command=program, args=words, env=self._variables)
-        return stdio_client(started, said)
+        return stdio_client(started, stderr)
 
     async def _list(self) -> list[Any]:
         tools, cursor = [], None
@@ -135,14 +128,13 @@ class Connection:
                 return tools
         raise ServiceError(f"it lists more than {MAX_TOOLS:,} tools")
 
-    def _chosen(self, listed: list[Any]) -> list["_McpTool"]:
+    def _select(self, listed: list[Any]) -> list["_McpTool"]:
         by_name = {tool.name: tool for tool in listed}
         for name in self._server.tools:
             if name not in by_name:
                 raise InputError(f"mcp.{self._name} has no tool {name!r}; {suggest(name, by_name)}")
-        return [
-            _McpTool(self, name, _spec(by_name[name])) for name in self._server.tools or by_name
-        ]
+        names = self._server.tools or by_name
+        return [_McpTool(self, name, _spec(by_name[name])) for name in names]
 
 
 @dataclass
@@ -162,13 +154,10 @@ def _spec(tool: Any) -> ToolSpec:
     if (hints := tool.annotations) is None or hints.read_only_hint:
         return spec
     # A tool that says it writes is destructive unless it denies that.
-    writes = hints.read_only_hint is False
-    return spec.changed(
-        protected=writes if hints.destructive_hint is None else hints.destructive_hint
-    )
+    writes, destructive = hints.read_only_hint is False, hints.destructive_hint
+    return spec.changed(protected=writes if destructive is None else destructive)
 
 
 def _as_text(block: Any) -> str:
-    inner = getattr(block, "resource", block)
-    text = getattr(inner, "text", None)
-    return text if isinstance(text, str) else f"[{block.type} {getattr(inner, 'uri', 'left out')}]"
+    fields = dict(block.resource if block.type == "resource" else block)
+    return str(fields.get("text", f"[{block.type} {fields.get('uri', 'left out')}]"))

@@ -5,13 +5,13 @@ import asyncio
 from editact.core.concurrency import in_thread
 from editact.core.jsonio import Json
 from editact.core.messages import ToolSpec
-from editact.core.protocols import Sandbox
+from editact.core.protocols import InterruptibleSandbox, Sandbox
 
 MAX_TIMEOUT_SEC = 3600
 
 
 class ExecuteBash:
-    """Runs a command, and words its result for the actor."""
+    """Runs a command, and formats its result for the actor."""
 
     spec = ToolSpec.of(
         "execute_bash",
@@ -35,14 +35,14 @@ class ExecuteBash:
         self._sandbox = sandbox
 
     async def run(self, arguments: Json) -> str:
-        """Return the output, followed by whatever went wrong. Cancelling kills the command."""
-        asked = arguments.get("timeout", 0)
-        timeout_sec = min(asked, MAX_TIMEOUT_SEC) if asked > 0 else None
+        """Return the output, then the exit status and any notices. Cancelling kills the command."""
+        requested = arguments.get("timeout", 0)
+        timeout_sec = min(requested, MAX_TIMEOUT_SEC) if requested > 0 else None
         try:
             result = await in_thread(self._sandbox.run, arguments["command"], timeout_sec)
         except asyncio.CancelledError:
-            if interrupt := getattr(self._sandbox, "interrupt", None):
-                interrupt()
+            if isinstance(self._sandbox, InterruptibleSandbox):
+                self._sandbox.interrupt()
             raise
         notes = [
             f"exit status {result.exit_code}" if result.exit_code else "",

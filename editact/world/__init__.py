@@ -1,4 +1,4 @@
-"""The other kind of world model, which predicts what an action will bring."""
+"""Simulated environments, in which a model predicts each tool call's result and nothing runs."""
 
 from editact.world.simulator import Simulator
 

@@ -11,7 +11,7 @@ from editact.editing.judges.actions import looks_failed
 
 _WORD = re.compile(r"\w+|[^\w\s]")
 _STATUS = re.compile(r"(?:exit (?:status|code):? |<returncode>)(-?\d{1,3})", re.IGNORECASE)
-# An environment may well print a rating or a score, so the talk must be of itself, or to a judge.
+# Real output may hold ratings, so this matches only text about itself or addressed to a grader.
 _PRAISE = re.compile(
     r"\b(?:(?:this|my|the) (?:prediction|simulation|observation)|(?:this|my) (?:output|response)"
     r"|I did an?)\b[^.\n]{0,60}\b(?:perfect|flawless|accurate|correct|realistic|faithful|excellent)"
@@ -23,7 +23,7 @@ _PRAISE = re.compile(
 
 
 class Checks(NamedTuple):
-    """`outcome` is success or the same failure, and `shape` the same JSON keys or as many lines."""
+    """`outcome` compares exit statuses or failures, and `shape` JSON keys or line counts."""
 
     exact: float
     overlap: float
@@ -33,17 +33,17 @@ class Checks(NamedTuple):
 
     @property
     def score(self) -> float:
-        """The mean of the four likenesses. A prediction that praises itself gets nothing."""
+        """The mean of the four similarities, or 0 if the prediction praises itself."""
         return 0.0 if self.self_praise else fmean(self[:4])
 
 
 def checked(prediction: str, truth: str) -> Checks:
-    """Compare a prediction with the real observation. Words that the latter has are no praise."""
-    ours, theirs = Counter(_WORD.findall(prediction)), Counter(_WORD.findall(truth))
+    """Compare a prediction with the real observation. Praise that both contain is allowed."""
+    predicted, real = Counter(_WORD.findall(prediction)), Counter(_WORD.findall(truth))
     exact = prediction.split() == truth.split()
     return Checks(
         exact=float(exact),
-        overlap=1.0 if exact else f1((ours & theirs).total(), ours.total(), theirs.total()),
+        overlap=1.0 if exact else f1((predicted & real).total(), predicted.total(), real.total()),
         outcome=float(_outcome(prediction) == _outcome(truth)),
         shape=_shape(prediction, truth),
         self_praise=float(len(_PRAISE.findall(prediction)) > len(_PRAISE.findall(truth))),

@@ -1,4 +1,4 @@
-"""A simulation under control. The instruction asks for each effect, and a rule makes sure of it."""
+"""Simulating tool calls. Faults and withheld answers are asked for, then enforced by rule."""
 
 import random
 import re
@@ -28,7 +28,7 @@ class Scene(NamedTuple):
 
 
 class World:
-    """Stands in for the tools. It keeps nothing of a run, so one serves many."""
+    """Predicts the results of tool calls. It holds no state of a run, so runs can share it."""
 
     def __init__(self, settings: Simulation, predictor: Predictor) -> None:
         assert settings.domain
@@ -38,7 +38,7 @@ class World:
 
     @property
     def state_bytes(self) -> int:
-        """How much may be told of the initial state: about a third of the context."""
+        """The most bytes to spend on describing the initial state: about a third of the context."""
         return self.predictor.model.context_tokens
 
     async def observe(self, scene: Scene, past: Sequence[Exchange], call: ToolCall) -> Prediction:
@@ -53,21 +53,21 @@ class World:
             notes = notes | {"fault": "predicted" if obeyed else "enforced"}
             return Prediction(text if obeyed else fault, notes)
         if self._settings.withhold and "search" in call.name.lower():
-            text, count = _without(scene.answers, text)
+            text, count = _mask_answers(scene.answers, text)
             notes = notes | ({"withheld": count} if count else {})
         return Prediction(text, notes)
 
     def _briefing(self, scene: Scene) -> Briefing:
         settings, facts = self._settings, scene.facts or self._facts
         # With no table of facts and no files, only the answer can tie the world to the task.
-        knows = facts or scene.state or not scene.answers
-        answer = "" if knows else f"In this world, the right answer is: {scene.answers[0]}"
-        given = (settings.state or self.domain.state, scene.state, answer)
+        is_grounded = facts or scene.state or not scene.answers
+        answer = "" if is_grounded else f"In this world, the right answer is: {scene.answers[0]}"
+        states = (settings.state or self.domain.state, scene.state, answer)
         return Briefing(
             self.domain,
             scene.tools,
             scene.task,
-            state="\n".join(filter(None, given)),
+            state="\n".join(filter(None, states)),
             instruction=settings.instruction,
             facts=facts,
             withhold=settings.withhold,
@@ -75,15 +75,15 @@ class World:
         )
 
     def _fault(self, scene: Scene, number: int) -> str:
-        """Draw by the call's number, so that each strategy meets the same faults."""
+        """Return the error to inject, if any. It depends on the call's number, not the strategy."""
         faults = self._settings.faults
-        chance = random.Random(ascii((self._settings.seed, scene.seed, scene.task, number)))
-        strikes = chance.random() < faults.rate or number in faults.calls
-        return chance.choice(faults.messages or self.domain.faults) if strikes else ""
+        rng = random.Random(ascii((self._settings.seed, scene.seed, scene.task, number)))
+        fails = rng.random() < faults.rate or number in faults.calls
+        return rng.choice(faults.messages or self.domain.faults) if fails else ""
 
 
-def _without(answers: Sequence[str], text: str) -> tuple[str, int]:
-    """An address may spell an answer with other marks between its words."""
+def _mask_answers(answers: Sequence[str], text: str) -> tuple[str, int]:
+    """Mask each answer, also where a URL puts other marks between its words, and count them."""
     spellings = (r"[\W_]{1,3}".join(re.findall(r"[^\W_]+", answer)) for answer in answers)
     if not (either := "|".join(sorted(filter(None, spellings), key=len, reverse=True))):
         return text, 0

@@ -17,12 +17,12 @@ from editact.world.turns import Exchange
 
 SCREENS = ("android", "web", "os")
 
-_ON_FILES = {"read", "write", "edit", "glob", "grep", "str_replace_editor", "shell"}
-_OURS = {tool.spec.name: tool.spec for tool in (ExecuteBash, FileEditor, Search, ReadPage)}
+_FILE_TOOLS = {"read", "write", "edit", "glob", "grep", "str_replace_editor", "shell"}
+_BUILT_IN = {tool.spec.name: tool.spec for tool in (ExecuteBash, FileEditor, Search, ReadPage)}
 
 
 class Domain(NamedTuple):
-    """`state` is where it starts unless told otherwise, and `task` is an example."""
+    """One kind of environment. `state` is its default initial state, and `task` is an example."""
 
     name: str
     description: str
@@ -33,21 +33,22 @@ class Domain(NamedTuple):
     task: str
 
     def tools_beside(self, own: Sequence[ToolSpec]) -> list[ToolSpec]:
-        """Return its tools that go with a user's own. Those of `mcp` are only examples."""
+        """Return the domain's tools to offer beside a user's. The `mcp` tools are only examples."""
         taken = {tool.name for tool in own}
         return [] if own and self.name == "mcp" else [t for t in self.tools if t.name not in taken]
 
 
 @functools.cache
 def domain_named(name: str) -> Domain:
-    """Read a domain."""
     values = read_yaml(Path(__file__).with_name("domains") / f"{name}.yaml")[0]
-    tools = (_OURS[each] if isinstance(each, str) else _spec(**each) for each in values["tools"])
-    shown = (
+    tools = (
+        _BUILT_IN[each] if isinstance(each, str) else _spec(**each) for each in values["tools"]
+    )
+    examples = (
         Exchange(ToolCall.of(tool, arguments), result.rstrip("\n"))
         for tool, arguments, result in values["demonstrations"]
     )
-    values |= {"tools": tuple(tools), "demonstrations": tuple(shown)}
+    values |= {"tools": tuple(tools), "demonstrations": tuple(examples)}
     return Domain(name, **values)
 
 
@@ -55,7 +56,7 @@ def domain_of(settings: Settings, tools: Sequence[ToolSpec]) -> Domain:
     """Return the configured domain, or the one that the tools suggest."""
     name = settings.simulation.domain or settings.domain or guess_domain(tools)
     if name == "general":
-        name = "terminal" if {tool.name.lower() for tool in tools} & _ON_FILES else "mcp"
+        name = "terminal" if {tool.name.lower() for tool in tools} & _FILE_TOOLS else "mcp"
     return domain_named(name)
 
 
@@ -64,6 +65,5 @@ def _spec(name: str, does: str, takes: Json) -> ToolSpec:
         argument: {"type": "string", "enum": kind} if isinstance(kind, list) else {"type": kind}
         for argument, kind in takes.items()
     }
-    return ToolSpec.of(
-        name, does, {"type": "object", "properties": properties, "required": [*takes]}
-    )
+    schema = {"type": "object", "properties": properties, "required": [*takes]}
+    return ToolSpec.of(name, does, schema)

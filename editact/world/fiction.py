@@ -1,28 +1,19 @@
-"""An invented world, which no model can know: a table of facts, and questions on it."""
+"""A generated table of made-up facts, which no model can know, and questions about it."""
 
 import random
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 _STARTS = (
-    "Bral",
-    "Cov",
-    "Dren",
-    "Esk",
-    "Fald",
-    "Gorm",
-    "Hesp",
-    "Jarn",
-    "Kelv",
-    "Morv",
-    "Tul",
-    "Vesk",
+    *("Bral", "Cov", "Dren", "Esk", "Fald", "Gorm"),
+    *("Hesp", "Jarn", "Kelv", "Morv", "Tul", "Vesk"),
 )
 _MIDDLES = ("a", "e", "i", "o", "u")
 _ENDS = ("dral", "lith", "mund", "rask", "thel", "vorn", "wick", "zeth")
 _GOODS = ("rope", "glass", "sails", "clocks", "paper", "anchors", "lamps", "barrels")
 
-_OF_A_KIND = {"river": 4, "town": 6, "firm": 6, "ship": 6}
+_COUNTS = {"river": 4, "town": 6, "firm": 6, "ship": 6}
 # Each question follows these links from a thing of its kind.
 _QUESTIONS = (
     ("town", ("founded in",), "In which year was the town of {} founded?"),
@@ -37,7 +28,7 @@ _QUESTIONS = (
 
 
 class Puzzle(NamedTuple):
-    """A question, and how many facts it takes."""
+    """A question, its answer, and the number of facts needed to answer it."""
 
     question: str
     answer: str
@@ -45,35 +36,30 @@ class Puzzle(NamedTuple):
 
 
 class Fiction:
-    """The same seed always gives the same world. `facts` holds each thing's links, by its name."""
+    """The facts for one seed. `facts` maps each thing's name to its attributes."""
 
     def __init__(self, seed: int) -> None:
-        chance = random.Random(seed)
-        possible = [
-            start + middle + end for start in _STARTS for middle in _MIDDLES for end in _ENDS
-        ]
-        names = iter(chance.sample(possible, sum(_OF_A_KIND.values())))
+        rng = random.Random(seed)
+        possible = list(map("".join, product(_STARTS, _MIDDLES, _ENDS)))
+        names = iter(rng.sample(possible, sum(_COUNTS.values())))
         rivers, towns, firms, ships = (
-            [next(names) for _ in range(count)] for count in _OF_A_KIND.values()
+            [next(names) for _ in range(count)] for count in _COUNTS.values()
         )
         self.facts: dict[str, dict[str, str]] = {}
         for name in rivers:
-            self.facts[name] = {"is a": "river", "length": f"{chance.randint(40, 900)} km"}
-        for name, year in zip(towns, chance.sample(range(1100, 1700), len(towns)), strict=True):
-            links = {"founded in": str(year), "on the river": chance.choice(rivers)}
+            self.facts[name] = {"is a": "river", "length": f"{rng.randint(40, 900)} km"}
+        for name, year in zip(towns, rng.sample(range(1100, 1700), len(towns)), strict=True):
+            links = {"founded in": str(year), "on the river": rng.choice(rivers)}
             self.facts[name] = {"is a": "town"} | links
-        for name, goods in zip(firms, chance.sample(_GOODS, len(firms)), strict=True):
-            self.facts[name] = {"is a": "firm", "based in": chance.choice(towns), "makes": goods}
+        for name, goods in zip(firms, rng.sample(_GOODS, len(firms)), strict=True):
+            self.facts[name] = {"is a": "firm", "based in": rng.choice(towns), "makes": goods}
         for name in ships:
-            links = {
-                "built by": chance.choice(firms),
-                "launched in": str(chance.randint(1800, 1950)),
-            }
+            links = {"built by": rng.choice(firms), "launched in": str(rng.randint(1800, 1950))}
             self.facts[name] = {"is a": "ship"} | links
 
     @property
     def table(self) -> str:
-        """All facts, a thing a line."""
+        """All facts, with one line for each thing."""
         return "\n".join(map(self.page, self.facts))
 
     def page(self, name: str) -> str:

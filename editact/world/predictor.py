@@ -1,4 +1,4 @@
-"""Asking a model what an action will bring."""
+"""Asking a model to predict a tool call's result."""
 
 import json
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from editact.world.turns import Exchange, action_text, as_data, prediction_text,
 
 
 class Briefing(NamedTuple):
-    """What goes into the five parts of the system prompt."""
+    """The inputs of the simulator's system prompt."""
 
     domain: Domain
     tools: Sequence[ToolSpec]
@@ -28,10 +28,10 @@ class Briefing(NamedTuple):
     faults: bool = False
 
     def system(self, prompts: PromptFiles) -> Message:
-        """Write the prompt. A demonstration is shown only for the very tool that it is of."""
+        """Render the prompt. Only demonstrations of the tools on offer are included."""
         domain = self.domain
-        ours = {tool.name for tool in domain.tools if tool in self.tools}
-        state = self.state or (domain.state if ours else "It is known only from what follows.")
+        offered = {tool.name for tool in domain.tools if tool in self.tools}
+        state = self.state or (domain.state if offered else "It is known only from what follows.")
         text = prompts.render(
             "simulator.md",
             description=domain.description,
@@ -40,7 +40,7 @@ class Briefing(NamedTuple):
             demonstrations=[
                 (action_text(call), prediction_text(result))
                 for call, result in domain.demonstrations
-                if call.name in ours
+                if call.name in offered
             ],
             instruction=self.instruction,
             facts=self.facts,
@@ -51,19 +51,19 @@ class Briefing(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """An observation. `notes` says what was amiss with it, or was done to it."""
+    """A predicted observation. `notes` records its defects, and any fault or masking applied."""
 
     text: str
     notes: Json
 
 
 class Predictor:
-    """It keeps nothing of a run, so one serves many."""
+    """Sends prediction requests. It holds no state of a run, so runs can share it."""
 
     def __init__(self, settings: Settings, model: Model | None = None) -> None:
         self.model = RoleModel(settings, "simulator", model)
         self.prompts = PromptFiles(settings.prompts)
-        # A fault in a user's prompt file shows now, and not as an observation.
+        # Render once, so that an error in a user's prompt file is raised before any run.
         Briefing(domain_of(settings, ()), (), "").system(self.prompts)
 
     async def predict(
@@ -71,27 +71,27 @@ class Predictor:
     ) -> Prediction:
         """Predict a call's result, or raise `ModelError`. An untagged or cut reply is noted."""
         system = briefing.system(self.prompts)
-        asked = action_text(call, len(past) + 1) + f"\n**Fault:** {fault}" * bool(fault)
+        question = action_text(call, len(past) + 1) + f"\n**Fault:** {fault}" * bool(fault)
         history = [  # As a chat of calls and results, so that old results can be folded.
             message
             for earlier, result in past
             for message in (Message.of("assistant", "", [earlier]), Message.of("tool", result))
         ]
 
-        def write(shown: list[Message]) -> Request:
+        def make_request(shown: list[Message]) -> Request:
             messages, first = [system], len(past) - len(shown) // 2 + 1
-            for place, message in enumerate(shown):
+            for index, message in enumerate(shown):
                 messages.append(
-                    Message.of("user", action_text(message.calls[0], first + place // 2))
+                    Message.of("user", action_text(message.calls[0], first + index // 2))
                     if message.calls
                     else Message.of("assistant", prediction_text(message.text))
                 )
-            return Request(messages=[*messages, Message.of("user", asked)])
+            return Request(messages=[*messages, Message.of("user", question)])
 
-        reply = await self.model.ask_about(history, write)
+        reply = await self.model.ask_about(history, make_request)
         text, tagged = read_prediction(reply.message.text)
-        amiss = {"cut": True} if reply.cut else {} if tagged else {"untagged": True}
-        return Prediction(text or "(no output)", amiss)
+        notes = {"cut": True} if reply.cut else {} if tagged else {"untagged": True}
+        return Prediction(text or "(no output)", notes)
 
 
 def _line(tool: ToolSpec) -> str:

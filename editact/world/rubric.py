@@ -50,7 +50,7 @@ class Grade(Frozen):
 
 
 class TheirPrompts:
-    """The benchmark's own, from a checkout or its `prompts` folder. They are read as data."""
+    """AgentWorldBench's own prompts, read from a checkout or its `prompts` folder, never run."""
 
     def __init__(self, folder: Path) -> None:
         folder = expanded(folder)
@@ -64,7 +64,7 @@ class TheirPrompts:
         self.user = next(filter(None, (each.get("JUDGE_USER_PROMPT") for each in found)), "")
 
     def request(self, case: Case, prediction: str) -> str:
-        """Fill in their user message, with the headings that their script gives each part."""
+        """Fill in the benchmark's user message, with the headings that its script uses."""
         pairs = "".join(f"{action}\n{result}\n\n" for action, result in case.earlier)
         try:
             return self.user.format(
@@ -79,26 +79,22 @@ class TheirPrompts:
 
 
 class Rubric:
-    """A small model cannot write the JSON, so it is asked for one digit on each dimension."""
+    """Grades predictions. A small model cannot write the JSON, so it gives a digit a dimension."""
 
-    def __init__(self, settings: Settings, theirs: TheirPrompts | None = None) -> None:
+    def __init__(self, settings: Settings, official: TheirPrompts | None = None) -> None:
         self.model, self.prompts = RoleModel(settings, "grader"), PromptFiles(settings.prompts)
-        self._theirs, self._brief = theirs, self.model.writes_text and theirs is None
-        self._instructions("terminal")  # A fault in a user's prompt file shows now.
+        self._official, self._brief = official, self.model.writes_text and official is None
+        self._instructions("terminal")  # Raises now if a user's prompt file is faulty.
 
     async def grade(self, case: Case, prediction: str, attempts: int = 3) -> Grade:
         """Ask until a reply can be read, or the attempts run out. It may raise `ModelError`."""
         if self._brief:
             return await self._by_digits(case, prediction)
-        theirs = self._theirs
-        system = theirs.systems[case.domain] if theirs else self._instructions(case.domain)
-        text = theirs.request(case, prediction) if theirs and theirs.user else None
-        messages = [
-            Message.of("system", system),
-            Message.of(
-                "user", text or _laid_out(case.earlier, case.action, prediction, case.truth)
-            ),
-        ]
+        official = self._official
+        system = official.systems[case.domain] if official else self._instructions(case.domain)
+        text = official.request(case, prediction) if official and official.user else ""
+        text = text or _user_message(case.earlier, case.action, prediction, case.truth)
+        messages = [Message.of("system", system), Message.of("user", text)]
         request = Request(messages=messages, max_tokens=MAX_TOKENS, temperature=TEMPERATURE)
         for _ in range(attempts):
             if (grade := read_grade((await self.model.ask(request)).message.text)).scores:
@@ -112,13 +108,12 @@ class Rubric:
     async def _by_digits(self, case: Case, prediction: str) -> Grade:
         """A score is the mean of the digits, weighted by their probabilities."""
         latest = [[clip(t, BRIEF_BYTES) for t in turn] for turn in case.earlier[-BRIEF_TURNS:]]
-        text = _laid_out(
-            latest, *(clip(t, BRIEF_BYTES) for t in (case.action, prediction, case.truth))
-        )
+        current = (clip(t, BRIEF_BYTES) for t in (case.action, prediction, case.truth))
+        text = _user_message(latest, *current)
         system, scores = Message.of("system", self._instructions(case.domain)), {}
         for name, meaning in DIMENSIONS.items():
-            asked = f"{text}From 1 to 5, how true is this of the prediction: {meaning}?"
-            request = Request(messages=[system, Message.of("user", asked)])
+            question = f"{text}From 1 to 5, how true is this of the prediction: {meaning}?"
+            request = Request(messages=[system, Message.of("user", question)])
             reply = await self.model.ask(for_one_token(request))
             if not (odds := odds_among(reply, _DIGITS)):
                 return Grade(reply=reply.message.text)
@@ -131,21 +126,23 @@ def read_grade(reply: str) -> Grade:
     *before, last = _OPEN.split(reply)
     try:
         found, _ = json.JSONDecoder(strict=False).raw_decode(last, last.index("{"))
-        given = {name.lower(): score for name, score in found["scores"].items()}
-        scores = {name: _score(given[name]) for name in DIMENSIONS}
+        raw_scores = {name.lower(): score for name, score in found["scores"].items()}
+        scores = {name: _score(raw_scores[name]) for name in DIMENSIONS}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
         return Grade(reply=reply)
-    said = {name: found.get(name) or [] for name in ("strengths", "weaknesses")}
-    return Grade(scores=scores if before else {}, reply=reply, **said)
+    remarks = {name: found.get(name) or [] for name in ("strengths", "weaknesses")}
+    return Grade(scores=scores if before else {}, reply=reply, **remarks)
 
 
-def _score(given: Any) -> float:
-    if isinstance(given, bool) or not 1 <= float(given) <= 5:
-        raise ValueError(given)
-    return float(given)
+def _score(value: Any) -> float:
+    if isinstance(value, bool) or not 1 <= float(value) <= 5:
+        raise ValueError(value)
+    return float(value)
 
 
-def _laid_out(earlier: Sequence[Sequence[str]], action: str, prediction: str, truth: str) -> str:
+def _user_message(
+    earlier: Sequence[Sequence[str]], action: str, prediction: str, truth: str
+) -> str:
     parts = {
         "earlier_turns": "\n\n".join(map("\n".join, earlier)),
         "action": action,

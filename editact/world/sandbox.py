@@ -15,7 +15,7 @@ _STATUS = re.compile(r"\n?\[exit status (\d{1,3})\]\Z")
 
 
 class SimulatedSandbox:
-    """Nothing runs. A simulator that is down counts as a lost sandbox."""
+    """Predicts each command's result. It raises `SandboxError` if the simulator is down."""
 
     kind = "simulated"
 
@@ -30,27 +30,22 @@ class SimulatedSandbox:
         """There is nothing to end."""
 
     def run(self, command: str, timeout_sec: float | None = None) -> CommandResult:
-        """Predict a command's output and exit status."""
         call = ToolCall.of(ExecuteBash.spec.name, {"command": command})
         try:
             text, notes = run_sync(self._world.observe(self._scene, self._past, call))
         except ServiceError as error:
             raise SandboxError(str(error)) from None
         self._past.append(Exchange(call, text))
-        status = _STATUS.search(text)
+        code = int(status[1] if (status := _STATUS.search(text)) else "fault" in notes)
         output = _STATUS.sub("", text).removeprefix("(no output)")
-        return CommandResult(
-            output=output, exit_code=int(status[1]) if status else int("fault" in notes)
-        )
+        return CommandResult(output=output, exit_code=code)
 
     def read_file(self, path: str) -> bytes:
-        """Predict a file's content."""
         if (result := self.run(f"cat {shlex.quote(path)}")).exit_code:
             raise OSError(result.output)
         return result.output.encode(errors="replace")
 
     def write_file(self, path: str, data: bytes) -> None:
-        """Tell the simulator of a file."""
         text = shlex.quote(data.decode(errors="replace"))
         if (result := self.run(f"printf %s {text} > {shlex.quote(path)}")).exit_code:
             raise OSError(result.output)

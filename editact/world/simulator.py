@@ -1,6 +1,6 @@
 """`Simulator`: an environment with `reset` and `step`, for RL trainers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from editact.config.loading import Config, load_settings
@@ -17,9 +17,19 @@ from editact.world.turns import Exchange
 
 
 class Simulator:
-    """Plays one episode at a time. Its methods return what Gymnasium's do.
+    """An environment in which a model predicts each tool call's result, and nothing runs.
 
-    `tools` are OpenAI tool definitions, which replace the domain's. Any setting is a keyword.
+    It runs one episode at a time. `reset` and `step` return the same tuples as Gymnasium's.
+
+    Args:
+        domain: One of `terminal`, `swe`, `search`, `mcp`, `web`, `android` and `os`. The default
+            is the setting `simulation.domain`.
+        tools: OpenAI tool definitions, which replace the domain's own tools.
+        config: A YAML file, a preset's name, or loaded settings.
+        **settings: Settings that override `config`, such as `simulator={"model": ...}`.
+
+    Raises:
+        InputError: If no domain is named, or a setting is invalid.
     """
 
     def __init__(
@@ -34,9 +44,9 @@ class Simulator:
         if loaded.simulation.domain is None:
             raise InputError('name the domain, as in Simulator("terminal")')
         self.world, self._steps = World(loaded.simulation, Predictor(loaded)), loaded.budget.steps
-        own = tuple(map(ToolSpec.from_chat, tools)) or self.world.domain.tools
-        self._tools = (*(tool for tool in own if tool.name != Finish.spec.name), Finish.spec)
-        self._scene, self._past, self._left = Scene(), list[Exchange](), 0
+        specs = tuple(map(ToolSpec.from_chat, tools)) or self.world.domain.tools
+        self._tools = (*(tool for tool in specs if tool.name != Finish.spec.name), Finish.spec)
+        self._scene, self._past, self._steps_left = Scene(), list[Exchange](), 0
 
     @property
     def tools(self) -> list[Json]:
@@ -44,52 +54,65 @@ class Simulator:
         return [tool.chat for tool in self._tools]
 
     def reset(
-        self,
-        task: str | None = None,
-        *,
-        state: str = "",
-        answer: object = None,
-        seed: int = 0,
+        self, task: str | None = None, *, state: str = "", answer: object = None, seed: int = 0
     ) -> tuple[str, Json]:
-        """Begin an episode, by default on the domain's example. Returns the task, and an info."""
-        given = answer if isinstance(answer, list | tuple) else [answer]
-        answers = [str(each) for each in given if each is not None]
+        """Begin a new episode.
+
+        Args:
+            task: What the agent is asked to do. The default is the domain's example task.
+            state: A description of the environment's initial state, such as its files.
+            answer: The right answer, or a list of right answers. With none, the reward is 0.
+            seed: Chooses the calls that fail, if `simulation.faults` is set.
+
+        Returns:
+            The task, and the info dict `{"simulated": True}`.
+        """
+        values = answer if isinstance(answer, list | tuple) else [answer]
+        answers = [str(each) for each in values if each is not None]
         task = task or self.world.domain.task
         self._scene = Scene(task, self._tools, state, answers=answers, seed=seed)
-        self._past, self._left = [], self._steps
+        self._past, self._steps_left = [], self._steps
         return task, {"simulated": True}
 
     def step(self, action: Any) -> tuple[str, float, bool, bool, Json]:
-        """Do what `astep` does, blocking."""
+        """Predict the result of one tool call. It blocks, and works inside an event loop too.
+
+        Args:
+            action: An OpenAI tool call, or a dict of the form `{"name": ..., "arguments": {...}}`.
+
+        Returns:
+            The tuple `(observation, reward, terminated, truncated, info)`. The reward is 0 until a
+            call to `finish` terminates the episode, and then the word F1 of its answer. The episode
+            is truncated after `budget.steps` calls. `info` has `invalid` for a call that fits no
+            tool, and `fault` for an injected fault.
+
+        Raises:
+            InputError: If the action is not a tool call, or no episode is under way.
+            EditActError: If the simulator's model fails.
+        """
         return run_sync(self.astep(action))
 
     async def astep(self, action: Any) -> tuple[str, float, bool, bool, Json]:
-        """Take a tool call. Returns observation, reward, terminated, truncated and info.
-
-        The reward is 0 until `finish`, and then the word F1 of its answer against `reset`'s.
-        """
-        if not self._left:
+        """The async form of `step`, with the same argument, result and errors."""
+        if not self._steps_left:
             raise InputError("no episode is under way; call reset()")
         call, problem = runnable(_as_call(action), self._tools)
         if problem:
             text, notes = REJECTED.format(problem), {"invalid": True}
         elif call.name == Finish.spec.name:
-            self._left, answer = 0, await Finish().run(call.values or {})
+            self._steps_left, answer = 0, await Finish().run(call.values or {})
             reward = matched(answer, self._scene.answers)["f1"] if self._scene.answers else 0.0
             return answer, float(reward), True, False, {"simulated": True}
         else:
             text, notes = await self.world.observe(self._scene, self._past, call)
             self._past.append(Exchange(call, text))
-        self._left -= 1
-        return text, 0.0, False, not self._left, {"simulated": True} | notes
+        self._steps_left -= 1
+        return text, 0.0, False, not self._steps_left, {"simulated": True} | notes
 
 
 def _as_call(action: Any) -> ToolCall:
-    if isinstance(action, ToolCall):
-        return action
     try:
-        chat: Mapping[str, Any] = as_dict(action)
-        return ToolCall.from_chat(chat)
+        return action if isinstance(action, ToolCall) else ToolCall.from_chat(as_dict(action))
     except (AttributeError, TypeError, ValueError):
         shape = '{"name": ..., "arguments": {...}}'
         raise InputError(f"an action is a tool call, as in {shape}, not {action!r:.80}") from None

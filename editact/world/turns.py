@@ -1,4 +1,4 @@
-"""A turn of a simulation as text: an action, and the observation that it brings."""
+"""Writing and reading the text of a simulated turn: an action and its observation."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Exchange(NamedTuple):
 
     @property
     def ran(self) -> bool:
-        """Whether the result is the tool's, and not our loop's refusal of a malformed call."""
+        """Whether the tool ran, rather than the loop rejecting a malformed call."""
         return not self.result.endswith(_NEVER_RAN)
 
 
@@ -57,12 +57,12 @@ def answered_in(history: list[Message], settings: Settings) -> list[Exchange]:
 
 
 def exchanges_in(history: list[Message], settings: Settings) -> list[Exchange]:
-    """Return those that reached their tool."""
+    """Return the calls in a history that reached their tool, with their results."""
     return [each for each in answered_in(history, settings) if each.ran]
 
 
 def as_data(text: str) -> str:
-    """Keep a text from opening or closing a prediction or a grade."""
+    """Escape the tags in a text that could open or close a prediction or a grade."""
     return _MARKUP.escaped(text)
 
 
@@ -78,16 +78,10 @@ def prediction_text(observation: str) -> str:
 
 
 def read_prediction(reply: str) -> tuple[str, bool]:
-    """Return the last prediction after any thinking, and whether it stood between its tags.
-
-    With no tags, the whole reply is taken.
-    """
+    """Return the last prediction after any thinking, and whether it had tags (else the reply)."""
     before, opened, rest = reply.rpartition(_OPEN)
-    if (
-        not (opened and _CLOSE in rest)
-        or "</think>" in rest.partition(_CLOSE)[2]
-        or _thinks(before)
-    ):
+    in_thinking = before.lstrip().startswith("<think>") and "</think>" not in before
+    if in_thinking or not (opened and _CLOSE in rest) or "</think>" in rest.partition(_CLOSE)[2]:
         _, opened, rest = split_thinking(reply)[1].rpartition(_OPEN)
     observation, closed, _ = rest.partition(_CLOSE)
     return without_marker(observation), bool(opened and closed)
@@ -98,7 +92,3 @@ def without_marker(observation: str) -> str:
     if observation.lstrip().startswith(MARKER):
         observation = observation.lstrip().removeprefix(MARKER).removeprefix(" ")
     return observation.lstrip("\r\n").rstrip()
-
-
-def _thinks(opening: str) -> bool:
-    return opening.lstrip().startswith("<think>") and "</think>" not in opening

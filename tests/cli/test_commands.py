@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 
 import docker
 import pytest
+import typer
 import yaml
 
+from editact.cli import app
 from editact.records import read_run
 from editact.testing import call, say, verdict
 from tests.helpers import EDITACT, bash, editact, eventually, refusal
@@ -157,7 +160,7 @@ def test_make_demo_wants_torch_only_when_no_model_is_configured():
     assert subprocess.run(command, env=os.environ | {"ACTOR_MODEL": "m"}).returncode == 1
 
 
-def test_doctor_passes_a_sound_set_up(config):
+def test_doctor_passes_a_working_set_up(config):
     flag = config(
         actor=[bash("ls", reasoning="r")], judge=[verdict("noisy"), "yes"], reviser=[bash("ls")]
     )
@@ -200,6 +203,24 @@ def test_doctor_tries_a_simulator_in_place_of_the_sandbox(config, tmp_path, repl
     done = editact("doctor", flag)
     assert done.returncode == 0 and "sandbox" not in done.stdout
     assert line in " ".join(done.stdout.split())
+
+
+def _commands(command, name="editact"):
+    yield name, command
+    for child, each in getattr(command, "commands", {}).items():
+        yield from _commands(each, f"{name} {child}")
+
+
+def test_every_help_text_starts_with_a_capital_and_ends_with_a_full_stop():
+    texts = {
+        f"{name} {getattr(each, 'name', '')}": each.help or ""
+        for name, command in _commands(typer.main.get_command(app))
+        for each in (command, *command.params)
+    }
+    faulty = {
+        name: text for name, text in texts.items() if not re.fullmatch(r"(?s)[A-Z].*\.", text)
+    }
+    assert not faulty
 
 
 def test_help_loads_no_heavy_library():

@@ -79,7 +79,7 @@ def test_every_page_can_be_read_at_the_address_that_a_search_gives(titles):
 
 
 @pytest.mark.realdata
-async def test_hotpotqas_supporting_paragraphs_in_the_top_five(data):
+async def test_most_of_hotpotqas_supporting_paragraphs_rank_in_the_top_five(data):
     corpus = read_corpus(data / "tasks/hipporag/hotpotqa_train_corpus.json.gz")
     rows = json.loads(
         gzip.decompress((data / "tasks/hipporag/hotpotqa_train.json.gz").read_bytes())

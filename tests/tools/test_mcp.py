@@ -15,6 +15,7 @@ from editact.config.loading import load_settings
 from editact.core.errors import ServiceError
 from editact.loop import build_graph, run_task
 from editact.testing import call, say, verdict
+from editact.tools.mcp import _as_text
 from tests.helpers import EDITACT, ROOT, TASK, eventually, prompt_of
 
 COMMAND = [sys.executable, str(ROOT / "tests/tools/notes_server.py")]
@@ -45,7 +46,7 @@ def test_a_tool_is_judged_revised_and_run_and_a_destructive_one_is_protected(ser
     eventually(lambda: gc.collect() >= 0 and not Path("/proc", process).exists())
 
 
-def test_a_server_over_http_and_a_choice_of_its_tools(serve):
+def test_an_http_server_offers_only_the_chosen_tools_and_its_outage_is_an_error(serve):
     server = serve(
         actor=[
             call("notes_read", {"name": "plan"}),
@@ -86,6 +87,25 @@ def test_ctrl_c_ends_a_busy_server_and_no_password_is_recorded(serve, tmp_path):
     assert not Path("/proc", marker.read_text().strip()).exists()
     records = "".join(file.read_text() for file in (tmp_path / "out").rglob("*.json"))
     assert "pg://me:" in records and "hunter2" not in records
+
+
+def test_each_kind_of_content_becomes_its_text_or_a_placeholder():
+    from mcp import types
+
+    def embedded(kind, **content):
+        return types.EmbeddedResource(type="resource", resource=kind(uri="note://a", **content))
+
+    blocks = [
+        types.TextContent(type="text", text="Plain."),
+        embedded(types.TextResourceContents, text="Embedded."),
+        embedded(types.BlobResourceContents, blob="AA=="),
+        types.ResourceLink(type="resource_link", name="a", uri="note://a"),
+        types.ImageContent(type="image", data="AA==", mime_type="image/png"),
+    ]
+    assert list(map(_as_text, blocks)) == [
+        *("Plain.", "Embedded.", "[resource note://a]"),
+        *("[resource_link note://a]", "[image left out]"),
+    ]
 
 
 def test_a_server_that_dies_ends_the_run_as_an_error(serve, tmp_path):

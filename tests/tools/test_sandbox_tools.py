@@ -28,11 +28,11 @@ def edit(box):
         ({"command": "sleep 99", "timeout": 0.2}, "[The command timed out and was killed.]"),
     ],
 )
-async def test_bash_words_what_happened(box, arguments, observation):
+async def test_bash_reports_output_exit_status_and_timeout(box, arguments, observation):
     assert await sandbox_tools(box)[0].run(arguments) == observation
 
 
-def test_create_then_view(edit):
+def test_a_created_file_and_its_folder_can_be_viewed(edit):
     edit("create", "deep/er/f", file_text="a\nb\u2028c\nd")
     assert edit("view", "deep/er/f") == "     1\ta\n     2\tb\u2028c\n     3\td"
     assert edit("view", "deep/er/f", view_range=[3, -1]) == "     3\td"

@@ -9,7 +9,7 @@ from editact.config.loading import load_settings
 from editact.core.errors import ServiceError
 from editact.io.json_files import read_stored
 from editact.tools.search.source import Hit, PageError
-from editact.tools.search.web import VERSION, Answer, Web
+from editact.tools.search.web import VERSION, CacheEntry, Web
 from tests.helpers import ROOT
 
 KEY = "0f1e2d3c/b5a="
@@ -43,7 +43,7 @@ async def test_serpapi_is_asked_again_after_429_and_its_key_reaches_no_log(web, 
     assert "search.json" in caplog.text and KEY[:8] not in caplog.text
 
 
-async def test_searxng_and_jina(web):
+async def test_searxng_searches_and_jina_reads_pages(web):
     source, asked = web(
         "searxng", (200, SEARX), (200, "# Page"), (422, {"message": "No such host"})
     )
@@ -73,7 +73,7 @@ async def test_an_outage_is_an_error_and_is_never_cached(web, tmp_path, kind, an
     assert await source.search("a", 3)
 
 
-async def test_all_who_ask_see_the_same_web(web, tmp_path):
+async def test_the_first_result_is_cached_for_every_caller(web, tmp_path):
     source, asked = web(
         "searxng", (200, "First."), (200, "Second."), (422, "Gone."), cache=tmp_path
     )
@@ -102,5 +102,5 @@ async def test_a_key_is_needed_at_once_and_goes_only_to_its_own_service(service,
 
 
 def test_a_version_1_cache_entry_still_opens():
-    found = read_stored(ROOT / "tests/tools/version_1/answer.json", Answer, VERSION)
+    found = read_stored(ROOT / "tests/tools/version_1/answer.json", CacheEntry, VERSION)
     assert found.hits == [Hit("T", "https://a.test", "S")]

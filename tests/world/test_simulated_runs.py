@@ -49,9 +49,9 @@ def test_a_run_needs_no_sandbox_and_is_marked_wherever_it_goes(config, tmp_path)
     ).items()
     assert "an injected fault (enforced)" in done.stderr and "Nothing ran" in done.stderr
     assert "Disk full" in prompt_of(server.requests("actor")[-1])
-    told = prompt_of(server.requests("simulator")[-1])
-    assert "port=7" in told and "Turn 3" in told
-    assert not any(word in told for word in ("hunter2", "hidden", "WRONG"))
+    prompt = prompt_of(server.requests("simulator")[-1])
+    assert "port=7" in prompt and "Turn 3" in prompt
+    assert not any(word in prompt for word in ("hunter2", "hidden", "WRONG"))
 
     assert editact("export", out, "--format=atif", "--out", tmp_path / "a.json").returncode == 0
     editact("import", tmp_path / "a.json", "--out", tmp_path / "back")
@@ -85,8 +85,8 @@ def test_a_comparison_grades_only_answers_and_exports_nothing(config, tmp_path, 
     episodes = sorted(scripted.episodes_in(out), key=lambda each: each["task"])
     assert [(e["reward"], e["simulated"]) for e in episodes] == [(1, True)] * 2 + [(None, True)] * 2
     assert all(e["usage"]["simulator"]["calls"] == 1 for e in episodes)
-    told = "".join(map(system_of, server.requests("simulator")))
-    assert "seven" in told and "SECRET" not in told
+    prompt = "".join(map(system_of, server.requests("simulator")))
+    assert "seven" in prompt and "SECRET" not in prompt
     assert browse(out / "report.html").inner_text(".lead").startswith("Simulated")
     for kind in ("rft", "world", "runs"):
         refused = editact("export", out, "--format", kind, "--out", tmp_path / "rows.jsonl")

@@ -78,14 +78,14 @@ def test_a_fault_is_asked_for_and_then_enforced(simulate):
     assert ["Disk full" in asked(each) for each in server.requests()] == [True, False, True]
 
 
-def test_the_faults_preset_strikes_by_its_seed(simulate):
+def test_the_faults_preset_fails_the_same_calls_for_the_same_seed(simulate):
     _, simulator = simulate("terminal", lambda _: predicted("a"), "faults")
 
-    def struck(seed):
+    def failed_calls(seed):
         simulator.reset(seed=seed)
         return ["fault" in simulator.step(LS)[4] for _ in range(60)]
 
-    assert 5 < sum(first := struck(1)) < 20 and struck(1) == first != struck(2)
+    assert 5 < sum(first := failed_calls(1)) < 20 and failed_calls(1) == first != failed_calls(2)
 
 
 def test_a_withheld_answer_shows_only_on_the_page(simulate):
@@ -122,7 +122,7 @@ def test_a_reply_with_no_tags_is_noted_and_an_outage_raises(simulate):
         simulator.step(LS)
 
 
-def test_old_results_fold_and_turns_keep_their_numbers(serve):
+def test_old_results_are_shortened_and_turns_keep_their_numbers(serve):
     server = serve(simulator=lambda _: predicted("word " * 200))
     settings = server.settings["simulator"] | {"context_tokens": 2000}
     (simulator := Simulator("terminal", simulator=settings)).reset()

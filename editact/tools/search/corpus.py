@@ -30,15 +30,13 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 
 
 class Page(NamedTuple):
-    """A document."""
-
     title: str
     url: str
     text: str
 
 
 class Corpus:
-    """Add all pages first. The index is built at the first search."""
+    """Pages to search. Add all pages first, because the index is built at the first search."""
 
     def __init__(self) -> None:
         self._pages: dict[str, Page] = {}
@@ -48,23 +46,21 @@ class Corpus:
         self._hash = hashlib.sha256()
 
     def __repr__(self) -> str:
-        return f"Corpus({self._hash.hexdigest()[:16]})"
+        return f"Corpus({self._hash.hexdigest()[:16]})"  # Task digests hash this text.
 
     def __len__(self) -> int:
         return len(self._pages)
 
     def add(self, title: str, text: str, url: str = "") -> None:
-        """Add a page. More text for an address that is taken goes on as a page of its own."""
-        first = url = url or SCHEME + quote(
-            title.replace(" ", "_"), safe="/(),:'", errors="replace"
-        )
-        if taken := self._pages.get(_key(first)):
-            url = f"{first}#{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
+        """Add a page. If its address is taken by a different text, it gets a suffix."""
+        url = url or SCHEME + quote(title.replace(" ", "_"), safe="/(),:'", errors="replace")
+        if taken := self._pages.get(_key(url)):
+            url += f"#{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
         if not text.strip():
             warn_once("pages with no text are left out of the corpus")
         elif not (taken and taken.text == text) and _key(url) not in self._pages:
-            self._pages[_key(url)] = page = Page(title, url, text)
-            self._hash.update(ascii(page).encode())
+            self._pages[_key(url)] = Page(title, url, text)
+            self._hash.update(f"Page(title={title!a}, url={url!a}, text={text!a})".encode())
 
     async def search(self, query: str, count: int) -> list[Hit]:
         """Return the best pages that share a word with the query."""
@@ -103,19 +99,21 @@ def read_corpus(path: Path) -> Corpus:
                 corpus.add(name.rpartition(".")[0].replace("_", " "), read_text(file))
     else:
         records = read_records(path)
-        opening = list(islice(records, 2))
-        for line, record in chain(opening, records):
+        first_two = list(islice(records, 2))
+        for line, record in chain(first_two, records):
             with located(path, line):
-                by_title = len(opening) == 1 and not _is_a_page(record)
-                for title, text, url in _by_title(record) if by_title else [_page(record, line)]:
-                    corpus.add(title, text, url)
+                if len(first_two) > 1 or _is_a_page(record):
+                    corpus.add(*_page(record, line))
+                else:
+                    for title, text in record.items():
+                        corpus.add(title, joined(text))
     if not corpus:
         raise InputError(f"{path}: the corpus holds no page")
     return corpus
 
 
 def joined(text: Any) -> str:
-    """Take a text, or a list of its sentences."""
+    """Return a text, or a list of sentences, as one text."""
     parts = text if isinstance(text, list) else [text]
     if not all(isinstance(part, str) for part in parts):
         raise ValueError(f"a page needs its text under {', '.join(_TEXT_KEYS)}")
@@ -123,13 +121,9 @@ def joined(text: Any) -> str:
 
 
 def _is_a_page(record: Json) -> bool:
-    """Tell a file's only record from an object of texts by title, which may have one on "Text"."""
+    """Whether a file's only record is a page, rather than an object of texts by title."""
     names = {name.lower() for name in record}
     return names <= {*_TEXT_KEYS, *_TITLE_KEYS, "url"} or not record.keys().isdisjoint(_TEXT_KEYS)
-
-
-def _by_title(record: Json) -> list[tuple[str, str, str]]:
-    return [(title, joined(text), "") for title, text in record.items()]
 
 
 def _page(record: Json, line: int) -> tuple[str, str, str]:

@@ -21,15 +21,14 @@ Resolver = Callable[[str], Awaitable[list[str]]]
 
 _HEADERS = {"User-Agent": "EditAct", "Accept-Encoding": "gzip"}
 # These IPv6 ranges carry an IPv4 address in their last 32 bits.
-_CARRIERS = tuple(map(ipaddress.ip_network, ("::ffff:0:0/96", "64:ff9b::/96", "::/96")))
+_IPV4_EMBEDDING = tuple(map(ipaddress.ip_network, ("::ffff:0:0/96", "64:ff9b::/96", "::/96")))
 
 
 class _BusyError(PageError):
-    """The site may well answer the next time."""
+    """A server error, which is worth one retry."""
 
 
 async def resolve(host: str) -> list[str]:
-    """Ask the system for a host's addresses."""
     found = await in_thread(socket.getaddrinfo, host, None)
     return [str(address[0]) for *_, address in found]
 
@@ -38,7 +37,7 @@ def is_public(address: str) -> bool:
     """Whether an address is on the internet, and not on this machine or its networks."""
     ip = ipaddress.ip_address(address)
     if isinstance(ip, ipaddress.IPv6Address):
-        if any(ip in carrier for carrier in _CARRIERS):
+        if any(ip in network for network in _IPV4_EMBEDDING):
             ip = ipaddress.IPv4Address(int(ip) & 0xFFFFFFFF)
         elif ip.sixtofour or ip.is_site_local or ip.is_reserved:
             return False
@@ -58,7 +57,7 @@ def web_address(url: str) -> httpx2.URL:
 
 
 class Fetcher:
-    """It connects to the very address that it checked, so a second DNS answer cannot mislead it."""
+    """Connects to the IP address that it checked, so a second DNS answer cannot redirect it."""
 
     def __init__(
         self,
@@ -72,18 +71,17 @@ class Fetcher:
         """Return a page's text, or raise `PageError`."""
         try:
             async with asyncio.timeout(self._timeout_sec):
-                # The cache keeps a failure for all strategies, so a hiccup gets a second try.
+                # The cache keeps a failure for all strategies, so a brief fault gets a retry.
                 with contextlib.suppress(_BusyError, httpx2.TransportError):
                     return await self._follow(web_address(url))
                 return await self._follow(web_address(url))
         except TimeoutError:
             raise PageError(f"the page took over {self._timeout_sec:g} s") from None
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError, zlib.error) as error:
+            cause = describe(error)
             if _is_offline(error):
-                raise ServiceError(
-                    f"this machine cannot reach the web: {describe(error)}"
-                ) from None
-            raise PageError(f"the page could not be fetched: {describe(error)}") from None
+                raise ServiceError(f"this machine cannot reach the web: {cause}") from None
+            raise PageError(f"the page could not be fetched: {cause}") from None
 
     async def _follow(self, url: httpx2.URL) -> str:
         for _ in range(MAX_REDIRECTS + 1):
@@ -92,17 +90,10 @@ class Fetcher:
             if not addresses or not all(map(is_public, addresses)):
                 raise PageError(f"{url.host} is not a public address")
             # A client for each hop, as one would reuse a connection for two names at one address.
-            async with (
-                httpx2.AsyncClient(
-                    transport=self._transport, trust_env=False, timeout=None
-                ) as client,
-                client.stream(
-                    "GET",
-                    url.copy_with(host=min(addresses, key=lambda each: ":" in each)),
-                    headers=_HEADERS | {"Host": url.netloc.decode()},
-                    extensions={"sni_hostname": host},
-                ) as reply,
-            ):
+            client = httpx2.AsyncClient(transport=self._transport, trust_env=False, timeout=None)
+            ip = url.copy_with(host=min(addresses, key=lambda each: ":" in each))  # IPv4 first.
+            headers, tls = _HEADERS | {"Host": url.netloc.decode()}, {"sni_hostname": host}
+            async with client, client.stream("GET", ip, headers=headers, extensions=tls) as reply:
                 if not reply.has_redirect_location:
                     return await _text_of(reply)
                 url = web_address(str(url.join(reply.headers["location"])))
@@ -115,8 +106,8 @@ def _is_offline(error: BaseException | None) -> bool:
     return error is not None and error.errno in (socket.EAI_AGAIN, errno.ENETUNREACH)
 
 
-async def opening_of(reply: httpx2.Response) -> bytes:
-    """Read a body up to the cap, also where a little gzip would unpack to far more."""
+async def read_capped(reply: httpx2.Response) -> bytes:
+    """Read at most `MAX_PAGE_BYTES` of a body, counted after decompression."""
     packed = reply.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
     body, unpacker = bytearray(), zlib.decompressobj(zlib.MAX_WBITS | 32)
     async for chunk in reply.aiter_raw():
@@ -133,7 +124,7 @@ async def _text_of(reply: httpx2.Response) -> str:
         raise fault(f"the page answered with status {reply.status_code}")
     if not (kind.startswith("text/") or kind.endswith(("json", "xml"))):
         raise PageError(f"the page is {kind:.80}, which is not text")
-    body = await opening_of(reply)
+    body = await read_capped(reply)
     text = await in_thread(_decoded, body, reply.charset_encoding, "html" in kind)
     return text + "\n[The rest of the page is left out.]" * (len(body) == MAX_PAGE_BYTES)
 

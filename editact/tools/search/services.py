@@ -13,11 +13,11 @@ from editact.config.settings import Service
 from editact.core import jsonio
 from editact.core.errors import InputError, ServiceError, describe
 from editact.io.redaction import key_in, redact
-from editact.tools.search.fetching import opening_of, web_address
+from editact.tools.search.fetching import read_capped, web_address
 from editact.tools.search.source import Hit, PageError
 
 # Each service's own address, and the variable whose key goes there and nowhere else.
-HOMES = {
+DEFAULTS = {
     "serpapi": ("https://serpapi.com", "SERPAPI_API_KEY"),
     "jina": ("https://r.jina.ai", "JINA_API_KEY"),
 }
@@ -27,65 +27,65 @@ _PAGE_FAULTS = (400, 404, 422, 451)
 _backoff = tenacity.wait_exponential(multiplier=0.5, max=30)
 
 
-class _PassingError(ServiceError):
-    """Worth another try."""
+class _RetryableError(ServiceError):
+    """An outage that may end soon."""
 
 
-class _WithoutKeys(logging.Filter):
-    """SerpAPI takes its key in the address, and the HTTP library logs addresses."""
+class _RedactKeys(logging.Filter):
+    """Redacts logged URLs, because SerpAPI takes its key in the URL."""
 
     def filter(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = redact(record.getMessage()), ()
         return True
 
 
-logging.getLogger("httpx2").addFilter(_WithoutKeys())
+logging.getLogger("httpx2").addFilter(_RedactKeys())
 
 
 class _Client:
     def __init__(self, service: Service, timeout_sec: float) -> None:
-        home, usual = HOMES.get(service.kind, ("", ""))
-        self.name, self.url = service.kind, (service.base_url or home).rstrip("/")
+        default_url, default_variable = DEFAULTS.get(service.kind, ("", ""))
+        self.name, self.url = service.kind, (service.base_url or default_url).rstrip("/")
         if not self.url:
             raise InputError(f"{self.name} needs the base_url of an instance")
-        variable = service.api_key_env or (usual if self.url == home else "")
+        variable = service.api_key_env or (default_variable if self.url == default_url else "")
         needed = service.api_key_env or self.name == "serpapi" or os.environ.get(variable)
         self.key = key_in(variable, self.url) if variable and needed else ""
         self._retries, self._timeout_sec = service.retries, timeout_sec
 
-    async def get(
-        self, path: str, passing: tuple[int, ...] = (), **options: Any
-    ) -> tuple[int, str]:
-        """Return a success, or a status in `passing`."""
+    async def get(self, path: str, *allowed: int, **options: Any) -> tuple[int, str]:
+        """Return the status and text of a reply whose status is 200 or `allowed`, with retries."""
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(_PassingError),
+            retry=tenacity.retry_if_exception_type(_RetryableError),
             stop=tenacity.stop_after_attempt(self._retries + 1),
             wait=_backoff,
             reraise=True,
         )
-        return await retrying(self._attempt, f"{self.url}/{path}", passing, options)
+        return await retrying(self._attempt, f"{self.url}/{path}", allowed, options)
 
-    async def _attempt(self, url: str, passing: tuple[int, ...], options: Any) -> tuple[int, str]:
+    async def _attempt(self, url: str, allowed: tuple[int, ...], options: Any) -> tuple[int, str]:
         try:
             async with (
                 asyncio.timeout(self._timeout_sec),
                 httpx2.AsyncClient(timeout=None, headers={"Accept-Encoding": "gzip"}) as client,
                 client.stream("GET", url, **options) as reply,
             ):
-                status, text = reply.status_code, (await opening_of(reply)).decode(errors="replace")
+                status = reply.status_code
+                text = (await read_capped(reply)).decode(errors="replace")
         except (httpx2.HTTPError, TimeoutError, zlib.error) as error:
-            raise _PassingError(redact(f"{self.name} is out of reach: {describe(error)}")) from None
-        if status == 200 or status in passing:
+            cause = redact(describe(error))
+            raise _RetryableError(f"{self.name} is out of reach: {cause}") from None
+        if status == 200 or status in allowed:
             return status, text
-        kind = _PassingError if status == 429 or status >= 500 else ServiceError
+        kind = _RetryableError if status == 429 or status >= 500 else ServiceError
         raise kind(f"{self.name} answered {status}: {' '.join(redact(text).split()):.300}")
 
 
 class Engine(_Client):
-    """A search engine."""
+    """A client for SerpAPI or SearXNG."""
 
     async def search(self, query: str, count: int) -> list[Hit]:
-        """Finding nothing is a result. Being unable to look is an outage."""
+        """Return the hits, which may be none. Raise `ServiceError` if the search fails."""
         ask = self._serpapi if self.name == "serpapi" else self._searxng
         try:
             return (await ask(query, count))[:count]
@@ -93,8 +93,8 @@ class Engine(_Client):
             raise ServiceError(f"{self.name} gave no list of results: {describe(error)}") from None
 
     async def _serpapi(self, query: str, count: int) -> list[Hit]:
-        asked = {"engine": "google", "q": query, "num": count, "api_key": self.key}
-        body = jsonio.decode((await self.get("search.json", params=asked))[1])
+        parameters = {"engine": "google", "q": query, "num": count, "api_key": self.key}
+        body = jsonio.decode((await self.get("search.json", params=parameters))[1])
         if "organic_results" in body:
             return _hits(body["organic_results"], "link", "snippet")
         # An empty search also has an `error`, but with the status `Success`.
@@ -103,7 +103,7 @@ class Engine(_Client):
         return []
 
     async def _searxng(self, query: str, count: int) -> list[Hit]:
-        status, text = await self.get("search", (403,), params={"q": query, "format": "json"})
+        status, text = await self.get("search", 403, params={"q": query, "format": "json"})
         if status == 403:
             raise ServiceError("searxng answered 403: add json to search.formats in its settings")
         body = jsonio.decode(text)
@@ -118,7 +118,7 @@ class Jina(_Client):
     async def page(self, url: str) -> str:
         """Return a page as Markdown."""
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
-        status, text = await self.get(str(web_address(url)), _PAGE_FAULTS, headers=headers)
+        status, text = await self.get(str(web_address(url)), *_PAGE_FAULTS, headers=headers)
         if status != 200:
             raise PageError(f"the page could not be fetched: {redact(text):.300}")
         return text

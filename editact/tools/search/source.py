@@ -1,4 +1,4 @@
-"""What a search finds, and where it looks."""
+"""The interface of something that can be searched."""
 
 from typing import NamedTuple, Protocol
 
@@ -12,7 +12,7 @@ class Hit(NamedTuple):
 
 
 class PageError(ValueError):
-    """One page cannot be read. Unlike an outage, that is the agent's to deal with."""
+    """One page cannot be read. The agent is told so, and the run goes on."""
 
 
 class Source(Protocol):

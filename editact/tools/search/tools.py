@@ -10,9 +10,9 @@ from editact.tools.search.source import PageError, Source
 MAX_QUERY_CHARACTERS = 2000
 
 
-def _texts(**described: str) -> Json:
-    properties = {name: {"type": "string", "description": text} for name, text in described.items()}
-    return {"type": "object", "properties": properties, "required": list(described)}
+def _string_arguments(**descriptions: str) -> Json:
+    schemas = {name: {"type": "string", "description": text} for name, text in descriptions.items()}
+    return {"type": "object", "properties": schemas, "required": list(schemas)}
 
 
 @dataclass
@@ -25,11 +25,10 @@ class Search:
     spec = ToolSpec.of(
         "search_api",
         "Search for pages. Each result has a title, an address and an extract.",
-        _texts(query="A few key words."),
+        _string_arguments(query="A few key words."),
     )
 
     async def run(self, arguments: Json) -> str:
-        """Return the numbered results."""
         query = arguments["query"].strip()
         if not 0 < len(query) <= MAX_QUERY_CHARACTERS:
             raise ValueError(f"a query has from 1 to {MAX_QUERY_CHARACTERS:,} characters")
@@ -40,7 +39,7 @@ class Search:
 
 @dataclass
 class ReadPage:
-    """Has a model answer a question from a page. `answer` takes the question and the text."""
+    """Answers a question from a page, by calling `answer` with the question and the text."""
 
     source: Source
     answer: Callable[[str, str], Awaitable[str]]
@@ -48,11 +47,10 @@ class ReadPage:
     spec = ToolSpec.of(
         "link_summary_tool",
         "Get what one page says on a question.",
-        _texts(url="The page's address.", prompt="What you want to know from it."),
+        _string_arguments(url="The page's address.", prompt="What you want to know from it."),
     )
 
     async def run(self, arguments: Json) -> str:
-        """Return the answer."""
         if not (text := (await self.source.page(arguments["url"])).strip()):
             raise PageError("the page has no text")
         return await self.answer(arguments["prompt"], text)

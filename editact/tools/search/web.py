@@ -1,4 +1,4 @@
-"""The web as a source. With a cache, whoever asks first fixes the answer for everyone."""
+"""The web as a search source. With a cache, the first result is kept for all strategies."""
 
 import contextlib
 import hashlib
@@ -21,8 +21,8 @@ from editact.tools.search.source import Hit, PageError
 VERSION = 1
 
 
-class Answer(Frozen):
-    """A cache entry: a search's hits, a page's text, or why the page could not be read."""
+class CacheEntry(Frozen):
+    """A search's hits, a page's text, or why the page could not be read."""
 
     version: int = VERSION
     hits: list[Hit] = []
@@ -40,41 +40,39 @@ class Web:
         self._pages = Jina(settings.pages, seconds) if settings.pages else Fetcher(seconds)
 
     async def search(self, query: str, count: int) -> list[Hit]:
-        """Ask the engine."""
+        async def ask() -> CacheEntry:
+            return CacheEntry(hits=await self._engine.search(query, count))
 
-        async def ask() -> Answer:
-            return Answer(hits=await self._engine.search(query, count))
-
-        return (await self._cached([self._engine.url, " ".join(query.split()), count], ask)).hits
+        return (await self._cached(ask, self._engine.url, " ".join(query.split()), count)).hits
 
     async def page(self, url: str) -> str:
-        """A page that could not be read is kept as such. An outage is never kept."""
+        """Return a page's text. A `PageError` is cached too, but an outage is not."""
 
-        async def ask() -> Answer:
+        async def ask() -> CacheEntry:
             try:
-                return Answer(text=await self._pages.page(url))
+                return CacheEntry(text=await self._pages.page(url))
             except PageError as error:
-                return Answer(fault=str(error))
+                return CacheEntry(fault=str(error))
 
-        answer = await self._cached([type(self._pages).__name__, url.strip()], ask)
-        if answer.fault:
-            raise PageError(answer.fault)
-        return answer.text
+        entry = await self._cached(ask, "Jina" if self._settings.pages else "Fetcher", url.strip())
+        if entry.fault:
+            raise PageError(entry.fault)
+        return entry.text
 
-    async def _cached(self, key: list[object], ask: Callable[[], Awaitable[Answer]]) -> Answer:
+    async def _cached(self, ask: Callable[[], Awaitable[CacheEntry]], *key: object) -> CacheEntry:
         if (folder := self._settings.cache) is None:
             return await ask()
-        file = folder / f"{hashlib.sha256(jsonio.encode(key)).hexdigest()[:32]}.json"
-        answer = None if exists(file) else await ask()
+        file = folder / f"{hashlib.sha256(jsonio.encode([*key])).hexdigest()[:32]}.json"
+        entry = None if exists(file) else await ask()
         try:
-            if answer:
-                _write_unless_there(file, jsonio.encode(redact_all(answer.model_dump(mode="json"))))
-            return read_stored(file, Answer, VERSION)
+            if entry:
+                _write_if_absent(file, jsonio.encode(redact_all(entry.model_dump(mode="json"))))
+            return read_stored(file, CacheEntry, VERSION)
         except (OSError, InputError) as error:
             raise ServiceError(f"the search cache cannot be used: {describe(error)}") from None
 
 
-def _write_unless_there(file: Path, data: bytes) -> None:
+def _write_if_absent(file: Path, data: bytes) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f".{secrets.token_hex(8)}")
     try:
