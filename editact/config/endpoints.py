@@ -33,26 +33,27 @@ def resolve(settings: Settings, role: Role) -> Endpoint:
     if not actor.model:
         named = os.environ.get("OPENAI_MODEL")
         actor = _changed(actor, model=named) if named else _inherit(actor, world)
-    usual = actor if role == "reader" else _inherit(world, actor)
-    own = actor if role == "actor" else _inherit(getattr(settings, role), usual)
-    if not own.model:
-        if own.base_url:
+    parent = actor if role == "reader" else _inherit(world, actor)
+    endpoint = actor if role == "actor" else _inherit(getattr(settings, role), parent)
+    if not endpoint.model:
+        if endpoint.base_url:
             key, variable = ("actor", "ACTOR") if role == "actor" else ("world_model", "WM")
             raise InputError(
-                f"no model is named for {own.base_url}: set {key}.model or {variable}_MODEL"
+                f"no model is named for {endpoint.base_url}: set {key}.model or {variable}_MODEL"
             )
-        own = _changed(own, model=EMBEDDED_MODEL)
-    if runs_in_process(own):
-        return _changed(own, timeout_sec=own.timeout_sec or IN_PROCESS_TIMEOUT_SEC)
-    own = _changed(own, timeout_sec=own.timeout_sec or DEFAULT_TIMEOUT_SEC[role])
-    if is_class(own):
-        return own
-    url = own.base_url or _default_url()
-    return _changed(own, base_url=url, api_key=_key_for(own, url))
+        endpoint = _changed(endpoint, model=EMBEDDED_MODEL)
+    endpoint = _prefer_server(endpoint)
+    if runs_in_process(endpoint):
+        return _changed(endpoint, timeout_sec=endpoint.timeout_sec or IN_PROCESS_TIMEOUT_SEC)
+    endpoint = _changed(endpoint, timeout_sec=endpoint.timeout_sec or DEFAULT_TIMEOUT_SEC[role])
+    if is_class(endpoint):
+        return endpoint
+    url = endpoint.base_url or _default_url()
+    return _changed(endpoint, base_url=url, api_key=_key_for(endpoint, url))
 
 
 def is_embedded(settings: Settings, role: Role) -> bool:
-    """Whether the embedded model plays this role."""
+    """Whether this role uses the embedded model."""
     return resolve(settings, role).model == EMBEDDED_MODEL
 
 
@@ -70,7 +71,7 @@ def runs_in_process(endpoint: Endpoint) -> bool:
 
 
 def lacks_price(endpoint: Endpoint) -> bool:
-    """Whether its cost could not be counted. A model in this process costs nothing."""
+    """Whether the model needs a price and has none. One in this process costs nothing."""
     return not (endpoint.price or runs_in_process(endpoint))
 
 
@@ -106,15 +107,17 @@ def _with_environment(endpoint: Endpoint, prefix: str) -> Endpoint:
 
 
 def _inherit(child: Endpoint, parent: Endpoint) -> Endpoint:
-    """Take all from the same model, the connection from the same server, else only the name."""
-    own = {
-        name: getattr(child, name) for name in child.model_fields_set & set(Endpoint.model_fields)
-    }
-    same_model = child.model in (None, parent.model)
+    """Fill in a role's unset values from the role that it defaults to.
+
+    The same model inherits everything, another model on the same server only the connection,
+    and a role with another server only the model's name.
+    """
+    fields = set(Endpoint.model_fields)
+    own = {name: getattr(child, name) for name in child.model_fields_set & fields}
     if child.base_url not in (None, parent.base_url or _default_url()):
-        shared = set() if runs_in_process(parent) else {"model"}
-    elif same_model:
-        shared = set(Endpoint.model_fields)
+        shared = set() if runs_in_process(_prefer_server(parent)) else {"model"}
+    elif child.model in (None, parent.model):
+        shared = fields
     else:
         shared = set() if _exists_here(child) else _SERVER | _KEYS
     if _KEYS & own.keys():
@@ -123,15 +126,22 @@ def _inherit(child: Endpoint, parent: Endpoint) -> Endpoint:
     return Endpoint(**inherited | own)
 
 
+def _prefer_server(endpoint: Endpoint) -> Endpoint:
+    """Use `OPENAI_BASE_URL`, if it is set, for a name that only looks like a class or a folder."""
+    if endpoint.base_url or not os.environ.get("OPENAI_BASE_URL") or _exists_here(endpoint):
+        return endpoint
+    return _changed(endpoint, base_url=_url_in("OPENAI_BASE_URL"))
+
+
 def _exists_here(endpoint: Endpoint) -> bool:
-    """Tell a class or a folder from a server's model named `qwen3:Q4_K_M` or `/models/small`."""
+    """Whether it is a local class or folder, not a server's `qwen3:Q4_K_M` or `/models/x`."""
     model = endpoint.model or ""
     if is_class(endpoint):
         return plugins.has_module(model.partition(":")[0])
     return runs_in_process(endpoint) and (model.startswith("hf:") or exists(expanded(model)))
 
 
-def _home_of(variable: str) -> str | None:
+def _url_of_key(variable: str) -> str | None:
     """Return the address that one of the standard key variables belongs to."""
     if variable in ("ACTOR_API_KEY", "WM_API_KEY"):
         return _url_in(variable.replace("API_KEY", "BASE_URL"))
@@ -143,8 +153,8 @@ def _key_for(endpoint: Endpoint, url: str) -> SecretStr | None:
     if endpoint.api_key:
         key = endpoint.api_key.get_secret_value()
     elif variable:
-        if (home := _home_of(variable)) not in (None, url):
-            raise InputError(f"{variable} is the key for {home}; use another variable for {url}")
+        if (key_url := _url_of_key(variable)) not in (None, url):
+            raise InputError(f"{variable} is the key for {key_url}; use another variable for {url}")
         key = key_in(variable, url)
     else:
         key = os.environ.get("OPENAI_API_KEY", "") if url == _default_url() else ""

@@ -19,53 +19,51 @@ from editact.io.yaml_files import KeyPath, read_yaml
 
 Config = str | os.PathLike[str] | Settings | None
 
-_PATHS = (
-    ("", "prompts"),
-    ("", "log"),
-    ("judge", "path"),
-    ("search", "corpus"),
-    ("search", "cache"),
-)
+# In a file, these are relative to that file.
+_PATH_KEYS = ("prompts", "log", "judge.path", "search.corpus", "search.cache")
+# Their values are passed on as they are, so a null in them is a value and not "unset".
+_FREE_FORM_KEYS = ("extra_body", "options")
 
 
 def load_settings(config: Config = None, /, **overrides: Any) -> Settings:
-    """Read a YAML file or a preset by its name, and lay `overrides` over it.
+    """Load a YAML file or a named preset, and apply `overrides` on top.
 
-    The file in `EDITACT_CONFIG` lies under both. The rest of the environment fills in
-    the endpoints later, for whatever is still unset.
+    The file in `EDITACT_CONFIG` has the lowest priority. `endpoints.resolve` later fills in the
+    models that are still unset from the other environment variables.
     """
-    places: dict[KeyPath, str] = {}
+    origins: dict[KeyPath, str] = {}
     if isinstance(config, Settings):
-        values = _plain(config)
+        values = _to_dicts(config)
     else:
         values = {}
         for name in filter(None, (os.environ.get("EDITACT_CONFIG"), config)):
-            values = _merge(values, _read(_find(os.fspath(name), Path()), places, ()))
-    return _checked(values, places, _plain(overrides))
+            values = _merge(values, _read(_find(os.fspath(name), Path()), origins, ()))
+    return _validate(values, origins, _to_dicts(overrides))
 
 
 def overlaid(settings: Settings, name: str) -> Settings:
-    """Lay another file or preset over settings."""
-    places: dict[KeyPath, str] = {}
-    return _checked(_merge(_plain(settings), _read(_find(name, Path()), places, ())), places, {})
+    """Return the settings with another file or preset applied on top."""
+    origins: dict[KeyPath, str] = {}
+    overlay = _read(_find(name, Path()), origins, ())
+    return _validate(_merge(_to_dicts(settings), overlay), origins, {})
 
 
 def underlaid(settings: Settings, preset: str) -> Settings:
-    """Take from a preset whatever the settings leave unset."""
-    return _checked(preset_values(preset), {}, _plain(settings))
+    """Return the settings with a preset's values for whatever they leave unset."""
+    return _validate(preset_values(preset), {}, _to_dicts(settings))
 
 
-def _checked(values: Json, places: dict[KeyPath, str], overrides: Json) -> Settings:
+def _validate(values: Json, origins: dict[KeyPath, str], overrides: Json) -> Settings:
     try:
         return Settings.model_validate(_merge(values, overrides))
     except ValidationError as error:
         problem = error.errors()[0]
-        place = _place_of(problem["loc"], places, overrides)
-        raise InputError(f"{place}{_explain(problem)}") from None
+        prefix = _origin_of(problem["loc"], origins, overrides)
+        raise InputError(prefix + _explain(problem)) from None
 
 
 def preset_values(name: str) -> Json:
-    """Return what a preset sets, as it is written."""
+    """Return a preset's values, unvalidated."""
     return copy.deepcopy(_preset(name))
 
 
@@ -79,8 +77,8 @@ def preset_names() -> list[str]:
     return sorted(path.stem for path in shipped("configs").glob("*.yaml"))
 
 
-def _find(name: str, beside: Path) -> Path:
-    path = beside / expanded(name)
+def _find(name: str, folder: Path) -> Path:
+    path = folder / expanded(name)
     if name.lower() in preset_names() and not path.is_file():
         return shipped("configs") / f"{name.lower()}.yaml"
     if not exists(path):
@@ -88,7 +86,8 @@ def _find(name: str, beside: Path) -> Path:
     return path
 
 
-def _read(path: Path, places: dict[KeyPath, str], parents: tuple[Path, ...]) -> Json:
+def _read(path: Path, origins: dict[KeyPath, str], parents: tuple[Path, ...]) -> Json:
+    """Read a file and those that it extends, noting each key's file and line in `origins`."""
     if path.resolve() in parents:
         raise InputError(f"{path}: extends itself")
     values, lines = read_yaml(path)
@@ -99,22 +98,26 @@ def _read(path: Path, places: dict[KeyPath, str], parents: tuple[Path, ...]) -> 
             found = _find(str(base), path.parent)
         except InputError as error:
             raise InputError(f"{path}:{lines.get(('extends',), 1)}: {error}") from None
-        merged = _merge(merged, _read(found, places, (*parents, path.resolve())))
-    for group, key in _PATHS:
+        merged = _merge(merged, _read(found, origins, (*parents, path.resolve())))
+    for group, _, key in (name.rpartition(".") for name in _PATH_KEYS):
         section = values.get(group) if group else values
         if isinstance(section, dict) and isinstance(section.get(key), str):
             section[key] = path.parent / expanded(section[key])
-    places.update({place: f"{path}:{line}: " for place, line in lines.items()})
+    origins.update({key_path: f"{path}:{line}: " for key_path, line in lines.items()})
     return _merge(merged, values)
 
 
-def _plain(value: Any) -> Any:
-    """Turn settings into dicts of what was set, keys included. `None` means not given."""
+def _to_dicts(value: Any, keep_nulls: bool = False) -> Any:
+    """Convert settings to nested dicts of the values that were set, API keys included."""
     if isinstance(value, Section):
         value = {name: getattr(value, name) for name in value.model_fields_set}
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items() if item is not None}
-    return value
+    if not isinstance(value, Mapping):
+        return value
+    return {
+        key: _to_dicts(item, keep_nulls or key in _FREE_FORM_KEYS)
+        for key, item in value.items()
+        if item is not None or keep_nulls
+    }
 
 
 def _merge(lower: Json, upper: Json) -> Json:
@@ -129,13 +132,13 @@ def _merge(lower: Json, upper: Json) -> Json:
     return merged
 
 
-def _place_of(location: KeyPath, places: dict[KeyPath, str], overrides: Any) -> str:
+def _origin_of(location: KeyPath, origins: dict[KeyPath, str], overrides: Any) -> str:
     for key in location:
         overrides = overrides.get(key) if isinstance(overrides, dict) else None
     if overrides is not None:
         return ""
     known = (location[:length] for length in range(len(location), 0, -1))
-    return next((places[place] for place in known if place in places), "")
+    return next((origins[key_path] for key_path in known if key_path in origins), "")
 
 
 def _explain(problem: ErrorDetails) -> str:

@@ -1,9 +1,10 @@
 """Loading by name: a user's `module:Class`, and libraries that come with an extra."""
 
-import importlib
 import importlib.util
 import re
 import sys
+from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,22 +18,18 @@ REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 def load(reference: str) -> Any:
     """Import `module:name` or `path/to/file.py:name`. A module in the current folder is found."""
     module, _, path = reference.rpartition(":")
-    if not (REFERENCE.fullmatch(reference) or module.endswith(".py")):
+    is_file = module.endswith(".py")
+    if not (is_file or REFERENCE.fullmatch(reference)):
         raise InputError(f"{reference!r} is not of the form module:name")
-    _look_here_too()
+    _add_cwd_to_path()
     try:
-        found: Any = (
-            _run(expanded(module)) if module.endswith(".py") else importlib.import_module(module)
-        )
-        for name in path.split("."):
-            found = getattr(found, name)
+        return attrgetter(path)(_import_file(module) if is_file else import_module(module))
     except Exception as error:
         raise InputError(f"cannot load {reference}: {describe(error)}") from error
-    return found
 
 
-def _run(file: Path) -> ModuleType:
-    file = file.resolve(strict=True)
+def _import_file(path: str) -> ModuleType:
+    file = expanded(path).resolve(strict=True)
     name = re.sub(r"\W", "_", str(file))
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, file)
@@ -48,27 +45,27 @@ def _run(file: Path) -> ModuleType:
 
 
 def has_module(name: str) -> bool:
-    """Whether the package that a module's name starts with is there."""
-    _look_here_too()
+    """Whether the top-level package of a dotted module name can be imported."""
+    _add_cwd_to_path()
     package = name.partition(".")[0]
     return package in sys.modules or importlib.util.find_spec(package) is not None
 
 
-def _look_here_too() -> None:
+def _add_cwd_to_path() -> None:
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)
 
 
 def build(reference: str, options: dict[str, Any], needs: str) -> Any:
-    """Make a user's class with `options`, and check that it has the method `needs`."""
+    """Instantiate a user's class with `options`, and check that it has the method `needs`."""
     factory = load(reference)
     try:
-        made = factory(**options)
+        instance = factory(**options)
     except Exception as error:
         raise InputError(f"cannot make {reference}: {describe(error)}") from error
-    if not callable(getattr(made, needs, None)):
+    if not callable(getattr(instance, needs, None)):
         raise InputError(f"{reference} has no method {needs}()")
-    return made
+    return instance
 
 
 def require(extra: str, purpose: str, *modules: str) -> None:

@@ -23,7 +23,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _normalize(cls, values: Any) -> Any:
-        """Drop nulls, accept a choice in any letter case, and split a list given as a string."""
+        """Drop nulls, accept choices in any letter case, and read a scalar as a list's items."""
         if not isinstance(values, dict):
             return values
         values = {key: value for key, value in values.items() if value is not None}

@@ -1,1 +1,1 @@
-"""Conversion between OpenAI chat dicts and the message formats of other APIs."""
+"""Wire formats: other APIs' messages as OpenAI chat dicts, and streams of events."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from editact.core.jsonio import Json
 from editact.core.messages import ToolCall
-from editact.formats.parts import text_part, thinking
+from editact.formats.parts import text_part, thinking, tool_message
 
 
 def blocks_of(content: Any) -> list[Json]:
@@ -24,17 +24,13 @@ def anthropic_parts(content: Any) -> list[Json]:
 
 
 def from_anthropic(message: Json) -> list[Json]:
-    """Translate a message. Its tool results each become a message, in front."""
+    """Convert a message. Each tool result in it becomes a separate message, placed first."""
     blocks = blocks_of(message["content"])
     chat: Json = {"role": message["role"], "content": anthropic_parts(blocks)}
     if calls := [block for block in blocks if block["type"] == "tool_use"]:
         chat["tool_calls"] = [ToolCall.of(c["name"], c["input"], c["id"]).to_chat() for c in calls]
     results = [
-        {
-            "role": "tool",
-            "tool_call_id": block["tool_use_id"],
-            "content": anthropic_parts(block.get("content")),
-        }
+        tool_message(block["tool_use_id"], anthropic_parts(block.get("content")))
         for block in blocks
         if block["type"] == "tool_result"
     ]

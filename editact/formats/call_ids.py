@@ -1,4 +1,4 @@
-"""Ids for the calls that EditAct writes, in the form that the actor's server insists on."""
+"""Ids for the calls that EditAct writes, in the format that the actor's server requires."""
 
 import re
 import secrets
@@ -14,10 +14,7 @@ _KIMI = re.compile(r"functions\.[^:]+:\d+")
 def new_call_id(
     name: str, history: Sequence[Message], seen: str, style: str, place: int = 0
 ) -> str:
-    """Make the id of call number `place` in the next turn.
-
-    With the style `auto`, it takes the form of `seen`, an id from the same server.
-    """
+    """Make the id of the next turn's call number `place`. Style `auto` imitates the id `seen`."""
     if style == "kimi" or (style == "auto" and _KIMI.fullmatch(seen)):
         earlier = sum(len(message.calls) for message in history)
         return f"functions.{name}:{earlier + place}"

@@ -15,9 +15,8 @@ def chunks_of(completion: Json, *, with_usage: bool) -> Iterator[Json]:
         for index, call in enumerate(message.get("tool_calls") or ()):
             deltas.append({"tool_calls": [{"index": index, **call}]})
         for delta in deltas:
-            yield top | {
-                "choices": [{"index": choice["index"], "delta": delta, "finish_reason": None}]
-            }
+            piece = {"index": choice["index"], "delta": delta, "finish_reason": None}
+            yield top | {"choices": [piece]}
         ending = {key: value for key, value in choice.items() if key != "message"}
         yield top | {"choices": [ending | {"delta": {}}]}
     if with_usage and completion.get("usage"):

@@ -1,21 +1,30 @@
 """LangChain's messages as OpenAI chat dicts."""
 
-from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
+from typing import Any
+
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    convert_to_messages,
+    convert_to_openai_messages,
+)
 
 from editact.core.jsonio import Json
 from editact.core.messages import REASONING_FIELDS, ToolCall
 
 
+def to_messages(value: Any) -> list[BaseMessage]:
+    """Convert whatever a chat model takes as input to a list of messages."""
+    return convert_to_messages([value] if isinstance(value, str | BaseMessage) else value)
+
+
 def to_chat(message: BaseMessage) -> Json:
     """Convert a message. LangChain's own converter drops reasoning and calls with broken JSON."""
     if not isinstance(message, AIMessage):
-        converted = convert_to_openai_messages([message], pass_through_unknown_blocks=True)
-        return converted[0]
+        return convert_to_openai_messages([message], pass_through_unknown_blocks=True)[0]
     chat: Json = {"role": "assistant", "content": str(message.text) or None}
     extras = message.additional_kwargs
-    chat |= {
-        field: extras[field] for field in REASONING_FIELDS if isinstance(extras.get(field), str)
-    }
+    chat |= {key: extras[key] for key in REASONING_FIELDS if isinstance(extras.get(key), str)}
     calls = [
         ToolCall.from_chat({"id": call["id"], "name": call["name"], "arguments": call["args"]})
         for call in (*message.tool_calls, *message.invalid_tool_calls)

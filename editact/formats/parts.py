@@ -1,4 +1,4 @@
-"""Content parts and tool definitions in OpenAI's chat format."""
+"""Content parts, tool results and tool definitions in OpenAI's chat format."""
 
 from editact.core.jsonio import Json
 
@@ -9,11 +9,18 @@ def thinking(text: str) -> Json:
 
 
 def text_part(text: str) -> Json:
-    """Make a content part of plain text."""
     return {"type": "text", "text": text}
 
 
 def function_tool(name: str, description: str | None, parameters: Json | None) -> Json:
-    """Declare a tool in chat form."""
     function = {"name": name, "description": description or "", "parameters": parameters or {}}
     return {"type": "function", "function": function}
+
+
+def named_choice(name: str | None) -> Json:
+    """Make the `tool_choice` that requires one tool."""
+    return {"type": "function", "function": {"name": name}}
+
+
+def tool_message(call_id: str | None, content: object) -> Json:
+    return {"role": "tool", "tool_call_id": call_id, "content": content}

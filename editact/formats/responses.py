@@ -5,7 +5,7 @@ from typing import Any
 from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.core.messages import ToolCall
-from editact.formats.parts import function_tool, text_part, thinking
+from editact.formats.parts import function_tool, text_part, thinking, tool_message
 
 
 def _responses_parts(content: Any) -> list[Json]:
@@ -26,9 +26,9 @@ def responses_tool(tool: Json) -> Json:
 
 
 def responses_input(request: Json) -> list[Json]:
-    """Return a request's own items. Its input may be a bare text."""
-    given = request.get("input") or []
-    return [{"role": "user", "content": given}] if isinstance(given, str) else given
+    """Return a request's `input` as a list of items. It may be given as a string."""
+    items = request.get("input") or []
+    return [{"role": "user", "content": items}] if isinstance(items, str) else items
 
 
 def from_responses(items: list[Json]) -> list[Json]:
@@ -51,9 +51,7 @@ def from_responses(items: list[Json]) -> list[Json]:
             turn()["content"] += [thinking(part["text"]) for part in parts]
         elif kind.endswith("_output"):
             output = _responses_parts(item.get("output", ""))
-            messages.append(
-                {"role": "tool", "tool_call_id": item.get("call_id"), "content": output}
-            )
+            messages.append(tool_message(item.get("call_id"), output))
         elif "call_id" in item:
             arguments = item.get("arguments", item.get("input", item.get("action")))
             call = {"id": item["call_id"], "name": item.get("name", kind), "arguments": arguments}

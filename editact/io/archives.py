@@ -1,4 +1,4 @@
-"""Folders as tar archives, on their way into and out of a sandbox or another machine."""
+"""Packing a folder into a tar archive, and safely unpacking one."""
 
 import os
 import shutil
@@ -11,11 +11,11 @@ def pack(folder: Path, archive: IO[bytes]) -> None:
     """Write a folder's contents or one file, without the host's owners. Links stay links."""
     with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
         for entry in [folder.resolve()] if folder.is_file() else sorted(folder.iterdir()):
-            tar.add(entry, entry.name, filter=_ownerless)
+            tar.add(entry, entry.name, filter=_strip_owner)
 
 
 def unpack(archive: IO[bytes], folder: Path) -> None:
-    """Extract what an agent left behind, trusting none of it.
+    """Extract an untrusted archive.
 
     Only files and links come out, none of them outside `folder` or inside a `.git`. Links are made
     last, so that no file can be written through one.
@@ -40,7 +40,7 @@ def unpack(archive: IO[bytes], folder: Path) -> None:
             target.symlink_to(destination)
 
 
-def _ownerless(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+def _strip_owner(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     member.uid = member.gid = 0
     member.mode |= 0o700 if member.isdir() else 0  # Or nothing could be put into it.
     member.uname = member.gname = ""

@@ -1,4 +1,4 @@
-"""Users' files, read as people really save them, and our own, written whole."""
+"""Reading text files in any usual encoding, and writing files atomically."""
 
 import codecs
 import gzip
@@ -19,12 +19,12 @@ MAX_TEXT_BYTES = 16 * 2**20
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
-    """Expand a leading `~`. Where it names no user, it stays, and `Path` would raise."""
+    """Expand a leading `~`. Unlike `Path.expanduser`, leave it if it names no user."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def exists(path: Path) -> bool:
-    """Whether there is anything at a path. On a name that is too long, `Path` would raise."""
+    """Whether a path exists. Unlike `Path.exists`, do not raise on a name that is too long."""
     return os.path.exists(path)  # noqa: PTH110
 
 
@@ -63,27 +63,27 @@ def read_text(path: Path) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Replace a file in one step at the block's end, so that no one ever meets half of it."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
+    """Yield a temporary file that atomically replaces `path` when the block ends."""
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
     try:
-        with draft.open("wb") as file:
+        with temporary.open("wb") as file:
             yield file
-        draft.replace(path)
+        temporary.replace(path)
     except OSError as error:
         error.filename = error.filename or path  # A failed write names no file.
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """Replace a file with these bytes, in one step."""
+    """Atomically replace a file with these bytes."""
     with replacing(path) as file:
         file.write(data)
 
 
 def append_whole(path: Path, data: bytes) -> None:
-    """Append all of these bytes or none, so that a full disk leaves no torn line to write after."""
+    """Append all of these bytes or none, so that a full disk leaves no partial line."""
     with path.open("ab", buffering=0) as file:
         size, rest = file.tell(), memoryview(data)
         try:

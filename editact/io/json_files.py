@@ -1,10 +1,11 @@
-"""Reading data files, with errors that name the file, the line and the cause."""
+"""Reading JSON and JSONL files, with errors that name the file, the line and the cause."""
 
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
+from json import JSONDecodeError
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -21,7 +22,7 @@ MAX_RECORD_CHARACTERS = 128 * 2**20
 
 
 def read_stored(path: Path, kind: type[Stored], newest_version: int) -> Stored:
-    """Read one of our own JSON files, unless a later release wrote it."""
+    """Read a JSON file that EditAct wrote, refusing a format version that is too new."""
     text = read_text(path)
     with located(path):
         values = jsonio.decode(text)
@@ -54,7 +55,7 @@ def read_records(
     """
     try:
         with open_text(path) as file:
-            for number, parse in _pieces(path, file, torn_end):
+            for number, parse in _parsers(path, file, torn_end):
                 try:
                     with located(path, number):
                         record = parse()
@@ -68,47 +69,48 @@ def read_records(
         raise InputError(f"{path}: {error}") from None
 
 
-def _pieces(
+def _parsers(
     path: Path, file: IO[str], torn_end: bool
 ) -> Iterator[tuple[int, Callable[[], Json | None]]]:
+    """Yield each record's line number, with a function that parses it."""
     read = iter(lambda: file.readline(MAX_RECORD_CHARACTERS + 1), "")
     lines = ((number, line) for number, line in enumerate(read, start=1) if not line.isspace())
-    opening = list(islice(lines, 2))
-    first = opening[0][1].strip() if opening else ""
-    one_a_line = len(opening) > 1 and first.endswith("]") and opening[1][1].startswith("[")
+    head = list(islice(lines, 2))
+    first = head[0][1].strip() if head else ""
+    one_a_line = len(head) > 1 and first.endswith("]") and head[1][1].startswith("[")
     if one_a_line or not (first.startswith("[") or first == "{"):
-        for number, line in chain(opening, lines):
-            yield number, partial(_record, line, torn_end and not line.endswith("\n"))
+        for number, line in chain(head, lines):
+            yield number, partial(_parse_line, line, torn_end and not line.endswith("\n"))
         return
     text = ""
-    for number, line in opening:  # With the blank lines again, so that a fault's line is right.
+    for number, line in head:  # With the blank lines again, so that a fault's line is right.
         text += "\n" * (number - 1 - text.count("\n")) + line
     with located(path):
-        whole = _decoded(text + file.read(MAX_RECORD_CHARACTERS))
+        whole = _decode(text + file.read(MAX_RECORD_CHARACTERS))
     for number, item in enumerate(whole if isinstance(whole, list) else [whole], start=1):
-        yield number, partial(_object, item)
+        yield number, partial(_as_object, item)
 
 
 @contextmanager
 def located(path: Path, line: int | None = None) -> Iterator[None]:
-    """Turn a `ValueError` into an `InputError` that says where the fault lies."""
+    """Turn a `ValueError` in the block into an `InputError` that names the file and the line."""
     try:
         yield
     except ValueError as error:
         raise InputError(f"{path}:{line or getattr(error, 'lineno', 1)}: {_cause(error)}") from None
 
 
-def _record(line: str, may_be_torn: bool) -> Json | None:
+def _parse_line(line: str, may_be_torn: bool) -> Json | None:
     try:
-        value = _decoded(line.removeprefix("\ufeff"))  # Joined files keep each one's mark.
+        value = _decode(line.removeprefix("\ufeff"))  # Joined files keep each one's BOM.
     except ValueError:
         if may_be_torn:
             return None
         raise
-    return _object(value)
+    return _as_object(value)
 
 
-def _decoded(text: str) -> Any:
+def _decode(text: str) -> Any:
     if len(text) > MAX_RECORD_CHARACTERS:
         raise ValueError(f"a record is larger than {MAX_RECORD_CHARACTERS // 2**20} MiB")
     if not text.isascii():
@@ -119,7 +121,7 @@ def _decoded(text: str) -> Any:
     return jsonio.decode(text)
 
 
-def _object(value: Any) -> Json:
+def _as_object(value: Any) -> Json:
     if isinstance(value, list):
         return {"messages": value}
     if not isinstance(value, dict):
@@ -132,4 +134,4 @@ def _cause(error: ValueError) -> str:
         problem = error.errors()[0]
         name, text = ".".join(map(str, problem["loc"])), problem["msg"]
         return f"{name}: {text}" if name else text.removeprefix("Value error, ")
-    return f"not valid JSON: {error.msg}" if hasattr(error, "msg") else str(error)
+    return f"not valid JSON: {error.msg}" if isinstance(error, JSONDecodeError) else str(error)

@@ -11,14 +11,14 @@ from editact.core.errors import InputError
 from editact.core.jsonio import Json
 
 MASK = "[redacted]"
-# Shorter values, such as the usual "EMPTY", are placeholders, and masking them would maul text.
+# Shorter values, such as the usual "EMPTY", are placeholders, and masking would damage text.
 MIN_KEY_LENGTH = 8
 
 _KEY_SHAPES = re.compile(
     r"(?:\b|(?<=\\[nrt]))(?:sk-[\w-]{0,200}?[A-Za-z0-9]{20}[\w-]*|gh[pousr]_\w{30,}|github_pat_\w{30,}|hf_[A-Za-z0-9]{30,}"
     r"|gsk_\w{30,}|xox[abp]-[\w-]{20,}|AKIA[A-Z0-9]{16}|AIza[\w-]{35})"
 )
-# What stays is in a group. These can also hit text that is no secret, so records keep such text.
+# A group holds the text to keep. These also match text that is no secret, so records skip them.
 _LIKELY_SECRETS = re.compile(
     r"((?:KEY|TOKEN|SECRET|PASSWORD|PASSWD)=\\?[\"']?)[\w/+=.~@!#%^*-]{8,}+(?![(\[])"
     r"|(://[^\s:/@]{0,200}:)[^\s/@]{1,200}(?=@)"
@@ -41,19 +41,19 @@ def remember_key(key: str) -> None:
         _keys_in_use |= {key, quote_plus(key)}
 
 
-def key_in(variable: str, taker: str) -> str:
-    """Return the key in an environment variable, or raise `InputError`."""
+def key_in(variable: str, service: str) -> str:
+    """Return the key for `service` from an environment variable, or raise `InputError`."""
     if not (key := os.environ.get(variable, "")):
         shown = variable if variable.isupper() else "that api_key_env names"
-        raise InputError(f"the variable {shown} is not set: export the key for {taker} in it")
-    return checked_key(key, taker)
+        raise InputError(f"the variable {shown} is not set: export the key for {service} in it")
+    return checked_key(key, service)
 
 
-def checked_key(key: str, taker: str) -> str:
-    """Return a key that is safe in a header, and mask it from now on."""
+def checked_key(key: str, service: str) -> str:
+    """Check that a key can be sent in a header, and mask it from now on."""
     key = key.strip()
     if not (key.isascii() and key.isprintable()):
-        raise InputError(f"the key for {taker} holds characters that no key has; copy it again")
+        raise InputError(f"the key for {service} holds characters that no key has; copy it again")
     remember_key(key)
     return key
 
@@ -65,19 +65,19 @@ def _keys_in_environment() -> frozenset[str]:
 
 
 def redact(text: str) -> str:
-    """Mask the keys in use, those in the environment, and anything shaped like a known kind."""
+    """Mask the keys in use, those in the environment, and text in a well-known key format."""
     for key in sorted(_keys_in_use | _keys_in_environment(), key=len, reverse=True):
         text = text.replace(key, MASK)
     return _KEY_SHAPES.sub(MASK, text)
 
 
 def scrub(text: str) -> str:
-    """Also mask values with a secret's name, passwords in addresses, and private keys."""
+    """Apply `redact`, and also mask `KEY=value`, passwords in URLs, and private keys."""
     return _LIKELY_SECRETS.sub(lambda found: found[found.lastindex or 0] + MASK, redact(text))
 
 
 def without_credentials(text: str) -> str:
-    """Also mask them as config files write them. That mauls some code, so exports do without."""
+    """Apply `scrub`, and also mask `password: value`. That can damage code, so exports skip it."""
     return _IN_A_CONFIG.sub(rf"\1{MASK}", scrub(text))
 
 
@@ -95,14 +95,14 @@ def redact_all(value: Any, mask: Callable[[str], str] = redact) -> Any:
 def without_secrets(settings: Json) -> Json:
     """Mask keys in `options` and `extra_body`, which are free-form, by their names."""
     return {
-        name: MASK if _SECRET_NAME.search(str(name)) else _masked(item)
+        name: MASK if _SECRET_NAME.search(str(name)) else _mask_value(item)
         for name, item in settings.items()
     }
 
 
-def _masked(value: Any) -> Any:
+def _mask_value(value: Any) -> Any:
     if isinstance(value, str):
         return scrub(value)
     if isinstance(value, list):
-        return [_masked(item) for item in value]
+        return [_mask_value(item) for item in value]
     return without_secrets(value) if isinstance(value, dict) else value

@@ -1,11 +1,11 @@
-"""CSV and TSV files, as spreadsheets really save them."""
+"""Reading CSV and TSV files, with any usual delimiter and encoding."""
 
 import ast
 import csv
-import itertools
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -26,30 +26,25 @@ def read_table(path: Path, header_with: str = "") -> Iterator[tuple[int, dict[st
     line, names = 1, None
     try:
         with open_text(path) as file:
-            opening = list(itertools.islice(file, 100))
-            if opening and opening[0].lower().startswith("sep="):  # Excel's hint.
-                opening[0] = "\n"
-            fits = re.compile(header_with or r"\S", re.IGNORECASE).search
-            if (start := next((n for n, each in enumerate(opening) if fits(each)), None)) is None:
+            head = list(islice(file, 100))
+            if head and head[0].lower().startswith("sep="):  # Excel's hint.
+                head[0] = "\n"
+            is_header = re.compile(header_with or r"\S", re.IGNORECASE).search
+            if (start := next((n for n, each in enumerate(head) if is_header(each)), None)) is None:
                 return
-            header, opening = opening[start], ["\n"] * start + opening[start:]
+            header, head = head[start], ["\n"] * start + head[start:]
             delimiter = max(",;\t", key=header.count)
-            rows = csv.reader(
-                itertools.chain(opening, file), delimiter=delimiter, strict=delimiter != "\t"
-            )
+            rows = csv.reader(chain(head, file), delimiter=delimiter, strict=delimiter != "\t")
             for row in rows:
-                "".join(row).encode()
+                "".join(row).encode()  # Raises on bytes that were not UTF-8.
                 if not any(cell.strip() for cell in row):
                     pass
                 elif names is None:
-                    names = _header(row)
+                    names = _check_header(row)
                 elif any(row[len(names) :]):
                     raise csv.Error(f"it has {len(row)} cells, and the header {len(names)}")
                 else:
-                    yield (
-                        line,
-                        dict(zip(names, itertools.chain(row, itertools.repeat("")), strict=False)),
-                    )
+                    yield line, dict(zip_longest(names, row[: len(names)], fillvalue=""))
                 line = rows.line_num + 1
     except UnicodeError:
         raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
@@ -57,7 +52,7 @@ def read_table(path: Path, header_with: str = "") -> Iterator[tuple[int, dict[st
         raise InputError(f"{path}:{line}: {error}") from None
 
 
-def _header(row: list[str]) -> list[str]:
+def _check_header(row: list[str]) -> list[str]:
     names = [name.strip().lower() for name in row if name.strip()]
     if len(set(names)) < len(names):
         raise csv.Error("two columns have the same name")
@@ -65,7 +60,7 @@ def _header(row: list[str]) -> list[str]:
 
 
 def listed(cell: Any) -> Any:
-    """Read a list that a cell holds as JSON, or as a Python literal."""
+    """Parse a list that a cell holds as JSON or as a Python literal."""
     if not isinstance(cell, str):
         return cell
     try:

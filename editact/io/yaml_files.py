@@ -52,8 +52,8 @@ def read_yaml(path: Path, list_key: str = "") -> tuple[Json, dict[KeyPath, int]]
         raise InputError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None
 
 
-def _note_lines(node: yaml.Node, place: KeyPath, lines: dict[KeyPath, int]) -> None:
-    if len(place) > MAX_DEPTH:
+def _note_lines(node: yaml.Node, path: KeyPath, lines: dict[KeyPath, int]) -> None:
+    if len(path) > MAX_DEPTH:
         raise RecursionError
     children: list[tuple[str | int, yaml.Node, yaml.Node]] = []
     if isinstance(node, yaml.MappingNode):
@@ -61,13 +61,13 @@ def _note_lines(node: yaml.Node, place: KeyPath, lines: dict[KeyPath, int]) -> N
     elif isinstance(node, yaml.SequenceNode):
         children = [(index, item, item) for index, item in enumerate(node.value)]
     for name, marked, child in children:
-        if (*place, name) in lines:
-            raise _problem(f"{name!r} is given twice", marked)
+        if (*path, name) in lines:
+            raise _error_at(f"{name!r} is given twice", marked)
         if len(lines) >= MAX_VALUES:
-            raise _problem(f"more than {MAX_VALUES:,} values", marked)
-        lines[*place, name] = marked.start_mark.line + 1
-        _note_lines(child, (*place, name), lines)
+            raise _error_at(f"more than {MAX_VALUES:,} values", marked)
+        lines[*path, name] = marked.start_mark.line + 1
+        _note_lines(child, (*path, name), lines)
 
 
-def _problem(text: str, node: yaml.Node) -> yaml.MarkedYAMLError:
+def _error_at(text: str, node: yaml.Node) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=text, problem_mark=node.start_mark)

@@ -1,4 +1,4 @@
-"""A server's refusals, sorted into what to retry and worded as what to do."""
+"""HTTP failures as EditAct's errors: which to retry, and messages that say how to fix them."""
 
 import re
 from collections.abc import Mapping
@@ -20,8 +20,8 @@ _FIXES = {
 }
 
 
-class PassingError(ModelError):
-    """A failure that the same request may not meet again."""
+class TransientError(ModelError):
+    """A failure that a retry may not meet."""
 
     def __init__(self, message: str, retry_after_sec: float | None = None) -> None:
         super().__init__(message)
@@ -29,7 +29,7 @@ class PassingError(ModelError):
 
 
 class RefusedError(ModelError):
-    """The server will not take this request as it is."""
+    """The server rejects this request, and would do so again."""
 
     def __init__(self, message: str, status: int, detail: str) -> None:
         super().__init__(message)
@@ -37,28 +37,27 @@ class RefusedError(ModelError):
 
 
 def is_overflow(text: str) -> bool:
-    """Whether an error says, in any known server's words, that the prompt is too long."""
+    """Whether an error message of any known server says that the prompt is too long."""
     return bool(_OVERFLOW.search(text))
 
 
-def unreachable(url: str, cause: BaseException) -> PassingError:
-    """Word a failure to connect, or a connection that broke."""
+def unreachable(url: str, cause: BaseException) -> TransientError:
+    """Make the error for a connection that failed or broke."""
     fix = "start the server, or correct base_url"
-    return PassingError(redact(f"cannot reach {url} ({describe(cause)}); {fix}"))
+    return TransientError(redact(f"cannot reach {url} ({describe(cause)}); {fix}"))
 
 
 def failure(url: str, status: int, body: bytes, headers: Mapping[str, str]) -> ModelError:
-    """Turn an HTTP error into ours."""
+    """Make the error for an HTTP error status."""
     detail = redact(_detail(body))
     message = f"{url} answered {status}: {detail:.300}"
     if status != 429 and is_overflow(body.decode(errors="replace")):
         return ContextOverflowError(message)
     if status in (408, 409, 429) or (status >= 500 and status != 501):
         wait = headers.get("retry-after", "")
-        return PassingError(message, float(wait) if re.fullmatch(r"\d+(\.\d+)?", wait) else None)
-    return RefusedError(
-        f"{message}; {_FIXES[status]}" if status in _FIXES else message, status, detail
-    )
+        return TransientError(message, float(wait) if re.fullmatch(r"\d+(\.\d+)?", wait) else None)
+    fix = f"; {_FIXES[status]}" if status in _FIXES else ""
+    return RefusedError(message + fix, status, detail)
 
 
 def _detail(body: bytes) -> str:

@@ -1,4 +1,4 @@
-"""An answer that is read from the probabilities of a reply's first token."""
+"""Reading an answer from the probabilities of a reply's first token."""
 
 import math
 from collections.abc import Sequence
@@ -9,14 +9,14 @@ TOP_LOGPROBS = 20
 
 
 def for_one_token(request: Request) -> Request:
-    """Ask only for the first token, and for its likeliest rivals."""
+    """Change a request to ask for one token, with the likeliest alternatives."""
     return request.changed(max_tokens=1, top_logprobs=TOP_LOGPROBS, temperature=0.0)
 
 
 def odds_among(reply: Completion, words: Sequence[str]) -> dict[str, float]:
-    """Share the probability among lower-case words. It is empty if none of them has any.
+    """Return the normalized probability of each lower-case word, or nothing if none has any.
 
-    With no logprobs, the word that the model wrote has it all.
+    With no logprobs, the word that the model wrote has probability 1.
     """
     mass = dict.fromkeys(words, 0.0)
     for token, logprob in (reply.top_logprobs or {reply.message.text: 0.0}).items():

@@ -1,4 +1,4 @@
-"""The agent's own connection, lent to the world model for the length of one request.
+"""Calling the world model over the agent's own connection, during one of the agent's requests.
 
 So the agent's key goes only where the agent sent it, and EditAct never stores it.
 """
@@ -15,8 +15,8 @@ from editact.io.redaction import MASK, MIN_KEY_LENGTH
 from editact.models.failures import failure, unreachable
 from editact.models.replies import read_body
 
-# Stands in the actor's settings for the agent's key, so a role that inherits it borrows.
-KEY = SecretStr("<lent>")
+# A placeholder for the agent's key. A role that inherits it uses the agent's connection.
+KEY = SecretStr("<caller>")
 
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 
@@ -25,24 +25,24 @@ Post = Callable[[str, bytes], Awaitable[tuple[int, Mapping[str, str], bytes]]]
 
 
 class CallerConnection(NamedTuple):
-    """A way to post, and the headers of the agent's request that it posts with."""
+    """A function that posts as the agent, and the headers of the agent's request."""
 
     post: Post
     headers: Mapping[str, str]
 
     @property
     def keys(self) -> tuple[str, ...]:
-        """The keys among the headers."""
-        given = (self.headers.get(name, "").split() for name in _KEY_HEADERS)
-        return tuple(words[-1] for words in given if words)
+        """The API keys in the headers."""
+        values = (self.headers.get(name, "").split() for name in _KEY_HEADERS)
+        return tuple(words[-1] for words in values if words)
 
 
-_connection: ContextVar[CallerConnection] = ContextVar("editact_loan")
+_connection: ContextVar[CallerConnection] = ContextVar("editact_caller_connection")
 
 
 @contextmanager
 def using_connection(connection: CallerConnection) -> Iterator[None]:
-    """Lend a connection to the reviews that start inside the block."""
+    """Use this connection in the reviews that start inside the block."""
     token = _connection.set(connection)
     try:
         yield
@@ -51,18 +51,17 @@ def using_connection(connection: CallerConnection) -> Iterator[None]:
 
 
 def credential_id(endpoint: Endpoint) -> int | None:
-    """Tell apart, without keeping their keys, the agents that lend to this endpoint."""
+    """Hash the caller's API keys, to key the circuit breaker. None if they are not used."""
     return hash(_connection.get().keys) if endpoint.api_key == KEY else None
 
 
 class PassthroughTransport:
-    """Uses whichever connection is lent to the current review."""
+    """A `Connection` that uses the current `CallerConnection`."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._url, self._model = endpoint.base_url or "", endpoint.model or ""
 
     async def chat(self, body: bytes) -> Any:
-        """Post a chat request once, and return the whole completion."""
         connection = _connection.get()
         try:
             status, headers, content = await connection.post(self._model, body)

@@ -1,4 +1,4 @@
-"""Mending the replies of models that EditAct itself asked. A user's agent is never mended."""
+"""Repairing the replies of models that EditAct itself called. A user's agent's stay as they are."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from editact.models.recovery import recover_calls
 
 
 def with_recovered_calls(message: Message, tools: Sequence[ToolSpec]) -> Message:
-    """Move calls that were left in the text, or at the end of the reasoning, into place."""
+    """Move calls that were left in the text, or at the end of the reasoning, to `tool_calls`."""
     if message.calls or not tools:
         return message
     field = reasoning_field(message.chat)
@@ -30,15 +30,15 @@ def with_recovered_calls(message: Message, tools: Sequence[ToolSpec]) -> Message
 def with_sound_calls(
     message: Message, tools: Sequence[ToolSpec], history: Sequence[Message], id_style: str
 ) -> Message:
-    """Give each call an id of its own, and arguments in the types that its schema names."""
+    """Give each call a unique id, and arguments of the types that its schema names."""
     calls: list[Json] = []
-    for place, call in enumerate(message.calls):
-        sound = unwrapped(call, tools)
+    for index, call in enumerate(message.calls):
+        typed = unwrapped(call, tools)
         call_id = call.id
-        if not call_id or any(call_id == other.id for other in message.calls[:place]):
-            call_id = new_call_id(call.name, history, call.id, id_style, place)
-        mended = ToolCall(name=call.name or "unreadable", arguments=sound.arguments, id=call_id)
-        calls.append(message.chat["tool_calls"][place] | mended.to_chat())
+        if not call_id or any(call_id == other.id for other in message.calls[:index]):
+            call_id = new_call_id(call.name, history, call.id, id_style, index)
+        repaired = ToolCall(name=call.name or "unreadable", arguments=typed.arguments, id=call_id)
+        calls.append(message.chat["tool_calls"][index] | repaired.to_chat())
     if calls == (message.chat.get("tool_calls") or []):
         return message
     return Message.from_chat(message.chat | {"tool_calls": calls})

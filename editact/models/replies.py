@@ -1,4 +1,4 @@
-"""A server's chat completion, read into a `Completion`."""
+"""Parsing a server's reply into a `Completion`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,17 +9,17 @@ from editact.core.jsonio import Json
 from editact.core.messages import Message, estimate_tokens
 from editact.core.protocols import Completion, Request
 from editact.core.usage import Usage, read_usage
+from editact.formats.chat_stream import BrokenStreamError, ChatAssembler
+from editact.formats.sse import EventReader
 from editact.io.redaction import redact
-from editact.models.chat_stream import BrokenStreamError, ChatAssembler
-from editact.models.failures import PassingError, failure, is_overflow
-from editact.models.sse import EventReader
+from editact.models.failures import TransientError, failure, is_overflow
 
 # A server that reports fewer tokens than this is not counting them all, as with a cache.
 SMALLEST_CONTEXT = 2000
 
 
 def read_body(url: str, headers: Mapping[str, str], content: bytes) -> Any:
-    """Decode a 200 reply, putting a stream back together. An error inside it is raised."""
+    """Decode a 200 reply, assembling it if it is a stream. Raises an error that it holds."""
     if "text/event-stream" in headers.get("content-type", ""):
         reader, assembler = EventReader(), ChatAssembler()
         try:
@@ -27,7 +27,7 @@ def read_body(url: str, headers: Mapping[str, str], content: bytes) -> Any:
                 assembler.add(event.data)
             return assembler.reply()
         except BrokenStreamError as error:
-            kind = ContextOverflowError if is_overflow(str(error)) else PassingError
+            kind = ContextOverflowError if is_overflow(str(error)) else TransientError
             raise kind(redact(f"{url}: {error}")) from None
     try:
         body = jsonio.decode(content)
@@ -44,15 +44,11 @@ def read_completion(body: Any, request: Request, cap: int | None) -> Completion:
     try:
         choice = body["choices"][0]
         message = Message.from_chat(choice["message"] | {"role": "assistant"})
-        usage = (
-            read_usage(body["usage"])
-            if body.get("usage")
-            else estimated_usage(request.messages, message)
-        )
+        usage = body.get("usage")
         return Completion(
             message=message,
-            usage=usage,
-            cut=is_cut(choice, body.get("usage"), cap),
+            usage=read_usage(usage) if usage else estimated_usage(request.messages, message),
+            cut=is_cut(choice, usage, cap),
             top_logprobs=_first_token_logprobs(choice),
         )
     except (LookupError, TypeError, AttributeError, ValueError, InputError):
@@ -79,7 +75,7 @@ def words_in(request: Request) -> int:
 
 
 def estimated_usage(history: list[Message], reply: Message) -> Usage:
-    """Stand in for a server that reports no usage, so that budgets still end a run."""
+    """Estimate usage for a server that reports none, so that budgets still end a run."""
     written = reply.thought + "".join(call.arguments for call in reply.calls)
     prompt = sum(message.tokens for message in history)
     return Usage(calls=1, prompt_tokens=prompt, completion_tokens=estimate_tokens(written))

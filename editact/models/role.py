@@ -1,4 +1,4 @@
-"""A model in one role: its prompts fitted to its context, and its use counted."""
+"""A model in one role, such as the judge: fits prompts to its context, and counts its usage."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from editact.core.errors import ContextOverflowError
 from editact.core.folding import fold
 from editact.core.jsonio import Json
 from editact.core.messages import Message
-from editact.core.protocols import Completion, Model, Request
+from editact.core.protocols import Completion, Model, PreparableModel, Request
 from editact.core.usage import Usage, charge
 from editact.models import passthrough
 from editact.models.local.trained import read_trained
@@ -25,20 +25,23 @@ log = logging.getLogger("editact")
 DEFAULT_CONTEXT_TOKENS = 128_000
 # The rest of the context is for instructions, tools, the proposal and the reply.
 HISTORY_SHARE = 0.75
+_AFFECT_ANSWERS = {
+    *("model", "base_url", "temperature", "max_tokens", "actions", "extra_body", "options")
+}
 
 
 class RoleModel:
-    """One role's model. `model` stands in, unless that role's own settings name another."""
+    """One role's model. A ready-made `model` is used unless the role's settings name another."""
 
     def __init__(self, settings: Settings, role: Role, model: Model | None = None) -> None:
         self.role = role
         model = None if role != "actor" and getattr(settings, role).model else model
         self.endpoint = resolve(settings, role) if model is None else _for_object(settings, role)
         self.model = model or _connect(self.endpoint)
-        here = runs_in_process(self.endpoint)
-        self.trained = read_trained(Path(self.endpoint.model or "")) if here else None
-        usual = self.trained.actions if self.trained else "text" if here else "native"
-        self.writes_text = (self.endpoint.actions or usual) == "text"
+        in_process = runs_in_process(self.endpoint)
+        self.trained = read_trained(Path(self.endpoint.model or "")) if in_process else None
+        default = self.trained.actions if self.trained else "text" if in_process else "native"
+        self.writes_text = (self.endpoint.actions or default) == "text"
         self.context_tokens = self.endpoint.context_tokens or DEFAULT_CONTEXT_TOKENS
         self.parser_is_off = False
         # A benchmark turns this on: a prompt that does not fit is then an error, and never folded.
@@ -47,18 +50,9 @@ class RoleModel:
     @property
     def fingerprint(self) -> Json:
         """The settings that can change an answer, unlike keys, deadlines and prices."""
-        names = {
-            "model",
-            "base_url",
-            "temperature",
-            "max_tokens",
-            "actions",
-            "extra_body",
-            "options",
-        }
         folding = set() if self.whole_prompts else {"context_tokens", "reasoning_field"}
-        given = names | (folding & self.endpoint.model_fields_set)
-        return self.endpoint.model_dump(mode="json", include=given)
+        names = _AFFECT_ANSWERS | (folding & self.endpoint.model_fields_set)
+        return self.endpoint.model_dump(mode="json", include=names)
 
     @property
     def is_greedy(self) -> bool:
@@ -67,41 +61,39 @@ class RoleModel:
         return temperature == 0 or (temperature is None and runs_in_process(self.endpoint))
 
     async def prepare(self) -> None:
-        """Check a server at no cost, or load weights, and learn the context's size."""
-        if prepare := getattr(self.model, "prepare", None):
-            found = await prepare()
+        """Check the server without generating, or load the weights, and learn the context size."""
+        if isinstance(self.model, PreparableModel):
+            found = await self.model.prepare()
             self.context_tokens = self.endpoint.context_tokens or found or self.context_tokens
 
     async def ask_about(
         self, history: Sequence[Message], write: Callable[[list[Message]], Request]
     ) -> Completion:
-        """Ask what `write` makes of the folded history. On overflow, fold further and ask again."""
+        """Send the request that `write` builds from the history, folded to fit the context.
+
+        On overflow it folds further, for this call alone: other conversations share the model.
+        """
         if self.whole_prompts:
             return await self.ask(write(list(history)))
         budget = int(self.context_tokens * HISTORY_SHARE)
-        shown = fold(history, budget)
+        folded = fold(history, budget)
         while True:
-            request = write(shown)
             try:
-                return await self.ask(request)
+                return await self.ask(write(folded))
             except ContextOverflowError:
-                # The context is smaller than this whole request, whoever's conversation it is.
-                if self.endpoint.context_tokens is None:
-                    self.context_tokens = min(self.context_tokens, _size(request.messages))
-                size = _size(shown)
-                budget = min(budget, size) // 2
-                shown = fold(history, budget)
-                if _size(shown) >= size:
+                refused = _count_tokens(folded)
+                # Halving gives successive steps the same budgets, and so the same cached prefix.
+                while budget and budget >= refused:
+                    budget //= 2
+                folded = fold(history, budget)
+                if _count_tokens(folded) >= refused:
                     raise
 
     async def ask(self, request: Request) -> Completion:
-        """Ask once, and charge the role."""
-        if (
-            self.whole_prompts
-            and (most := self.endpoint.context_tokens)
-            and words_in(request) > most
-        ):
-            raise ContextOverflowError(f"the prompt is longer than context_tokens ({most:,})")
+        """Send one request, count its usage, and recover tool calls that were written as text."""
+        limit = self.endpoint.context_tokens
+        if self.whole_prompts and limit and words_in(request) > limit:
+            raise ContextOverflowError(f"the prompt is longer than context_tokens ({limit:,})")
         completion = await self.model.complete(as_text(request) if self.writes_text else request)
         charge(self.role, priced(completion.usage, self.endpoint.price))
         if self.whole_prompts and prompt_was_cut(request, completion):
@@ -130,8 +122,8 @@ def _connect(endpoint: Endpoint) -> Model:
 
         return EmbeddedModel(endpoint)
     if is_class(endpoint):
-        own: Model = plugins.build(endpoint.model or "", endpoint.options, needs="complete")
-        return own
+        model: Model = plugins.build(endpoint.model or "", endpoint.options, needs="complete")
+        return model
     if endpoint.api_key == passthrough.KEY:
         return ServerModel(endpoint, passthrough.PassthroughTransport(endpoint))
     from editact.models.transport import Transport
@@ -140,20 +132,19 @@ def _connect(endpoint: Endpoint) -> Model:
 
 
 def _for_object(settings: Settings, role: Role) -> Endpoint:
-    """Resolve the other settings for a model that was handed over ready-made."""
+    """Resolve a role's other settings when the user passed a `Model` object."""
     section = "actor" if role == "actor" else "world_model"
-    named = getattr(settings, section).model_copy(
-        update={"model": "editact:Model", "base_url": None}
-    )
-    return resolve(settings.model_copy(update={section: named}), role)
+    as_class = {"model": "editact:Model", "base_url": None}
+    endpoint = getattr(settings, section).model_copy(update=as_class)
+    return resolve(settings.model_copy(update={section: endpoint}), role)
 
 
-def _size(messages: list[Message]) -> int:
+def _count_tokens(messages: list[Message]) -> int:
     return sum(message.tokens for message in messages)
 
 
 def priced(usage: Usage, price: Price | None) -> Usage:
-    """Add what the tokens cost, if the price is known."""
+    """Return the usage with its cost filled in, if the price is known."""
     if price is None:
         return usage
     cached_price = price.input if price.cached_input is None else price.cached_input

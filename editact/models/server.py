@@ -12,7 +12,7 @@ from editact.core import jsonio
 from editact.core.errors import ModelError, suggest
 from editact.core.protocols import Completion, Request
 from editact.models.dialect import Dialect
-from editact.models.failures import PassingError, RefusedError
+from editact.models.failures import RefusedError, TransientError
 from editact.models.replies import prompt_was_cut, read_completion, words_in
 
 log = logging.getLogger("editact")
@@ -22,7 +22,7 @@ _backoff = tenacity.wait_exponential(multiplier=0.5, max=20) + tenacity.wait_ran
 
 
 class Connection(Protocol):
-    """The way to a server. Each method makes one attempt."""
+    """Sends requests to a server. Each method makes one attempt."""
 
     async def chat(self, body: bytes) -> Any:
         """Post a chat request, and return the whole completion."""
@@ -32,7 +32,7 @@ class Connection(Protocol):
 
 
 class ServerModel:
-    """Retries passing failures under one deadline, and adapts to what the server refuses."""
+    """Retries transient failures under one deadline, and adapts to what the server refuses."""
 
     def __init__(self, endpoint: Endpoint, connection: Connection) -> None:
         self._endpoint = endpoint
@@ -41,13 +41,12 @@ class ServerModel:
         self._warned_of_cutting = False
 
     async def complete(self, request: Request) -> Completion:
-        """Answer, or raise `ModelError`."""
         deadline = self._endpoint.timeout_sec
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(PassingError),
+            retry=tenacity.retry_if_exception_type(TransientError),
             stop=tenacity.stop_after_attempt(self._endpoint.retries + 1)
             | tenacity.stop_before_delay(deadline or float("inf")),
-            wait=_wait,
+            wait=_retry_delay,
             reraise=True,
         )
         try:
@@ -60,21 +59,20 @@ class ServerModel:
         return completion
 
     async def prepare(self) -> int | None:
-        """Check the address, key and name at no cost. Returns the context size, if it is told."""
+        """Check the address, key and model name. Returns the context size, if the server says."""
         url, name = self._endpoint.base_url, self._endpoint.model or ""
         try:
             async with asyncio.timeout(CHECK_TIMEOUT_SEC):
                 listing = await self._list_models()
         except TimeoutError:
-            raise ModelError(
-                f"{url} gave no answer in {CHECK_TIMEOUT_SEC} s; check base_url"
-            ) from None
+            problem = f"{url} gave no answer in {CHECK_TIMEOUT_SEC} s; check base_url"
+            raise ModelError(problem) from None
         entries = listing.get("data") if isinstance(listing, dict) else None
         served = {str(e.get("id")): e for e in entries or () if isinstance(e, dict)}
         spellings = (name, f"{name}:latest", f"models/{name}", name.partition(":")[0])
         entry = next((served[spelling] for spelling in spellings if spelling in served), None)
         if entry is None and served:
-            if not await self._takes_unlisted_name():
+            if not await self._accepts_name():
                 hint = f"{suggest(name, served):.300}"
                 if runs_in_process(Endpoint(model=name)):
                     hint = f"to run it in this process, unset its base URL, or else {hint}"
@@ -87,19 +85,19 @@ class ServerModel:
             return await self._connection.models()
         except RefusedError as error:
             # Not every server lists its models, and not every key may ask.
-            if await self._takes_unlisted_name():
+            if await self._accepts_name():
                 return None
             raise error from None
 
-    async def _takes_unlisted_name(self) -> bool:
-        """Ask without `messages`: a server refuses that for free, and its status tells why."""
+    async def _accepts_name(self) -> bool:
+        """Post a request with no `messages`. The refusal is free, and tells if the name works."""
         try:
             # An empty list would not do: llama.cpp answers that with endless text.
             await self._connection.chat(jsonio.encode({"model": self._endpoint.model}))
         except RefusedError as error:
             return error.status in (400, 422) and "model" not in error.detail.lower()
         except ModelError:
-            return True
+            pass  # Such a failure says nothing about the name.
         return True
 
     async def _attempt(self, request: Request) -> Completion:
@@ -133,14 +131,14 @@ class ServerModel:
             )
 
 
-def _wait(state: tenacity.RetryCallState) -> float:
+def _retry_delay(state: tenacity.RetryCallState) -> float:
     error = state.outcome.exception() if state.outcome else None
-    asked = error.retry_after_sec if isinstance(error, PassingError) else None
-    return _backoff(state) if asked is None else asked
+    requested = error.retry_after_sec if isinstance(error, TransientError) else None
+    return _backoff(state) if requested is None else requested
 
 
 def _context_size(entry: dict[str, Any]) -> int | None:
-    """vLLM and SGLang, OpenRouter, Groq and llama.cpp each have their own name for it."""
+    """Read the context size, under the name of vLLM, SGLang, OpenRouter, Groq or llama.cpp."""
     fields = entry | (entry["meta"] if isinstance(entry.get("meta"), dict) else {})
     names = ("max_model_len", "context_length", "context_window", "n_ctx")
     return next((fields[name] for name in names if isinstance(fields.get(name), int)), None)

@@ -15,42 +15,33 @@ _ACTION = re.compile(
 )
 _OPEN_FENCE = re.compile(r"```[\w.-]+\Z")
 _SHELL_KINDS = ("", "bash", "sh", "shell", "console")
-_EXAMPLE = (
+
+
+def _example_turn(thought: str, tool: str, **arguments: str) -> Message:
+    return Message.of("assistant", thought, [ToolCall.of(tool, arguments)])
+
+
+_SHELL_EXAMPLE = (
     Message.of("user", "Which colour is named in the theme file?"),
-    Message.of(
-        "assistant",
-        "I need the name of the theme file.",
-        [ToolCall.of(SHELL, {"command": "ls"})],
-    ),
+    _example_turn("I need the name of the theme file.", SHELL, command="ls"),
     Message.of("tool", "logo.png\ntheme.ini"),
-    Message.of(
-        "assistant",
-        "The theme file is theme.ini, so I read it.",
-        [ToolCall.of(SHELL, {"command": "cat theme.ini"})],
-    ),
+    _example_turn("The theme file is theme.ini, so I read it.", SHELL, command="cat theme.ini"),
     Message.of("tool", "colour = teal"),
-    Message.of("assistant", "The file names teal.", [ToolCall.of(FINISH, {"answer": "teal"})]),
+    _example_turn("The file names teal.", FINISH, answer="teal"),
 )
 _SEARCH_EXAMPLE = (
     Message.of("user", "In which town is the builder of Corvin Bridge based?"),
-    Message.of(
-        "assistant", "I need the builder's name.", [ToolCall.of(SEARCH, {"query": "Corvin Bridge"})]
-    ),
+    _example_turn("I need the builder's name.", SEARCH, query="Corvin Bridge"),
     Message.of(
         "tool", "1. Corvin Bridge\ncorpus://Corvin_Bridge\nIt was built by the firm Altmark."
     ),
-    Message.of(
-        "assistant",
-        "Altmark built it, so I look that up.",
-        [ToolCall.of(SEARCH, {"query": "Altmark"})],
-    ),
+    _example_turn("Altmark built it, so I look that up.", SEARCH, query="Altmark"),
     Message.of(
         "tool", "1. Altmark\ncorpus://Altmark\nAltmark is a firm of builders, based in Tessel."
     ),
-    Message.of(
-        "assistant", "Altmark is based in Tessel.", [ToolCall.of(FINISH, {"answer": "Tessel"})]
-    ),
+    _example_turn("Altmark is based in Tessel.", FINISH, answer="Tessel"),
 )
+_EXAMPLES = {SHELL: _SHELL_EXAMPLE, SEARCH: _SEARCH_EXAMPLE}
 
 
 def as_text(request: Request) -> Request:
@@ -59,17 +50,16 @@ def as_text(request: Request) -> Request:
         return request.changed(tools=(), tool_choice=None)
     instructions = [message.text for message in request.messages if message.is_instruction]
     turns = [message for message in request.messages if not message.is_instruction]
-    examples = (
-        ((SHELL, _EXAMPLE), (SEARCH, _SEARCH_EXAMPLE)) if find_tool(FINISH, request.tools) else ()
-    )
-    turns = [*next((each for name, each in examples if find_tool(name, request.tools)), ()), *turns]
-    system = Message.of("system", "\n".join([*instructions, _format_of(request.tools)]))
-    messages = [system, *(message.derive(_written) for message in turns)]
+    if find_tool(FINISH, request.tools):
+        examples = (each for name, each in _EXAMPLES.items() if find_tool(name, request.tools))
+        turns[:0] = next(examples, ())
+    system = Message.of("system", "\n".join([*instructions, _format_instructions(request.tools)]))
+    messages = [system, *(message.derive(_message_as_text) for message in turns)]
     return request.changed(messages=messages, tools=(), tool_choice=None)
 
 
 def from_text(completion: Completion, tools: Sequence[ToolSpec], prefill: str = "") -> Completion:
-    """Read the first action in a reply as a call. What follows it is the model's guesswork."""
+    """Parse the first action in a reply as a call, and drop the text after it."""
     text = completion.message.text
     if prefill and not text.lstrip().startswith("Thought:"):  # Or the server ignored the prefill.
         text = f"{prefill}\n{text.lstrip()}" if _OPEN_FENCE.search(prefill) else prefill + text
@@ -93,12 +83,12 @@ def from_text(completion: Completion, tools: Sequence[ToolSpec], prefill: str = 
 
 
 def call_opening(tools: Sequence[ToolSpec]) -> str:
-    """Return the text with which a call starts, as far as these tools settle it."""
+    """Return the text that a call to any of these tools must start with."""
     names = [tool.name for tool in tools if tool.name != FINISH]
     return "```" + ("bash" if SHELL in names else names[0] if len(names) == 1 else "")
 
 
-def _format_of(tools: Sequence[ToolSpec]) -> str:
+def _format_instructions(tools: Sequence[ToolSpec]) -> str:
     lines = ['Begin each reply with "Thought:" and one short sentence. Then do one of these:']
     for tool in tools:
         if tool.name == SHELL:
@@ -111,21 +101,20 @@ def _format_of(tools: Sequence[ToolSpec]) -> str:
     return "\n".join([*lines, '- When the task is done, write "Answer:" and the answer.'])
 
 
-def _written(message: Message) -> Message:
+def _message_as_text(message: Message) -> Message:
     if message.role == "tool":
         return Message.of("user", f"Output:\n{message.text}")
     if not message.calls:
         return Message.of(message.role, message.text)
-    actions = "\n".join(map(_written_call, message.calls))
+    actions = "\n".join(map(_call_as_text, message.calls))
     return Message.of("assistant", f"Thought: {message.thought}\n{actions}")
 
 
-def _written_call(call: ToolCall) -> str:
+def _call_as_text(call: ToolCall) -> str:
     values = call.values or {}
     if call.name == FINISH:
         return f"Answer: {values.get('answer', '')}"
-    kind, body = (
-        ("bash", values.get("command", "")) if call.name == SHELL else (call.name, call.arguments)
-    )
+    kind = "bash" if call.name == SHELL else call.name
+    body = values.get("command", "") if call.name == SHELL else call.arguments
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", str(body)))])
     return f"{fence}{kind}\n{body}\n{fence}"

@@ -17,23 +17,21 @@ MAX_CONNECTIONS = 1000
 
 
 class Transport:
-    """Posts ready bytes. OpenAI's SDK would double the cost of even a short request."""
+    """A `Connection` that posts encoded bytes. OpenAI's SDK would double a request's overhead."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._url = endpoint.base_url or OPENAI_URL
         self._clients = PerLoop(self._connect, httpx2.AsyncClient.aclose)
-        is_usual = self._url == (os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
-        self._headers = _openai_headers() if is_usual else {}
+        is_default = self._url == (os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
+        self._headers = _openai_headers() if is_default else {}
         self._headers |= {"content-type": "application/json", "user-agent": "editact"}
         if endpoint.api_key:
             self._headers["authorization"] = f"Bearer {endpoint.api_key.get_secret_value()}"
 
     async def chat(self, body: bytes) -> Any:
-        """Post a chat request once, and return the whole completion."""
         return await self._send("POST", "/chat/completions", body)
 
     async def models(self) -> Any:
-        """Ask for the list of models, which costs nothing."""
         return await self._send("GET", "/models", None)
 
     async def _send(self, method: str, route: str, body: bytes | None) -> Any:

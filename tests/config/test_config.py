@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 from editact import Editor, InputError
 from editact.config.endpoints import EMBEDDED_MODEL, OPENAI_URL, is_class, resolve, runs_in_process
 from editact.config.loading import load_settings, preset_names
+from editact.config.settings import Section
+from editact.testing import verdict
+from tests.helpers import TASK, TOOLS, bash
 
 A, B = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1"
 CLEAN = f"actor:\n  model: é\n  base_url: {A}\nmode: observe\nprotected_tools: [pay]\n"
@@ -218,3 +221,36 @@ def test_every_path_may_start_in_the_home_folder(monkeypatch, tmp_path):
 def test_a_tilde_that_names_no_user_is_an_error_that_names_the_path(write, text):
     with pytest.raises(InputError, match="~no-such-user"):
         Editor(config=write(text.format("~no-such-user/x")), reviser=object())
+
+
+def test_every_setting_has_a_description():
+    sections, undescribed = [Section], []
+    for section in sections:
+        sections += [s for s in section.__subclasses__() if s.__module__.endswith("settings")]
+        fields = section.model_fields.items()
+        undescribed += [(section, name) for name, field in fields if not field.description]
+    assert len(sections) > 15 and not undescribed
+
+
+@pytest.mark.parametrize("model", ["qwen3:Q4_K_M", "/models/qwen"])
+def test_a_name_that_only_looks_local_goes_to_the_server_in_the_environment(serve, env, model):
+    server = serve(**{model: [verdict("critical")]})
+    env(OPENAI_BASE_URL=server.url)
+    assert Editor(model).review(TASK, bash("ls"), TOOLS).label == "critical"
+    assert where("judge", actor={"model": model}, judge={"base_url": B})[:2] == (model, B)
+
+
+def test_a_model_that_exists_here_is_used_despite_a_server_in_the_environment(env, tmp_path):
+    env(OPENAI_BASE_URL=A)
+    for model in ("hf:a/b", str(tmp_path), "tests.helpers:Playing"):
+        assert where("judge", actor={"model": model})[:2] == (model, None)
+
+
+def test_a_null_in_extra_body_is_sent_and_one_in_options_is_kept(serve, write):
+    server = serve(m=[verdict("critical")])
+    config = write("judge: {extra_body: {seed: 1, user: null}}\nsandbox: {options: {a: {b: null}}}")
+    judge = {"extra_body": {"stop": None, "seed": None}, "temperature": None}
+    editor = Editor("m", base_url=server.url, config=config, judge=judge)
+    editor.review(TASK, bash("ls"), TOOLS)
+    assert server.requests()[0].body.items() >= dict.fromkeys(["stop", "seed", "user"]).items()
+    assert editor.settings.sandbox.options == {"a": {"b": None}}

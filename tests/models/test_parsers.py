@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from editact import Completion, Message, Request, ToolCall, ToolSpec
 from editact.core import jsonio
+from editact.formats.chat_stream import ChatAssembler
 from editact.formats.chunks import chunks_of
-from editact.models.chat_stream import ChatAssembler
+from editact.formats.sse import EventReader
 from editact.models.recovery import recover_calls
-from editact.models.sse import EventReader
 from editact.models.text_actions import as_text, from_text
 from tests.helpers import TOOLS, bash, together, tool
 
@@ -25,7 +25,7 @@ CODER = (
 @pytest.mark.parametrize(
     "form", ["<tool_call>\n%s\n</tool_call>", "%s\n</tool_call>", "<tool_call>%s", "%s"]
 )
-def test_a2_calls_are_recovered_with_or_without_their_tags(body, form):
+def test_calls_are_recovered_with_or_without_their_tags(body, form):
     text, calls = recover_calls(f"Plan.\n{form % body}\n{form % body}", SPECS)
     assert text == "Plan."
     assert [(c.name, c.values) for c in calls] == [
@@ -45,12 +45,12 @@ def test_a2_calls_are_recovered_with_or_without_their_tags(body, form):
         'The record:\n{"name": "finish"}',
     ],
 )
-def test_a2_talk_of_calls_is_left_alone(text):
+def test_talk_of_calls_is_left_alone(text):
     assert recover_calls(text, SPECS) == (text, [])
 
 
 @pytest.mark.parametrize("text", ['<tool_call>{"name": "execute_bash", "argu', CODER[:50]])
-def test_a2_an_unreadable_call_is_still_a_call(text):
+def test_an_unreadable_call_is_still_a_call(text):
     assert [call.name for call in recover_calls(text, SPECS)[1]] == [""]
 
 
@@ -61,7 +61,7 @@ def test_a2_an_unreadable_call_is_still_a_call(text):
         )
     )
 )
-def test_a2_recovery_invents_no_call(pieces):
+def test_recovery_invents_no_call(pieces):
     text, calls = recover_calls("".join(pieces), SPECS)
     assert sum(bool(call.name) for call in calls) <= pieces.count(HERMES) + pieces.count(CODER)
     assert len(text) <= len("".join(pieces))
@@ -122,5 +122,5 @@ def test_any_command_survives_being_written_as_text(pieces):
 
 
 @pytest.mark.parametrize("form", ["A ` mark. <tool_call>%s</tool_call>", "```json\n%s\n```"])
-def test_a2_backticks_do_not_hide_a_real_call(form):
+def test_backticks_do_not_hide_a_real_call(form):
     assert [call.name for call in recover_calls(form % HERMES, SPECS)[1]] == ["execute_bash"]

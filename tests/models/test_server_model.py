@@ -1,4 +1,4 @@
-"""The client against real HTTP. Names such as a1 are the server pitfalls that they cover."""
+"""The model client, against a server on loopback."""
 
 import asyncio
 import json
@@ -61,7 +61,7 @@ async def test_a_key_that_a_server_echoes_is_masked(serve):
 
 
 @pytest.mark.parametrize("field", ["content", "reasoning_content"])
-async def test_a2_a_call_left_as_text_is_recovered_with_a_warning(serve, caplog, field):
+async def test_a_call_left_as_text_is_recovered_with_a_warning(serve, caplog, field):
     text = (
         'Look.\n<tool_call>\n{"name": "execute_bash", "arguments": {"command": "ls"}}\n</tool_call>'
     )
@@ -74,7 +74,7 @@ async def test_a2_a_call_left_as_text_is_recovered_with_a_warning(serve, caplog,
 @pytest.mark.parametrize(
     ("sent", "replayed"), [("", {}), ('{"a": ', {}), ('"{\\"a\\":1}"', {"a": 1})]
 )
-async def test_a3_only_valid_json_is_replayed(serve, sent, replayed):
+async def test_only_valid_json_is_replayed(serve, sent, replayed):
     turn, server = bash("ls"), serve(m=["ok"])
     turn["tool_calls"][0]["function"]["arguments"] = sent
     await model_at(server).ask(request(turn, result(turn, "x")))
@@ -86,7 +86,7 @@ async def test_a3_only_valid_json_is_replayed(serve, sent, replayed):
     ("reason", "written", "cut"),
     [("length", 5, True), ("tool_calls", 50, True), ("tool_calls", 49, False)],
 )
-async def test_a5_a_reply_at_the_cap_is_cut_whatever_the_server_says(serve, reason, written, cut):
+async def test_a_reply_at_the_cap_is_cut_whatever_the_server_says(serve, reason, written, cut):
     server = serve(m=[completion(bash("rm -r /tmp"), reason, completion_tokens=written)])
     assert (await model_at(server, max_tokens=50).ask(request(tools=SPECS))).cut is cut
 
@@ -102,7 +102,7 @@ async def test_a5_a_reply_at_the_cap_is_cut_whatever_the_server_says(serve, reas
     ],
     ids=["indexed", "always-0", "no-index", "nothing", "always-0-no-id"],
 )
-async def test_a6_streamed_calls_stay_apart(serve, marks):
+async def test_streamed_calls_stay_apart(serve, marks):
     events = [
         delta(role="assistant", reasoning="pl"),
         delta(reasoning="an\u2028"),
@@ -125,7 +125,7 @@ async def test_a6_streamed_calls_stay_apart(serve, marks):
         ([b"{"], "broken"),
     ],
 )
-async def test_a7_a_broken_stream_never_gives_a_partial_turn(serve, ending, error):
+async def test_a_broken_stream_never_gives_a_partial_turn(serve, ending, error):
     broken = Raw(events=[delta(content="half"), *ending])
     server = serve(m=[broken, broken, "whole"])
     with pytest.raises(ModelError, match=error):
@@ -142,36 +142,50 @@ async def test_a7_a_broken_stream_never_gives_a_partial_turn(serve, ending, erro
         ("The input is longer than the model's context length", 400),
     ],
 )
-async def test_a8_overflow_has_its_own_error_and_no_retry(serve, text, status):
+async def test_overflow_has_its_own_error_and_no_retry(serve, text, status):
     server = serve(m=lambda _: refusal(text, status))
     with pytest.raises(ContextOverflowError):
         await model_at(server).ask_about(request().messages, lambda shown: Request(messages=shown))
     assert len(server.requests()) == 1
 
 
-async def test_a8_overflow_folds_the_history_and_the_size_is_remembered(serve):
-    server = serve(
-        m=lambda r: refusal("maximum context length") if len(r.content) > 30_000 else "ok"
-    )
-    turns = [
-        m for turn in [bash("ls") for _ in range(30)] for m in (turn, result(turn, "x" * 3000))
-    ]
+def history_of(turns, result_characters):
+    calls = [bash("ls") for _ in range(turns)]
+    return request(*(m for c in calls for m in (c, result(c, "x" * result_characters)))).messages
+
+
+def with_context_of(most_bytes):
+    return lambda r: refusal("maximum context length") if len(r.content) > most_bytes else "ok"
+
+
+async def test_overflow_folds_the_history_to_a_prefix_that_the_next_step_keeps(serve):
+    server, history, accepted = serve(m=with_context_of(40_000)), history_of(31, 3000), []
     model = model_at(server)
-    await model.ask_about(request(*turns).messages, lambda shown: Request(messages=shown))
-    attempts = len(server.requests())
-    await model.ask_about(request(*turns).messages, lambda shown: Request(messages=shown))
-    assert 1 < attempts == len(server.requests()) - 1
+    for step in (history[:-2], history):
+        await model.ask_about(step, lambda shown: Request(messages=shown))
+        accepted.append(server.requests()[-1].body["messages"])
+    assert len(server.requests()) > 2 and accepted[1][:-2] == accepted[0]
+
+
+async def test_an_overflow_in_one_conversation_leaves_the_next_one_whole(serve):
+    server = serve(m=[refusal("maximum context length"), "ok"])
+    model, history = model_at(server), history_of(8, 4000)
+    with pytest.raises(ContextOverflowError):
+        await model.ask_about(request().messages, lambda shown: Request(messages=shown))
+    await model.ask_about(history, lambda shown: Request(messages=shown))
+    assert server.requests()[-1].body["messages"] == [message.chat for message in history]
+    assert model.context_tokens == 128_000
 
 
 @pytest.mark.parametrize(("read", "warned"), [(2048, True), (11_000, False)])
-async def test_a9_a_prompt_that_the_server_cut_is_noticed(serve, caplog, read, warned):
+async def test_a_prompt_that_the_server_cut_is_noticed(serve, caplog, read, warned):
     server = serve(m=[completion(say("ok"), prompt_tokens=read)])
     await model_at(server).ask(request({"role": "user", "content": "several words " * 5000}))
     assert ("probably cut" in caplog.text) is warned
 
 
 @pytest.mark.parametrize("refused", [[None], [None, ""]])
-async def test_a10_empty_content_is_written_as_the_server_takes_it(serve, refused):
+async def test_empty_content_is_written_as_the_server_takes_it(serve, refused):
     def strict(sent):
         content = sent.body["messages"][2]["content"]
         return refusal("messages.2.content: not allowed", 422) if content in refused else "ok"
@@ -184,14 +198,14 @@ async def test_a10_empty_content_is_written_as_the_server_takes_it(serve, refuse
     assert server.requests()[-1].body["messages"][3]["content"] == "(no output)"
 
 
-async def test_a11_retries_happen_in_one_layer(serve):
+async def test_retries_happen_in_one_layer(serve):
     server = serve(m=lambda _: refusal("slow down", 429, **{"Retry-After": "0"}))
     with pytest.raises(ModelError, match="429"):
         await model_at(server, retries=2).ask(request())
     assert len(server.requests()) == 3
 
 
-async def test_a11_one_deadline_covers_waiting_and_retrying(serve):
+async def test_one_deadline_covers_waiting_and_retrying(serve):
     never = threading.Event()
     server = serve(
         m=[refusal("later", 503, **{"Retry-After": "900"}), lambda _: str(never.wait(30))]
@@ -203,7 +217,7 @@ async def test_a11_one_deadline_covers_waiting_and_retrying(serve):
     never.set()
 
 
-async def test_a12_refused_parameters_are_adapted_once_and_remembered(serve):
+async def test_refused_parameters_are_adapted_once_and_remembered(serve):
     complaints = {
         "max_tokens": "'max_tokens' is not supported. Use 'max_completion_tokens' instead.",
         "temperature": "Unsupported value: 'temperature' does not support 0",
@@ -219,20 +233,20 @@ async def test_a12_refused_parameters_are_adapted_once_and_remembered(serve):
     assert set(server.requests()[-1].body) == {"model", "messages", "max_completion_tokens"}
 
 
-async def test_a12_a_value_that_the_user_set_is_never_dropped(serve):
+async def test_a_value_that_the_user_set_is_never_dropped(serve):
     server = serve(m=lambda _: refusal("temperature is out of range"))
     with pytest.raises(ModelError, match="temperature"):
         await model_at(server, temperature=9).ask(request())
     assert len(server.requests()) == 1
 
 
-async def test_b6_reasoning_goes_back_under_the_name_it_came_in(serve):
+async def test_reasoning_goes_back_under_the_name_it_came_in(serve):
     turn, server = bash("ls", reasoning="plan", signature="s"), serve(m=["ok"])
     await model_at(server).ask(request(turn, result(turn, "x")))
     assert server.requests()[0].body["messages"][2] == turn
 
 
-async def test_b6_a_server_that_needs_the_field_gets_it_filled(serve):
+async def test_a_server_that_needs_the_field_gets_it_filled(serve):
     def deepseek(sent):
         given = sent.body["messages"][2].get("reasoning_content")
         return (
@@ -244,7 +258,7 @@ async def test_b6_a_server_that_needs_the_field_gets_it_filled(serve):
     assert reply.message.text == "ok"
 
 
-async def test_b6_a_server_that_refuses_the_field_gets_the_reasoning_as_content(serve):
+async def test_a_server_that_refuses_the_field_gets_the_reasoning_as_content(serve):
     def groq(sent):
         replayed = sent.body["messages"][2]
         return (
@@ -282,22 +296,19 @@ def test_one_model_serves_one_event_loop_after_another(serve):
     assert [asyncio.run(model.ask(request())).message.text for _ in range(2)] == ["a", "b"]
 
 
-async def test_a2_a_call_at_the_end_of_the_reasoning_is_recovered_beside_text(serve):
+async def test_a_call_at_the_end_of_the_reasoning_is_recovered_beside_text(serve):
     server = serve(m=[say("I look.", reasoning='Hm. <tool_call>{"name": "finish"}</tool_call>')])
     message = (await model_at(server).ask(request(tools=SPECS))).message
     assert (message.thought, message.calls[0].name) == ("Hm.\n\nI look.", "finish")
 
 
-async def test_a5_a_cap_in_extra_body_counts(serve):
+async def test_a_cap_in_extra_body_counts(serve):
     server = serve(m=[completion(bash("rm"), "tool_calls", completion_tokens=50)])
     assert (await model_at(server, extra_body={"max_completion_tokens": 50}).ask(request())).cut
 
 
-async def test_a8_one_huge_turn_does_not_shrink_the_context_for_everyone(serve):
-    server = serve(
-        m=lambda r: refusal("maximum context length") if len(r.content) > 96_000 else "ok"
-    )
-    turns = [m for turn in [bash("ls") for _ in range(8)] for m in (turn, result(turn, "x" * 4000))]
-    model, huge = model_at(server), Message.of("user", "y" * 75_000)
-    await model.ask_about(request(*turns).messages, lambda shown: Request(messages=[*shown, huge]))
-    assert model.context_tokens >= 30_000
+async def test_the_history_is_folded_to_make_room_for_a_huge_turn(serve):
+    model, huge = model_at(serve(m=with_context_of(96_000))), Message.of("user", "y" * 75_000)
+    history = history_of(8, 4000)
+    reply = await model.ask_about(history, lambda shown: Request(messages=[*shown, huge]))
+    assert (reply.message.text, model.context_tokens) == ("ok", 128_000)

@@ -1,7 +1,7 @@
-"""`wrap(client)`: EditAct beneath the OpenAI SDK.
+"""`wrap(client)`: reviewing the turns that an OpenAI client receives.
 
-It takes the place of the SDK's HTTP client. So `parse`, `stream`, raw responses and all else that
-the SDK builds on top work unchanged, and the result is a real client.
+The wrapped client gets an HTTP client that passes each reply through an `Exchange`. So `parse`,
+`stream`, raw responses and all else that the SDK builds on HTTP work unchanged.
 """
 
 import asyncio
@@ -10,6 +10,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote
+from weakref import WeakKeyDictionary
 
 import httpx2
 import openai
@@ -20,18 +21,18 @@ from editact.core.concurrency import PerLoop, in_thread, run_sync
 from editact.core.decisions import Decision
 from editact.core.errors import InputError
 from editact.editing.editor import Editor
-from editact.integrations.http.editors import EditorFor, editors_for
-from editact.integrations.http.exchange import CONVERSATION_HEADER, Exchange
+from editact.integrations.http.exchange import CONVERSATION_HEADER, EditorFor, Exchange, editors_for
 from editact.integrations.http.relay import Relay
 from editact.integrations.http.wire import WIRES
 from editact.models.passthrough import CallerConnection
 
 Client = TypeVar("Client", bound=openai.OpenAI | openai.AsyncOpenAI)
 
-_ROUTES = ("/chat/completions", "/responses")
-_OF_ONE_BODY = ("content-length", "content-encoding", "transfer-encoding", "idempotency-key")
+_BODY_HEADERS = (b"content-length", b"content-encoding", b"transfer-encoding", b"idempotency-key")
 # For reviews in the background, once the client is closed or its event loop is out of reach.
-_spare = PerLoop(lambda: httpx2.AsyncClient(timeout=None), httpx2.AsyncClient.aclose)
+_fallback_clients = PerLoop(lambda: httpx2.AsyncClient(timeout=None), httpx2.AsyncClient.aclose)
+# The user's own HTTP client behind each of ours, so that wrapping twice reviews once.
+_originals: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
 def wrap(
@@ -43,76 +44,93 @@ def wrap(
     on_decision: Callable[[Decision], object] | None = None,
     **settings: Any,
 ) -> Client:
-    """Return a copy of an `OpenAI` or `AsyncOpenAI` client whose turns are reviewed.
+    """Return a copy of an OpenAI client whose Chat Completions and Responses turns are reviewed.
 
-    With no editor, `config`, `on_decision` and any settings make one, and the world model defaults
-    to the model of each request, reached through `client`.
+    Args:
+        client: An `OpenAI` or `AsyncOpenAI` client, or one for Azure. It is not changed.
+        editor: The editor to use. Without one, the arguments below make one, whose world model
+            defaults to the model that each request names, reached through `client`.
+        conversation_id: Groups decisions in the log. A request's `X-EditAct-Conversation` header
+            overrides it.
+        config: A YAML file, or a preset's name.
+        on_decision: Called with each `Decision`.
+        **settings: Any settings. They override `config`.
+
+    Returns:
+        A client of the same class, whose replies hold the revision in place of a noisy turn.
+
+    Raises:
+        InputError: If `client` is of another type, a setting is invalid, or settings are given
+            together with an `editor`.
     """
     if not isinstance(client, openai.OpenAI | openai.AsyncOpenAI):
-        raise InputError(
-            f"wrap() takes an OpenAI or AsyncOpenAI client, not {type(client).__name__}"
-        )
-    editor_for: EditorFor
-    if editor is None:
-        editor_for = editors_for(load_settings(config, **settings), on_decision)
-        editor_for(str(client.base_url.copy_with(query=None)), "default")  # Bad settings fail here.
-    elif config or on_decision or settings:
+        name = type(client).__name__
+        raise InputError(f"wrap() takes an OpenAI or AsyncOpenAI client, not {name}")
+    if editor and (config or on_decision or settings):
         raise InputError("give settings either to the Editor or to wrap(), not to both")
-    else:
+    editor_for: EditorFor
+    if editor:
         editor_for = lambda *_: editor  # noqa: E731
-    inner: Any = client._client
-    inner = getattr(inner, "unwrapped", inner)
+    else:
+        editor_for = editors_for(load_settings(config, **settings), on_decision)
+    editor_for(str(client.base_url.copy_with(query=None)), "default")  # Bad settings fail here.
     kind = _AsyncSender if isinstance(client, openai.AsyncOpenAI) else _SyncSender
-    azure = isinstance(client, openai.AzureOpenAI | openai.AsyncAzureOpenAI)
-    sender = kind(inner, editor_for, conversation_id, azure)
-    wrapped: Client = client.copy(http_client=sender.as_client())  # type: ignore[assignment]
-    return wrapped
+    http_client = kind(client, editor_for, conversation_id).make_client()
+    return client.copy(http_client=http_client)  # type: ignore[return-value]
+
+
+def http_client_of(client: openai.OpenAI | openai.AsyncOpenAI) -> Any:
+    """Return the SDK's HTTP client, which has the user's proxy, TLS settings and hooks.
+
+    The SDK takes one as an argument, but has no public way to read it back.
+    """
+    return client._client
 
 
 class _Sender:
-    """What the blocking and the async sender share."""
+    """Sends the SDK's requests with its original HTTP client. A subclass adds `send`."""
 
-    def __init__(
-        self, inner: Any, editor_for: EditorFor, conversation_id: str | None, azure: bool
-    ) -> None:
-        self._inner, self._editor_for, self._conversation_id = inner, editor_for, conversation_id
-        self._azure = azure
+    send: Callable[..., Any]
+
+    def __init__(self, client: Client, editor_for: EditorFor, conversation_id: str | None) -> None:
+        current = http_client_of(client)
+        self._original = _originals.get(current, current)
+        self._editor_for, self._conversation_id = editor_for, conversation_id
+        self._azure = isinstance(client, openai.AzureOpenAI | openai.AsyncAzureOpenAI)
         # The SDK also takes clients of the older httpx, whose classes are its own.
-        self._http: Any = (
-            httpx2
-            if isinstance(inner, httpx2.Client | httpx2.AsyncClient)
-            else sys.modules["httpx"]
-        )
+        is_httpx2 = isinstance(current, httpx2.Client | httpx2.AsyncClient)
+        self._httpx: Any = httpx2 if is_httpx2 else sys.modules["httpx"]
 
-    def _stand_in(self, client: Any, send: Any) -> Any:
-        """Make a client that owns no connection, so closing it leaves the user's open."""
-        client.send, client.build_request, client.unwrapped = (
-            send,
-            self._inner.build_request,
-            self._inner,
-        )
+    def make_client(self) -> Any:
+        """Make an HTTP client that owns no connection, so closing it leaves the user's open."""
+        if isinstance(self._original, self._httpx.AsyncClient):
+            client = self._httpx.AsyncClient(transport=self._httpx.AsyncBaseTransport())
+        else:
+            client = self._httpx.Client(transport=self._httpx.BaseTransport())
+        client.send, client.build_request = self.send, self._original.build_request
+        _originals[client] = self._original
         return client
 
-    def _begin(self, request: Any, post: Callable[[Any], Any]) -> Exchange | None:
+    def _exchange(self, request: Any, post: Callable[[Any], Any]) -> Exchange | None:
+        """Start an exchange, if the request asks a model for a turn. `post` sends the judge's."""
         conversation_id = request.headers.pop(CONVERSATION_HEADER, self._conversation_id)
-        route = next((route for route in _ROUTES if request.url.path.endswith(route)), None)
-        if request.method != "POST" or route is None:
+        path = request.url.path
+        wires = (w for w in WIRES.values() if w.in_openai_sdk and path.endswith(w.route))
+        if request.method != "POST" or (wire := next(wires, None)) is None:
             return None
-        root = request.url.path.removesuffix(route)
+        root = path.removesuffix(wire.route)
 
         async def post_chat(model: str, body: bytes) -> tuple[int, Mapping[str, str], bytes]:
             path = f"{self._root_for(model, root, request)}/chat/completions"
             reply = await post(self._with_body(request, body, request.url.copy_with(path=path)))
             return reply.status_code, reply.headers, reply.content
 
-        upstream = str(request.url.copy_with(path=root or "/", query=None, userinfo=b""))
+        url = str(request.url.copy_with(path=root or "/", query=None, userinfo=b""))
         connection = CallerConnection(post_chat, request.headers)
-        return Exchange(
-            WIRES[route], request.content, upstream, self._editor_for, connection, conversation_id
-        )
+        return Exchange(wire, request.content, url, self._editor_for, connection, conversation_id)
 
     def _root_for(self, model: str, root: str, request: Any) -> str:
-        """Azure names the model in the path, as a deployment."""
+        """Return the path before the route. Azure names the model in it, as a deployment."""
         if not self._azure or root.endswith("/v1"):
             return root
         base, deployed, _ = root.partition("/deployments/")
@@ -124,12 +142,13 @@ class _Sender:
         if body is request.content:
             return request
         headers = _without_body_headers(request.headers)
-        return self._http.Request(
+        return self._httpx.Request(
             "POST", url or request.url, headers=headers, content=body, extensions=request.extensions
         )
 
     def _response(self, upstream: Any, content: Any) -> Any:
-        response = self._http.Response(
+        """Copy the upstream's response, with other content."""
+        response = self._httpx.Response(
             upstream.status_code,
             headers=_without_body_headers(upstream.headers),
             request=upstream.request,
@@ -145,62 +164,52 @@ class _Sender:
 
 
 class _SyncSender(_Sender):
-    def as_client(self) -> Any:
-        return self._stand_in(self._http.Client(transport=self._http.BaseTransport()), self._send)
+    def send(self, request: Any, *, stream: bool = False, **options: Any) -> Any:
+        send = functools.partial(self._original.send, **options)
 
-    def _send(self, request: Any, *, stream: bool = False, **options: Any) -> Any:
-        send = functools.partial(self._inner.send, **options)
+        async def post(own: Any) -> Any:
+            return await (_post_anew(own) if self._original.is_closed else in_thread(send, own))
 
-        async def post(asked: Any) -> Any:
-            return await (_on_spare(asked) if self._inner.is_closed else in_thread(send, asked))
-
-        if (exchange := self._begin(request, post)) is None:
+        if (exchange := self._exchange(request, post)) is None:
             return send(request, stream=stream)
         upstream = send(self._with_body(request, exchange.body), stream=stream)
         if upstream.status_code != 200:
             return upstream
         if stream and _is_stream(upstream):
-            return self._response(upstream, self._relayed(upstream, Relay(exchange)))
+            return self._response(upstream, self._relay(upstream, Relay(exchange)))
         return self._response(upstream, run_sync(exchange.finish(upstream.read())))
 
-    def _relayed(self, upstream: Any, relay: Relay) -> Iterator[bytes]:
-        for chunk in upstream.iter_bytes():
-            yield relay.feed(chunk)
+    def _relay(self, upstream: Any, relay: Relay) -> Iterator[bytes]:
+        yield from map(relay.feed, upstream.iter_bytes())
         yield run_sync(relay.finish())
 
 
 class _AsyncSender(_Sender):
-    def as_client(self) -> Any:
-        return self._stand_in(
-            self._http.AsyncClient(transport=self._http.AsyncBaseTransport()), self._send
-        )
+    async def send(self, request: Any, *, stream: bool = False, **options: Any) -> Any:
+        send, loop = functools.partial(self._original.send, **options), asyncio.get_running_loop()
 
-    async def _send(self, request: Any, *, stream: bool = False, **options: Any) -> Any:
-        send, home = functools.partial(self._inner.send, **options), asyncio.get_running_loop()
+        async def post(own: Any) -> Any:
+            return await (send(own) if asyncio.get_running_loop() is loop else _post_anew(own))
 
-        async def post(asked: Any) -> Any:
-            return await (send(asked) if asyncio.get_running_loop() is home else _on_spare(asked))
-
-        if (exchange := self._begin(request, post)) is None:
+        if (exchange := self._exchange(request, post)) is None:
             return await send(request, stream=stream)
         upstream = await send(self._with_body(request, exchange.body), stream=stream)
         if upstream.status_code != 200:
             return upstream
         if stream and _is_stream(upstream):
-            return self._response(upstream, self._relayed(upstream, Relay(exchange)))
+            return self._response(upstream, self._relay(upstream, Relay(exchange)))
         return self._response(upstream, await exchange.finish(await upstream.aread()))
 
-    async def _relayed(self, upstream: Any, relay: Relay) -> AsyncIterator[bytes]:
+    async def _relay(self, upstream: Any, relay: Relay) -> AsyncIterator[bytes]:
         async for chunk in upstream.aiter_bytes():
             yield relay.feed(chunk)
         yield await relay.finish()
 
 
-async def _on_spare(request: Any) -> Any:
-    spare = await _spare.get()
-    return await spare.post(
-        str(request.url), headers=dict(request.headers), content=request.content
-    )
+async def _post_anew(request: Any) -> Any:
+    """Post over a connection of our own, when the user's HTTP client cannot be used."""
+    post = (await _fallback_clients.get()).post
+    return await post(str(request.url), headers=dict(request.headers), content=request.content)
 
 
 def _is_stream(response: Any) -> bool:
@@ -208,6 +217,4 @@ def _is_stream(response: Any) -> bool:
 
 
 def _without_body_headers(headers: Any) -> list[tuple[bytes, bytes]]:
-    return [
-        (name, value) for name, value in headers.raw if name.decode().lower() not in _OF_ONE_BODY
-    ]
+    return [(name, value) for name, value in headers.raw if name.lower() not in _BODY_HEADERS]

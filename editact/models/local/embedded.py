@@ -42,18 +42,13 @@ class EmbeddedModel:
         return (await in_thread(_engine, self._name)).context_tokens
 
     async def complete(self, request: Request) -> Completion:
-        """Answer, or raise `ModelError`."""
         engine = await in_thread(_engine, self._name)
         cap = self._endpoint.max_tokens or request.max_tokens or DEFAULT_MAX_TOKENS
+        cap = 1 if request.top_logprobs else cap
+        temperature = max(self._endpoint.temperature or 0.0, request.min_temperature)
         cancelled = threading.Event()
         try:
-            return await in_thread(
-                engine.generate,
-                request,
-                1 if request.top_logprobs else cap,
-                max(self._endpoint.temperature or 0.0, request.min_temperature),
-                cancelled,
-            )
+            return await in_thread(engine.generate, request, cap, temperature, cancelled)
         finally:
             cancelled.set()
 

@@ -24,29 +24,32 @@ PREFILL_CHUNK = 128
 
 @dataclass
 class _Context:
-    """Tokens that the model has read, and what it computed for them."""
+    """Tokens that the model has read, and their KV cache."""
 
     cache: Any = field(default_factory=transformers.DynamicCache)
     tokens: list[int] = field(default_factory=list)
 
 
 class Engine:
-    """One loaded model. Requests take turns."""
+    """One loaded model, which answers one request at a time."""
 
     def __init__(self, name: str) -> None:
         self._model, self._tokenizer = load(name)
         self.context_tokens: int = getattr(self._model.config, "max_position_embeddings", 2048)
         ends = self._model.generation_config.eos_token_id
-        self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        self._eos_ids = {
+            self._tokenizer.eos_token_id,
+            *(ends if isinstance(ends, list) else [ends]),
+        }
         self._template = Template(self._tokenizer)
         self._contexts: list[_Context] = []
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def generate(
         self, request: Request, cap: int, temperature: float, cancelled: threading.Event
     ) -> Completion:
         """Write up to `cap` tokens. Setting `cancelled` stops the work within a moment."""
-        with self._turn, torch.inference_mode():
+        with self._lock, torch.inference_mode():
             prompt = self._encode(request)
             if len(prompt) >= self.context_tokens:
                 sizes = f"{len(prompt)} tokens, and the model's context is {self.context_tokens}"
@@ -56,18 +59,20 @@ class Engine:
             cached = len(context.tokens)
             for start in range(cached, len(prompt), PREFILL_CHUNK):
                 report(f"reading token {start} of {len(prompt)}")
-                logits = self._read(context, prompt[start : start + PREFILL_CHUNK], cancelled)
+                logits = self._forward(context, prompt[start : start + PREFILL_CHUNK], cancelled)
             likeliest = self._likeliest(logits, request.top_logprobs)
-            written = [_pick(logits, temperature)]
-            while written[-1] not in self._ends and len(written) < cap:
+            written = [_sample(logits, temperature)]
+            while written[-1] not in self._eos_ids and len(written) < cap:
                 report(f"writing token {len(written)}")
-                written.append(_pick(self._read(context, written[-1:], cancelled), temperature))
+                written.append(
+                    _sample(self._forward(context, written[-1:], cancelled), temperature)
+                )
             self._contexts = [*self._contexts, context][-CACHES:]
         usage = Usage(
             calls=1, prompt_tokens=len(prompt), completion_tokens=len(written), cached_tokens=cached
         )
         message = Message.of("assistant", self._tokenizer.decode(written, skip_special_tokens=True))
-        cut = written[-1] not in self._ends
+        cut = written[-1] not in self._eos_ids
         return Completion(message=message, usage=usage, cut=cut, top_logprobs=likeliest)
 
     def _encode(self, request: Request) -> list[int]:
@@ -91,7 +96,7 @@ class Engine:
             del context.tokens[length:]
         return context
 
-    def _read(self, context: _Context, tokens: list[int], cancelled: threading.Event) -> Any:
+    def _forward(self, context: _Context, tokens: list[int], cancelled: threading.Event) -> Any:
         if cancelled.is_set():
             raise ModelError("the request was cancelled")
         inputs = torch.tensor([tokens], device=self._model.device)
@@ -103,12 +108,11 @@ class Engine:
         if not count:
             return None
         logprobs, tokens = logits.log_softmax(-1).topk(count)
-        return dict(
-            zip(map(self._tokenizer.decode, tokens.tolist()), logprobs.tolist(), strict=True)
-        )
+        texts = map(self._tokenizer.decode, tokens.tolist())
+        return dict(zip(texts, logprobs.tolist(), strict=True))
 
 
-def _pick(logits: Any, temperature: float) -> int:
+def _sample(logits: Any, temperature: float) -> int:
     if not temperature:
         return int(logits.argmax())
     return int(torch.multinomial((logits / temperature).softmax(-1), 1))

@@ -1,4 +1,4 @@
-"""A chat as a model's own template writes it. Training and the embedded model share this."""
+"""Rendering a chat with a model's own template, for training and for the embedded model."""
 
 import re
 from collections.abc import Sequence
@@ -33,16 +33,14 @@ def for_template(message: Message, reasoning_field: str = "reasoning_content") -
 
 
 class Template:
-    """A tokenizer's chat template, and what it turns out to show."""
+    """A tokenizer's chat template. What it supports is found by rendering test chats."""
 
     def __init__(self, tokenizer: Any) -> None:
         if not tokenizer.chat_template:
             name = tokenizer.name_or_path
             raise ModelError(f"{name} has no chat template; choose an instruction-tuned model")
         self._tokenizer = tokenizer
-        added = (
-            token.content for token in tokenizer.added_tokens_decoder.values() if token.special
-        )
+        added = (each.content for each in tokenizer.added_tokens_decoder.values() if each.special)
         self.control_tokens = sorted({*tokenizer.all_special_tokens, *added}, key=len, reverse=True)
         self._control = re.compile("|".join(map(re.escape, self.control_tokens)))
 
@@ -52,7 +50,7 @@ class Template:
         """Write a chat. With `open_turn`, it ends where the model's next turn begins."""
         chat: list[Json] = []
         for each in (for_template(message, self._reasoning_field) for message in messages):
-            if chat and chat[-1]["role"] == each["role"] == "user":  # Some insist on taking turns.
+            if chat and chat[-1]["role"] == each["role"] == "user":  # Some need alternating roles.
                 chat[-1]["content"] += f"\n\n{each['content']}"
             else:
                 chat.append(each)
@@ -60,15 +58,14 @@ class Template:
 
     @cached_property
     def knows_tools(self) -> bool:
-        """Whether it shows an assistant's calls."""
+        """Whether the template renders an assistant's tool calls."""
         turn = Message.of("assistant", "", [ToolCall.of(_PROBE, {"a": "b"}, "abcdefghi")])
-        return self._shows(
-            for_template(turn), [ToolSpec.of("other", "", {"type": "object", "properties": {}})]
-        )
+        tool = ToolSpec.of("other", "", {"type": "object", "properties": {}})
+        return self._shows(for_template(turn), [tool])
 
     @cached_property
     def _reasoning_field(self) -> str:
-        """Where it has no field for reasoning, that goes in the content, and so is not lost."""
+        """The field from which the template renders reasoning, or `content` if it has none."""
         turn = {"role": "assistant", "content": "Yes."}
         fields = ("reasoning_content", "reasoning", "thinking")
         return next((name for name in fields if self._shows(turn | {name: _PROBE}, ())), "content")
@@ -92,7 +89,7 @@ class Template:
         return text
 
     def defused(self, value: Any) -> Any:
-        """A control token in a tool's output would otherwise end the turn and open another."""
+        """Break up control tokens in text, so that a tool's output cannot end a turn."""
         if isinstance(value, str):
             valid = value.encode(errors="replace").decode()
             return self._control.sub(lambda token: f"{token[0][:1]} {token[0][1:]}", valid)

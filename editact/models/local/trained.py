@@ -1,4 +1,4 @@
-"""`training.json`: how a model's folder was trained, and so how to speak to it."""
+"""`training.json`: how the model in a folder was trained, and so how to prompt it."""
 
 import json
 from pathlib import Path
@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 
 
 class Trained(Frozen):
-    """`actions` and `profile` are those of its rows, and become its defaults when it is loaded."""
+    """A training's record. `actions` and `profile` become the model's defaults when it loads."""
 
     version: int = FORMAT_VERSION
     settings: Json
@@ -31,17 +31,15 @@ class Trained(Frozen):
 
 
 def read_trained(folder: Path) -> Trained | None:
-    """Return what a folder says of its training, if EditAct trained it."""
+    """Read a folder's `training.json`, if it has one."""
     file = expanded(folder) / TRAINING_FILE
     return read_stored(file, Trained, FORMAT_VERSION) if file.is_file() else None
 
 
 def write_trained(folder: Path, trained: Trained) -> None:
-    """Write that file."""
+    text = json.dumps(trained.model_dump(), indent=1)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        write_whole(
-            folder / TRAINING_FILE, f"{json.dumps(trained.model_dump(), indent=1)}\n".encode()
-        )
+        write_whole(folder / TRAINING_FILE, f"{text}\n".encode())
     except OSError as error:
         raise InputError(f"{folder}: cannot write there: {error.strerror}") from None

@@ -1,4 +1,4 @@
-"""Loading a transformers model in the number type that this machine computes fastest."""
+"""Loading a transformers model in the dtype that this machine computes fastest."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,7 +15,9 @@ def load(name: str) -> tuple[Any, Any]:
     transformers.logging.set_verbosity_error()
     report(f"loading {name}")
     on_gpu = torch.cuda.is_available()
-    in_bf16 = torch.cuda.is_bf16_supported() if on_gpu else _cpu_has_bf16()
+    # Without these instructions a CPU emulates bf16, which is several times slower than fp32.
+    cpu_has_bf16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
+    in_bf16 = torch.cuda.is_bf16_supported() if on_gpu else cpu_has_bf16
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="auto").eval()
@@ -26,11 +28,6 @@ def load(name: str) -> tuple[Any, Any]:
         _pack_linear_layers(model)
     model.to("cuda" if on_gpu else "cpu", torch.bfloat16 if in_bf16 else torch.float32)
     return model, tokenizer
-
-
-def _cpu_has_bf16() -> bool:
-    """Without these instructions, bf16 is emulated, and is several times slower than fp32."""
-    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
 
 
 def _pack_linear_layers(model: Any) -> None:

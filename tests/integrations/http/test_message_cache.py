@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from editact.integrations.http import message_cache
+from editact.integrations.http import exchange
 
 CONTENTS = st.sampled_from([None, "", "a", "\ud800", "null", [{"type": "text", "text": "a"}]])
 CHATS = st.fixed_dictionaries(
@@ -11,21 +11,21 @@ CHATS = st.fixed_dictionaries(
 
 
 @given(st.lists(CHATS, max_size=30))
-def test_a_view_is_of_its_own_message_and_is_made_once(chats):
-    cache = message_cache.MessageCache()
-    first, second = cache.views(chats), cache.views([dict(chat) for chat in chats])
+def test_each_message_is_parsed_as_itself_and_only_once(chats):
+    cache = exchange.MessageCache()
+    first, second = cache.parse(chats), cache.parse([dict(chat) for chat in chats])
     assert [view.chat for view in first] == chats
     assert list(map(id, first)) == list(map(id, second))
 
 
-def test_what_two_generations_did_not_use_is_let_go(monkeypatch):
-    monkeypatch.setattr(message_cache, "GENERATION_BYTES", 10_000)
+def test_a_message_unused_for_two_generations_is_dropped(monkeypatch):
+    monkeypatch.setattr(exchange, "CACHE_GENERATION_BYTES", 10_000)
     cache, used, unused = (
-        message_cache.MessageCache(),
+        exchange.MessageCache(),
         *({"role": "user", "content": c} for c in "ab"),
     )
-    before = cache.views([used, unused])
+    before = cache.parse([used, unused])
     for number in range(10):
-        cache.views([used, {"role": "user", "content": str(number) * 5000}])
-    after = cache.views([used, unused])
+        cache.parse([used, {"role": "user", "content": str(number) * 5000}])
+    after = cache.parse([used, unused])
     assert after[0] is before[0] and after[1] is not before[1]

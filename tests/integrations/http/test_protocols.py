@@ -112,7 +112,7 @@ def test_observing_makes_no_one_wait_and_can_log_the_revision(
 
 @pytest.mark.parametrize("mode", ["edit", "observe"])
 @pytest.mark.parametrize("ending", ["silence", "error"])
-def test_a7_a_broken_stream_is_never_judged_and_ends_cleanly_only_if_observed(
+def test_a_broken_stream_is_never_judged_and_ends_cleanly_only_if_observed(
     through, route, ending, mode
 ):
     events = {
@@ -131,7 +131,7 @@ def test_a7_a_broken_stream_is_never_judged_and_ends_cleanly_only_if_observed(
 
 
 @streamed_or_not
-def test_a8_an_upstream_error_reaches_the_client_as_it_is(through, route, stream):
+def test_an_upstream_error_reaches_the_client_as_it_is(through, route, stream):
     client, server = through([refusal("maximum context length", 400, **{"X-Request-Id": "r1"})])
     with pytest.raises(SDK_ERRORS, match="maximum context length") as raised:
         ask(client, route, stream)
@@ -139,7 +139,7 @@ def test_a8_an_upstream_error_reaches_the_client_as_it_is(through, route, stream
     assert len(server.requests()) == 1
 
 
-def test_a5_a_cut_turn_passes_unjudged(through, route):
+def test_a_cut_turn_passes_unjudged(through, route):
     cut = {
         "chat": completion(REJECTED, "length"),
         "responses": Raw(upstreams.response_of(REJECTED) | {"status": "incomplete"}),
@@ -195,9 +195,7 @@ def test_each_choice_is_reviewed_and_logprobs_do_not_betray_the_rejected_one(thr
 
 
 @only("proxy-responses", "wrap-responses")
-def test_b4_b5_a_first_edit_survives_previous_response_id_and_later_turns_are_labelled(
-    through, caplog
-):
+def test_a_first_edit_survives_previous_response_id_and_later_turns_are_labelled(through, caplog):
     client, server = through(spoken(REJECTED), lambda _: verdict("noisy"), [REVISED])
     first = ask(client, "responses").final
     output = {
@@ -227,7 +225,7 @@ def test_b4_b5_a_first_edit_survives_previous_response_id_and_later_turns_are_la
         ({}, None, {"provider_state": "label"}),
     ],
 )
-def test_b5_stored_state_is_only_labelled_and_the_log_says_so(
+def test_stored_state_is_only_labelled_and_the_log_says_so(
     through, fields, item, settings, tmp_path
 ):
     reply = upstreams.response_of(REJECTED, *filter(None, [item]))
@@ -238,7 +236,7 @@ def test_b5_stored_state_is_only_labelled_and_the_log_says_so(
 
 
 @only("proxy-responses")
-def test_a16_unknown_tools_pass_through_and_a_namespace_is_kept(through):
+def test_unknown_tools_pass_through_and_a_namespace_is_kept(through):
     inner = ASKED["responses"]["tools"]
     tools = [
         {"type": "custom", "name": "patch"},
@@ -253,9 +251,7 @@ def test_a16_unknown_tools_pass_through_and_a_namespace_is_kept(through):
 
 
 @only("proxy-messages")
-def test_b1_b2_where_a_turn_may_not_lack_thinking_the_agent_goes_on_and_is_only_labelled(
-    through, caplog
-):
+def test_where_a_turn_may_not_lack_thinking_the_agent_goes_on_and_is_only_labelled(through, caplog):
     def strict(request):
         turns = [m["content"] for m in request.body["messages"] if m["role"] == "assistant"]
         if (
@@ -285,7 +281,7 @@ def test_b1_b2_where_a_turn_may_not_lack_thinking_the_agent_goes_on_and_is_only_
 
 
 @only("proxy-messages")
-def test_b10_claude_codes_changing_line_does_not_reach_another_server(through):
+def test_claude_codes_changing_line_does_not_reach_another_server(through):
     system = [
         {"type": "text", "text": text}
         for text in ("x-anthropic-billing-header: cch=1;", "Be brief.")
@@ -310,7 +306,7 @@ def test_a_stream_with_content_parts_is_judged(through):
 
 
 @only("proxy-responses")
-def test_b5_an_edit_of_a_replayed_history_also_survives_previous_response_id(through):
+def test_an_edit_of_a_replayed_history_also_survives_previous_response_id(through):
     client, server = through(spoken(REJECTED), lambda _: verdict("noisy"), [REVISED])
     replayed = [
         *USER,

@@ -1,5 +1,6 @@
 """The proxy as a service."""
 
+import asyncio
 import gzip
 import json
 import os
@@ -10,6 +11,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
+import aiohttp
 import anthropic
 import httpx2
 import openai
@@ -17,6 +19,8 @@ import pytest
 import zstandard
 from prometheus_client.parser import text_string_to_metric_families
 
+from editact.core.concurrency import in_background
+from editact.integrations.http.proxy import upstream as upstream_module
 from editact.integrations.http.proxy.bodies import MAX_BODY_BYTES
 from editact.testing import Raw, say, verdict
 from tests import upstreams
@@ -122,7 +126,7 @@ def test_a_request_that_cannot_be_read_is_left_to_the_upstream(serve, proxy, bod
     ("encoding", "pack"),
     [("zstd", zstandard.compress), ("gzip", gzip.compress), ("deflate", zlib.compress)],
 )
-def test_a16_a_compressed_body_is_decoded_within_the_limit(serve, proxy, encoding, pack):
+def test_a_compressed_body_is_decoded_within_the_limit(serve, proxy, encoding, pack):
     server = serve(actor=[REJECTED, verdict("critical")])
     url, headers = f"{proxy(server)}/chat/completions", {"Content-Encoding": encoding}
     reply = httpx2.post(url, content=pack(BODY), headers=headers)
@@ -147,7 +151,7 @@ def test_a_body_over_the_limit_is_refused_before_it_is_sent(serve, proxy):
         assert connection.recv(12) == b"HTTP/1.1 413"
 
 
-def test_a17_a_lone_surrogate_survives_an_edit(serve, proxy, tmp_path):
+def test_a_lone_surrogate_survives_an_edit(serve, proxy, tmp_path):
     server = serve(actor=[REJECTED, verdict("noisy"), REVISED | {"content": "half \ud83d"}])
     reply = httpx2.post(
         f"{proxy(server, log=tmp_path)}/chat/completions", content=BODY.replace(b"Fix", rb"\ud83d")
@@ -164,7 +168,7 @@ def test_a_dead_upstream_is_a_502_in_the_clients_protocol(proxy, dead_url, route
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("waiting_for", range(3), ids=["actor", "judge", "reviser"])
-def test_a13_a_client_that_hangs_up_cancels_the_call_in_progress(serve, proxy, waiting_for, stream):
+def test_a_client_that_hangs_up_cancels_the_call_in_progress(serve, proxy, waiting_for, stream):
     server = serve(actor=[REJECTED], judge=[verdict("noisy")])
     with socket.create_server(("127.0.0.1", 0)) as silent:
         silent.settimeout(60)
@@ -195,7 +199,7 @@ def test_a13_a_client_that_hangs_up_cancels_the_call_in_progress(serve, proxy, w
     ("route", "sign"),
     [("chat", '"delta":{}'), ("responses", "response.in_progress"), ("messages", "ping")],
 )
-def test_a14_a_held_stream_shows_real_events_and_stays_readable(
+def test_a_held_stream_shows_real_events_and_stays_readable(
     serve, proxy, gate, monkeypatch, route, sign, label
 ):
     monkeypatch.setattr("editact.integrations.http.proxy.forward.KEEPALIVE_SEC", 0.02)
@@ -296,7 +300,7 @@ def test_the_command_refuses_bad_input_in_one_line(serve, flags, cause):
 
 
 @pytest.mark.parametrize("replays", [False, True], ids=["by-previous-id", "replayed"])
-def test_b5_an_edit_in_a_stream_that_had_already_begun_survives_too(
+def test_an_edit_in_a_stream_that_had_already_begun_survives_too(
     serve, proxy, gate, monkeypatch, replays
 ):
     monkeypatch.setattr("editact.integrations.http.proxy.forward.KEEPALIVE_SEC", 0.02)
@@ -327,3 +331,23 @@ def test_b5_an_edit_in_a_stream_that_had_already_begun_survives_too(
     _, said, made, result = sent["input"]
     assert first["id"] == "resp_1" and "previous_response_id" not in sent and "id" not in said
     assert made["call_id"] == result["call_id"] and len(made["call_id"]) < 40
+
+
+async def test_shutdown_closes_every_session_and_a_late_request_opens_none(serve, monkeypatch):
+    sessions, open_session = [], upstream_module._session
+
+    def tracked():
+        sessions.append(open_session())
+        return sessions[-1]
+
+    monkeypatch.setattr(upstream_module, "_session", tracked)
+    upstream = upstream_module.Upstream(serve(actor=["a", "b", "c"]).url)
+
+    def post_in_background():
+        return asyncio.wrap_future(in_background(upstream.chat_as([], "actor", BODY)))
+
+    await asyncio.gather(upstream.chat_as([], "actor", BODY), post_in_background())
+    await upstream.close()
+    with pytest.raises(aiohttp.ClientError, match="shut down"):
+        await post_in_background()
+    assert [session.closed for session in sessions] == [True, True]

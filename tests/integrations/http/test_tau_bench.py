@@ -34,12 +34,15 @@ def bookings(message):
 
 @pytest.mark.realdata
 @pytest.mark.parametrize(
-    "with_ids",
-    [True, pytest.param(False, marks=pytest.mark.soak)],
-    ids=["by-id", "by-parent-chain"],
+    ("count", "with_ids"),
+    [
+        pytest.param(40, True, id="40-by-id"),
+        pytest.param(200, True, id="200-by-id", marks=pytest.mark.soak),
+        pytest.param(200, False, id="200-by-parent-chain", marks=pytest.mark.soak),
+    ],
 )
-def test_200_runs_replay_with_no_fallback_and_no_booking_changed(
-    data, serve, proxy, tmp_path, with_ids
+def test_real_runs_replay_with_no_fallback_and_no_booking_changed(
+    data, serve, proxy, tmp_path, count, with_ids
 ):
     with gzip.open(data / "trajectories/openai-chat-tau-bench/gpt-4o-airline.jsonl.gz") as file:
         runs = [json.loads(line)["traj"] for line in file]
@@ -51,7 +54,7 @@ def test_200_runs_replay_with_no_fallback_and_no_booking_changed(
         tool(name, **schemas.get(name, {}))
         for name in {f["name"] for r in runs for m in r for f in functions(m)}
     ]
-    now = {"count": 0}
+    runs, now = runs[:: len(runs) // count], {"count": 0}
 
     def revise(_):
         """A lookup, a question, or, against a booking, an attempt to alter it."""
@@ -91,10 +94,10 @@ def test_200_runs_replay_with_no_fallback_and_no_booking_changed(
 
     summary = Summary.of(runs_in(tmp_path), 0)
     done = summary.interventions
-    assert (len(summary.conversations), done.total(), done["fallback"]) == (200, now["count"], 0)
-    assert not with_ids or (done["rewrite"] > 300 and done["hold"] > 5)
+    assert (len(summary.conversations), done.total(), done["fallback"]) == (count, now["count"], 0)
+    assert not with_ids or (done["rewrite"] > 1.5 * count and done["hold"] > count // 40)
     logged = [history_at(list(read_events(folder))) for folder in runs_in(tmp_path)]
     last_requests = [
         run[: max(i for i, m in enumerate(run) if m["role"] == "assistant")] for run in runs
     ]
-    assert len(logged) == 200 and all(history in logged for history in last_requests)
+    assert len(logged) == count and all(history in logged for history in last_requests)

@@ -11,6 +11,7 @@ import pydantic
 import pytest
 
 from editact import Editor, InputError, ReviewError, flush, wrap
+from editact.integrations.http.wrap import http_client_of
 from editact.records import read_run
 from editact.records.reader import runs_in
 from editact.testing import Raw, say, verdict
@@ -46,7 +47,7 @@ def command_in(completion):
     return json.loads(completion.choices[0].message.tool_calls[0].function.arguments)["command"]
 
 
-def test_a18_raw_streamed_and_parsed_calls_are_all_reviewed(server):
+def test_raw_streamed_and_parsed_calls_are_all_reviewed(server):
     client = wrap(client_for("chat", server.url))
     chat, strict = client.chat.completions, [openai.pydantic_function_tool(execute_bash)]
     raw = chat.with_raw_response.create(**CHAT)
@@ -60,7 +61,7 @@ def test_a18_raw_streamed_and_parsed_calls_are_all_reviewed(server):
     assert response.output[-1].parsed_arguments == execute_bash(command="ls")
 
 
-async def test_a18_the_async_client_too(server):
+async def test_the_async_clients_raw_streamed_and_parsed_calls_are_all_reviewed(server):
     client = wrap(openai.AsyncOpenAI(base_url=server.url, api_key="k"))
     chat = client.chat.completions
     assert command_in(await chat.create(**CHAT)) == "ls"
@@ -120,7 +121,7 @@ def test_an_azure_client_works(server):
     }
 
 
-def test_a16_a_compressed_reply_is_edited_and_its_headers_rebuilt(serve):
+def test_a_compressed_reply_is_edited_and_its_headers_rebuilt(serve):
     packed = gzip.compress(json.dumps(completion(REJECTED).body).encode())
     server = serve(
         actor=[Raw(packed, headers={"Content-Encoding": "gzip"}), verdict("noisy"), REVISED]
@@ -216,7 +217,7 @@ def test_a_review_that_must_look_up_a_host_at_exit_is_still_made(serve, tmp_path
     assert (done.stdout, done.stderr) == ("noisy\n", "")
 
 
-@pytest.mark.parametrize("world", [{}, {"base_url": True}], ids=["lent", "elsewhere"])
+@pytest.mark.parametrize("world", [{}, {"base_url": True}], ids=["same-server", "elsewhere"])
 def test_a_requests_model_is_always_a_name_on_a_server(serve, world):
     server, other = (serve(**{"hf:org/model": one_model}) for _ in range(2))
     client = wrap(client_for("chat", server.url), world_model=dict.fromkeys(world, other.url))
@@ -237,3 +238,18 @@ async def test_pydantic_ais_run_stream_goes_on_with_reasoning_in_the_field(serve
     async with Agent(model, tools=[execute_bash]).run_stream("Fix it.") as result:
         assert await result.get_output() == "Done."
     assert b"I should look" in server.requests()[-1].content
+
+
+@pytest.mark.parametrize(
+    ("kind", "own"), [(openai.OpenAI, httpx2.Client), (openai.AsyncOpenAI, httpx2.AsyncClient)]
+)
+def test_the_sdk_still_keeps_its_http_client_where_wrap_reads_it(server, kind, own):
+    http_client = own()
+    client = kind(base_url=server.url, api_key="k", http_client=http_client)
+    assert http_client_of(client) is http_client
+
+
+def test_a_route_that_only_ends_like_anthropics_passes_without_a_warning(serve, caplog):
+    client = wrap(client_for("chat", serve(actor=[Raw({"id": "m"})]).url))
+    sent = client.post("/threads/t/messages", cast_to=object, body={"model": "actor"})
+    assert sent == {"id": "m"} and not caplog.messages

@@ -1,4 +1,4 @@
-"""The proxy as a service: its routes, its token, and its start and end."""
+"""The proxy server: its routes, its access token, start-up and shutdown."""
 
 import hmac
 import ipaddress
@@ -16,7 +16,7 @@ from editact.config.settings import Settings
 from editact.core.concurrency import in_thread
 from editact.core.errors import InputError
 from editact.editing import background
-from editact.integrations.http.editors import editors_for
+from editact.integrations.http.exchange import editors_for
 from editact.integrations.http.proxy.bodies import RefusalError
 from editact.integrations.http.proxy.forward import Forwarder
 from editact.integrations.http.proxy.metrics import Metrics
@@ -40,9 +40,9 @@ def create_app(upstream: str, settings: Settings, token: str = "") -> FastAPI:
     editor_for(url, "default")  # Bad settings fail here.
     remember_key(token)
 
-    def admit(request: Request) -> None:
-        given = request.headers.get(TOKEN_HEADER, "").encode("latin-1")
-        if token and not hmac.compare_digest(given, token.encode()):
+    def authorize(request: Request) -> None:
+        sent = request.headers.get(TOKEN_HEADER, "").encode("latin-1")
+        if token and not hmac.compare_digest(sent, token.encode()):
             raise RefusalError(401, f"send the proxy's token in the header {TOKEN_HEADER}")
 
     @asynccontextmanager
@@ -60,12 +60,12 @@ def create_app(upstream: str, settings: Settings, token: str = "") -> FastAPI:
     @app.get("/metrics")
     async def read_metrics(request: Request) -> Response:
         try:
-            admit(request)
+            authorize(request)
         except RefusalError as error:
             return Response(str(error), error.status)
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    app.add_route("/{path:path}", Forwarder(server, editor_for, metrics, admit))  # type: ignore[arg-type]
+    app.add_route("/{path:path}", Forwarder(server, editor_for, metrics, authorize))  # type: ignore[arg-type]
     return app
 
 

@@ -1,10 +1,9 @@
-"""A request's body, read and decoded within a limit."""
+"""Reading and decompressing a request's body, within a size limit."""
 
 import gzip
 import io
 import zlib
 from collections.abc import Callable
-from typing import Any
 
 import zstandard
 from starlette.requests import Request
@@ -14,23 +13,20 @@ MAX_BODY_BYTES = 64 * 2**20
 
 
 class RefusalError(Exception):
-    """The proxy itself answers with an error."""
+    """An error with which the proxy itself answers a request."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
-def _reading(opened: Callable[[Any], Any]) -> Callable[[bytes], bytes]:
-    return lambda body: bytes(opened(io.BytesIO(body)).read(MAX_BODY_BYTES + 1))
-
-
-_DECODERS: dict[str, Callable[[bytes], bytes]] = {
-    "identity": bytes,
-    "gzip": _reading(gzip.open),
-    "deflate": lambda body: zlib.decompressobj().decompress(body, MAX_BODY_BYTES + 1),
-    "zstd": _reading(
-        lambda f: zstandard.ZstdDecompressor().stream_reader(f, read_across_frames=True)
+# Each takes the body, and the most bytes to return.
+_DECODERS: dict[str, Callable[[bytes, int], bytes]] = {
+    "identity": lambda body, _: body,
+    "gzip": lambda body, limit: gzip.open(io.BytesIO(body)).read(limit),  # noqa: SIM115
+    "deflate": lambda body, limit: zlib.decompressobj().decompress(body, limit),
+    "zstd": lambda body, limit: (
+        zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(limit)
     ),
 }
 
@@ -46,7 +42,7 @@ async def read_body(request: Request) -> bytes:
     if encoding not in _DECODERS:
         raise RefusalError(415, f"Content-Encoding must be one of {', '.join(_DECODERS)}")
     try:
-        body = _DECODERS[encoding](b"".join(chunks))
+        body = _DECODERS[encoding](b"".join(chunks), MAX_BODY_BYTES + 1)
     except (OSError, EOFError, zlib.error, zstandard.ZstdError):
         raise RefusalError(400, f"the body is not valid {encoding}") from None
     _check_size(len(body))
@@ -55,6 +51,5 @@ async def read_body(request: Request) -> bytes:
 
 def _check_size(size: int) -> None:
     if size > MAX_BODY_BYTES:
-        raise RefusalError(
-            413, f"the body is over the proxy's limit of {MAX_BODY_BYTES // 2**20} MiB"
-        )
+        limit = MAX_BODY_BYTES // 2**20
+        raise RefusalError(413, f"the body is over the proxy's limit of {limit} MiB")

@@ -1,12 +1,12 @@
-"""One request's way to the upstream and back, as a plain ASGI app.
+"""Forwarding one request to the upstream and its reply to the client, as a plain ASGI app.
 
 It is not a FastAPI route, because a route is not told when its client hangs up.
 """
 
 import asyncio
-import functools
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from urllib.parse import unquote
 
 import aiohttp
@@ -15,11 +15,10 @@ from starlette.types import Receive, Scope, Send
 
 from editact.core import jsonio
 from editact.core.errors import EditActError, describe
-from editact.integrations.http.editors import EditorFor
-from editact.integrations.http.exchange import CONVERSATION_HEADER, Exchange
+from editact.integrations.http.exchange import CONVERSATION_HEADER, EditorFor, Exchange
 from editact.integrations.http.proxy.bodies import RefusalError, read_body
 from editact.integrations.http.proxy.metrics import Metrics
-from editact.integrations.http.proxy.upstream import Headers, Upstream, passed_on
+from editact.integrations.http.proxy.upstream import Headers, Upstream, forwarded_headers
 from editact.integrations.http.relay import Relay
 from editact.integrations.http.wire import WIRES
 from editact.integrations.http.wire.base import Wire
@@ -40,34 +39,31 @@ class Reply:
         self.status: int | None = None
 
     async def start(self, status: int, headers: Headers) -> None:
-        """Send the status and headers."""
         self.status = status
         raw = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
         await self._send({"type": "http.response.start", "status": status, "headers": raw})
 
     async def write(self, data: bytes, *, last: bool = False) -> None:
-        """Send a part of the body."""
         if data or last:
             await self._send({"type": "http.response.body", "body": data, "more_body": not last})
 
-    async def whole(self, status: int, headers: Headers, body: bytes) -> None:
-        """Send all of a response."""
+    async def send_all(self, status: int, headers: Headers, body: bytes) -> None:
         await self.start(status, [*headers, ("content-length", str(len(body)))])
         await self.write(body, last=True)
 
 
 class Forwarder:
-    """Serves everything under `/v1`. What is not one of the three protocols passes through."""
+    """Serves everything under `/v1`. A route that is not in `WIRES` passes through unreviewed."""
 
     def __init__(
         self,
         upstream: Upstream,
         editor_for: EditorFor,
         metrics: Metrics,
-        admit: Callable[[Request], None],
+        authorize: Callable[[Request], None],
     ) -> None:
         self._upstream, self._editor_for = upstream, editor_for
-        self._metrics, self._admit = metrics, admit
+        self._metrics, self._authorize = metrics, authorize
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Answer one request, with errors in the client's own protocol."""
@@ -76,51 +72,44 @@ class Forwarder:
         wire = WIRES.get(route) if request.method == "POST" else None
         with self._metrics.in_flight.track_inprogress():
             try:
-                self._admit(request)
+                self._authorize(request)
                 body = await read_body(request)
                 await _unless_hung_up(self._forward(request, body, wire, reply), receive)
             except ClientDisconnect:
                 pass
             except (RefusalError, EditActError, aiohttp.ClientError, TimeoutError) as error:
-                anthropic = route.startswith("/messages") or "anthropic-version" in request.headers
-                await self._fail(reply, WIRES["/messages" if anthropic else "/responses"], error)
-        self._metrics.requests.labels(
-            wire.route if wire else "other", reply.status or HUNG_UP
-        ).inc()
+                used = (w for w in WIRES.values() if w.is_used_by(route, request.headers))
+                await self._fail(reply, next(used, WIRES["/chat/completions"]), error)
+        self._metrics.requests.labels(route if wire else "other", reply.status or HUNG_UP).inc()
 
     async def _forward(
         self, request: Request, body: bytes, wire: Wire | None, reply: Reply
     ) -> None:
-        headers = passed_on(request.headers.raw)
-        send = functools.partial(
-            self._upstream.send, request.method, _target(request.scope), headers
-        )
+        headers = forwarded_headers(request.headers.raw)
+        send = partial(self._upstream.send, request.method, _target(request.scope), headers)
         if wire is None:
             async with await send(body) as answer:
-                return await _pass_on(answer, reply)
-        connection = CallerConnection(
-            lambda _, body: self._upstream.chat_as(headers, body), dict(headers)
-        )
+                return await _stream_through(answer, reply)
+        connection = CallerConnection(partial(self._upstream.chat_as, headers), dict(headers))
         conversation_id = request.headers.get(CONVERSATION_HEADER)
-        exchange = Exchange(
-            wire, body, self._upstream.url, self._editor_for, connection, conversation_id
-        )
+        url = self._upstream.url
+        exchange = Exchange(wire, body, url, self._editor_for, connection, conversation_id)
         answer = await send(exchange.body)
-        if answer.status == 400 and (again := exchange.body_after_refusal(await answer.read())):
-            answer = await send(again)
+        if answer.status == 400 and (retry := exchange.retry_body(await answer.read())):
+            answer = await send(retry)
         async with answer:
-            passed = passed_on(answer.raw_headers)
+            returned = forwarded_headers(answer.raw_headers)
             if answer.status != 200:
-                await reply.whole(answer.status, passed, await answer.read())
+                await reply.send_all(answer.status, returned, await answer.read())
             elif answer.content_type == "text/event-stream":
-                await reply.start(200, [*passed, ("x-accel-buffering", "no")])
+                await reply.start(200, [*returned, ("x-accel-buffering", "no")])
                 await _relay(answer, Relay(exchange), reply)
             else:
                 content = await exchange.finish(await answer.read())
                 for decision in exchange.decisions[:1]:
-                    passed.append(("x-editact-label", decision.label or "unjudged"))
-                    passed.append(("x-editact-intervention", decision.intervention))
-                await reply.whole(200, passed, content)
+                    returned.append(("x-editact-label", decision.label or "unjudged"))
+                    returned.append(("x-editact-intervention", decision.intervention))
+                await reply.send_all(200, returned, content)
         return None
 
     async def _fail(self, reply: Reply, wire: Wire, error: Exception) -> None:
@@ -134,7 +123,7 @@ class Forwarder:
         message = redact(f"editact: {message}")
         log.warning("%d, %s", status, message)
         if reply.status is None:  # Otherwise the body is left unfinished, which tells the client.
-            await reply.whole(status, headers, jsonio.encode(wire.error(status, message)))
+            await reply.send_all(status, headers, jsonio.encode(wire.error(status, message)))
 
 
 def _target(scope: Scope) -> str:
@@ -158,8 +147,8 @@ async def _unless_hung_up(work: Awaitable[None], receive: Receive) -> None:
         working.result()
 
 
-async def _pass_on(answer: aiohttp.ClientResponse, reply: Reply) -> None:
-    await reply.start(answer.status, passed_on(answer.raw_headers))
+async def _stream_through(answer: aiohttp.ClientResponse, reply: Reply) -> None:
+    await reply.start(answer.status, forwarded_headers(answer.raw_headers))
     async for chunk in answer.content.iter_any():
         await reply.write(chunk)
     await reply.write(b"", last=True)
@@ -171,7 +160,7 @@ async def _relay(answer: aiohttp.ClientResponse, relay: Relay, reply: Reply) -> 
             await asyncio.sleep(KEEPALIVE_SEC)
             await reply.write(relay.keepalive())
 
-    beating = asyncio.ensure_future(keep_alive())
+    pinging = asyncio.ensure_future(keep_alive())
     try:
         async for chunk in answer.content.iter_any():
             await reply.write(relay.feed(chunk))
@@ -181,5 +170,5 @@ async def _relay(answer: aiohttp.ClientResponse, relay: Relay, reply: Reply) -> 
         log.warning("a stream ends in an error, %s", message)
         ending = relay.fail(message)
     finally:
-        beating.cancel()
+        pinging.cancel()
     await reply.write(ending, last=True)

@@ -1,5 +1,7 @@
 """The proxy's Prometheus metrics."""
 
+from functools import partial
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from editact.core.decisions import Decision
@@ -13,24 +15,15 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self.requests = Counter(
-            "editact_requests", "Requests.", ("route", "status"), registry=registry
-        )
+        counter = partial(Counter, registry=registry)
+        self.requests = counter("editact_requests", "Requests.", ("route", "status"))
         self.in_flight = Gauge("editact_requests_in_flight", "Open requests.", registry=registry)
-        self._decisions = Counter(
-            "editact_decisions", "Reviewed turns.", ("label", "intervention"), registry=registry
-        )
-        self._tokens = Counter("editact_tokens", "Tokens.", ("role", "kind"), registry=registry)
-        self._seconds = Histogram(
-            "editact_review_seconds",
-            "Time to judge or revise.",
-            ("role",),
-            buckets=_SECONDS,
-            registry=registry,
-        )
+        self._decisions = counter("editact_decisions", "Reviewed turns.", ("label", "intervention"))
+        self._tokens = counter("editact_tokens", "Tokens.", ("role", "kind"))
+        histogram = partial(Histogram, buckets=_SECONDS, registry=registry)
+        self._seconds = histogram("editact_review_seconds", "Time to judge or revise.", ("role",))
 
     def count(self, decision: Decision) -> None:
-        """Add one decision."""
         self._decisions.labels(decision.label or "unjudged", decision.intervention).inc()
         for role, seconds in decision.seconds.items():
             self._seconds.labels(role).observe(seconds)

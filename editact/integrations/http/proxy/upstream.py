@@ -13,7 +13,7 @@ CONNECT_TIMEOUT_SEC = 10
 Headers = list[tuple[str, str]]
 
 # These describe one hop or one encoding of the body, and are written anew for the next.
-_NOT_PASSED_ON = {
+_HOP_HEADERS = {
     *("accept-encoding", "connection", "content-encoding", "content-length", "date", "expect"),
     *("host", "keep-alive", "proxy-authenticate", "proxy-authorization", "server", "te"),
     *("trailer", "transfer-encoding", "upgrade"),
@@ -27,11 +27,14 @@ class Upstream:
     def __init__(self, url: str) -> None:
         self.url = url
         self._sessions = PerLoop(_session, aiohttp.ClientSession.close)
+        self._closed = False
 
     async def send(
         self, method: str, target: str, headers: Headers, body: bytes
     ) -> aiohttp.ClientResponse:
         """Send a request, and return as soon as the status is known. `target` follows `/v1`."""
+        if self._closed:  # A late retry in the background would open a session that nobody closes.
+            raise aiohttp.ClientConnectionError("the proxy has shut down")
         session = await self._sessions.get()
         url = URL(self.url + target, encoded=True)
         return await session.request(
@@ -39,23 +42,27 @@ class Upstream:
         )
 
     async def close(self) -> None:
-        """Close the connections that observed reviews opened. The server's loop closes its own."""
+        """Close the sessions of the server's event loop and of the background one."""
+        self._closed = True
+        await self._sessions.release()
         await asyncio.wrap_future(in_background(self._sessions.release()))
 
-    async def chat_as(self, headers: Headers, body: bytes) -> tuple[int, Mapping[str, str], bytes]:
+    async def chat_as(
+        self, headers: Headers, model: str, body: bytes
+    ) -> tuple[int, Mapping[str, str], bytes]:
         """Post a chat request of our own, with the credentials among a client's headers."""
-        given = {name: value for name, value in headers if name in _CREDENTIALS}
-        if "x-api-key" in given:
-            given.setdefault("authorization", f"Bearer {given['x-api-key']}")
-        sent = [*given.items(), ("content-type", "application/json")]
+        keys = {name: value for name, value in headers if name in _CREDENTIALS}
+        if "x-api-key" in keys:
+            keys.setdefault("authorization", f"Bearer {keys['x-api-key']}")
+        sent = [*keys.items(), ("content-type", "application/json")]
         async with await self.send("POST", "/chat/completions", sent, body) as reply:
             return reply.status, reply.headers, await reply.read()
 
 
-def passed_on(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
-    """Keep the headers that belong to the message, and none of ours."""
+def forwarded_headers(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
+    """Drop the headers that describe one hop, and EditAct's own."""
     named = ((name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in headers)
-    return [(n, v) for n, v in named if n not in _NOT_PASSED_ON and not n.startswith("x-editact-")]
+    return [(n, v) for n, v in named if n not in _HOP_HEADERS and not n.startswith("x-editact-")]
 
 
 def _session() -> aiohttp.ClientSession:

@@ -4,7 +4,7 @@ A signed thinking block is never edited or forged. A rewritten turn has none: it
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from editact.core import jsonio
@@ -13,10 +13,10 @@ from editact.core.messages import VOLATILE_LINE, Message
 from editact.core.progress import warn_once
 from editact.core.usage import Usage, read_anthropic_usage
 from editact.formats.anthropic import anthropic_parts, blocks_of, from_anthropic
-from editact.formats.parts import function_tool, text_part
+from editact.formats.parts import function_tool, named_choice, text_part
+from editact.formats.sse import Event
 from editact.integrations.http.wire.anthropic_stream import MessageAssembler, message_events
-from editact.integrations.http.wire.base import Asked, Wire
-from editact.models.sse import Event
+from editact.integrations.http.wire.base import ChatRequest, Wire
 
 _PLAIN_BLOCKS = {"text", "tool_use", "thinking", "redacted_thinking"}
 _WANTS_THINKING = re.compile(
@@ -31,17 +31,17 @@ _ERRORS = {
 
 
 class AnthropicWire(Wire):
-    """Also what vLLM, llama.cpp and other providers serve at `/v1/messages`."""
+    """The protocol that vLLM, llama.cpp and other providers also serve at `/v1/messages`."""
 
     route = "/messages"
+    assembler = MessageAssembler
+    events = staticmethod(message_events)
+    in_openai_sdk = False  # Its `/threads/ID/messages` is something else.
 
-    def read(self, request: Json) -> Asked:
-        """Translate a request. Tools that have no schema here run on the provider's side."""
-        messages = (
-            [{"role": "system", "content": anthropic_parts(request["system"])}]
-            if request.get("system")
-            else []
-        )
+    def parse_request(self, request: Json) -> ChatRequest:
+        """Tools with no `input_schema` run on the provider's side, and are kept as they are."""
+        system = request.get("system")
+        messages = [{"role": "system", "content": anthropic_parts(system)}] if system else []
         for message in request["messages"]:
             messages += from_anthropic(message)
         tools = [
@@ -51,28 +51,24 @@ class AnthropicWire(Wire):
             for tool in request.get("tools") or ()
         ]
         choice = request.get("tool_choice") or {}
-        named = {"type": "function", "function": {"name": choice.get("name")}}
+        named = named_choice(choice.get("name"))
         tool_choice = {"any": "required", "none": "none", "tool": named}.get(choice.get("type", ""))
-        structured = request.get("output_format") or (request.get("output_config") or {}).get(
-            "format"
-        )
-        return Asked(messages, tools, tool_choice, bool(structured))
+        output = request.get("output_config") or {}
+        structured = request.get("output_format") or output.get("format")
+        return ChatRequest(messages, tools, tool_choice, bool(structured))
 
     def proposals(self, request: Json, reply: Json) -> dict[int, Json]:
         """Return the turn, unless it was cut, paused or refused."""
-        whole = reply.get("stop_reason") in ("end_turn", "tool_use", "stop_sequence", None)
-        return (
-            {0: from_anthropic({"role": "assistant", "content": reply["content"]})[0]}
-            if whole
-            else {}
-        )
+        if reply.get("stop_reason") not in ("end_turn", "tool_use", "stop_sequence", None):
+            return {}
+        return {0: from_anthropic({"role": "assistant", "content": reply["content"]})[0]}
 
     def usage(self, reply: Json) -> Usage:
-        """Read what the reply cost."""
         return read_anthropic_usage(reply.get("usage") or {})
 
-    def edited(self, request: Json, reply: Json, position: int, turn: Json, opened: bool) -> Json:
-        """Replace every block."""
+    def replace_turn(
+        self, request: Json, reply: Json, position: int, turn: Json, started: bool
+    ) -> Json:
         message = Message.from_chat(turn)
         content = [text_part(message.text)] if message.text else []
         content += [
@@ -87,32 +83,23 @@ class AnthropicWire(Wire):
         ending = "tool_use" if message.calls else "end_turn"
         return reply | {"content": content, "stop_reason": ending, "stop_sequence": None}
 
-    def assembler(self) -> MessageAssembler:
-        """Start on a stream."""
-        return MessageAssembler()
-
-    def events(self, reply: Json) -> Iterator[Event]:
-        """Write a whole reply as a stream."""
-        return message_events(reply)
-
     def keepalive(self, first: Event | None) -> tuple[list[Event], Event | None]:
-        """Open the message, which holds no content yet, and ping."""
+        """Start the stream with `message_start`, which holds no content."""
         opening = [first] if first and first.name == "message_start" else []
         return opening, Event("ping", b'{"type": "ping"}')
 
-    def locked(self, request: Json, reply: Json, cautious: bool) -> str:
-        """Say why the turn must stay as it is."""
+    def locked(self, request: Json, reply: Json, strict: bool) -> str:
         kinds = {block["type"] for block in reply["content"]}
         if other := kinds - _PLAIN_BLOCKS:
             return f"the provider has already acted in this turn ({min(other)})"
         if request["messages"][-1]["role"] == "assistant":
             return "the reply continues a turn that the client began"
-        if cautious and kinds & {"thinking", "redacted_thinking"}:
+        if strict and kinds & {"thinking", "redacted_thinking"}:
             return "the turn holds signed thinking, which this model or provider_state insists on"
         return ""
 
-    def outgoing(self, request: Json, upstream: str) -> Json:
-        """Take out Claude Code's changing line, which voids the cache of any other server."""
+    def upstream_request(self, request: Json, upstream: str) -> Json:
+        """Remove the line that Claude Code keeps changing, which defeats other servers' caches."""
         system = request.get("system")
         if not system or (urlsplit(upstream).hostname or "").endswith("anthropic.com"):
             return request
@@ -122,22 +109,19 @@ class AnthropicWire(Wire):
         text = VOLATILE_LINE.sub("", first["text"])
         return request | {"system": ([first | {"text": text}] if text else []) + rest}
 
-    def after_refusal(self, request: Json, refusal: str) -> Json | None:
-        """Where a turn may not lack thinking, go on past our turn with thinking off."""
+    def retry_request(self, request: Json, refusal: str) -> Json | None:
+        """Turn thinking off, if the model refuses a rewritten turn because it has none."""
         turns = ({block["type"] for block in blocks_of(m["content"])} for m in request["messages"])
-        if _WANTS_THINKING.search(refusal) and {"tool_use"} in (
-            kinds - {"text"} for kinds in turns
-        ):
+        if _WANTS_THINKING.search(refusal) and any(t - {"text"} == {"tool_use"} for t in turns):
             return request | {"thinking": {"type": "disabled"}}
         return None
 
+    def is_used_by(self, route: str, headers: Mapping[str, str]) -> bool:
+        return super().is_used_by(route, headers) or "anthropic-version" in headers
+
     def error(self, status: int, message: str) -> Json:
-        """Word an error of our own."""
-        return {
-            "type": "error",
-            "error": {"type": _ERRORS.get(status, "api_error"), "message": message},
-        }
+        kind = _ERRORS.get(status, "api_error")
+        return {"type": "error", "error": {"type": kind, "message": message}}
 
     def error_event(self, message: str) -> Event:
-        """Word an error that ends a stream."""
         return Event("error", jsonio.encode(self.error(502, message)))

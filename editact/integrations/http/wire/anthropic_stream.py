@@ -1,17 +1,15 @@
-"""An Anthropic message, from and to its stream."""
+"""Assembling an Anthropic message from its stream, and writing one as a stream."""
 
 from collections.abc import Iterator
 
 from editact.core import jsonio
 from editact.core.jsonio import Json
-from editact.integrations.http.wire.base import read_typed, typed_event
-from editact.models.chat_stream import BrokenStreamError
-from editact.models.sse import Event
+from editact.formats.chat_stream import BrokenStreamError, parse_event
+from editact.formats.sse import Event
+from editact.integrations.http.wire.base import typed_event
 
 
 class MessageAssembler:
-    """Collects the events of one stream."""
-
     def __init__(self) -> None:
         self.done = False
         self._message: Json = {}
@@ -19,10 +17,9 @@ class MessageAssembler:
         self._pieces: dict[tuple[int, str], list[str]] = {}
 
     def add(self, event: bytes) -> None:
-        """Take one event's data."""
         if event.strip() == b"[DONE]":
             return
-        data = read_typed(event)
+        data = parse_event(event)
         match data:
             case {"type": "message_start", "message": dict(message)}:
                 self._message = message
@@ -60,15 +57,13 @@ def message_events(message: Json) -> Iterator[Event]:
     ending = {key: message.get(key) for key in ("stop_reason", "stop_sequence")}
     yield typed_event("message_start", message=message | dict.fromkeys(ending) | {"content": []})
     for index, block in enumerate(message["content"]):
+        empty: Json
         if block["type"] == "text":
-            empty, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
+            empty, delta = {"text": ""}, {"type": "text_delta", "text": block["text"]}
         else:
             arguments = jsonio.encode(block["input"]).decode()
-            empty, delta = (
-                block | {"input": {}},
-                {"type": "input_json_delta", "partial_json": arguments},
-            )
-        yield typed_event("content_block_start", index=index, content_block=empty)
+            empty, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": arguments}
+        yield typed_event("content_block_start", index=index, content_block=block | empty)
         yield typed_event("content_block_delta", index=index, delta=delta)
         yield typed_event("content_block_stop", index=index)
     yield typed_event("message_delta", delta=ending, usage=message.get("usage") or {})

@@ -1,20 +1,16 @@
-"""What a protocol must be able to do."""
+"""`Wire`: the interface that translates one HTTP protocol to and from OpenAI chat dicts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.core.usage import Usage
-from editact.models.chat_stream import BrokenStreamError
-from editact.models.sse import Event
-
-# In the ids of what EditAct writes, so that it can know them again with no memory.
-OURS = "editact"
+from editact.formats.sse import Event
 
 
-class Asked(NamedTuple):
+class ChatRequest(NamedTuple):
     """A request in chat form. `structured` says that the client will parse the reply's text."""
 
     messages: list[Json]
@@ -24,7 +20,7 @@ class Asked(NamedTuple):
 
 
 class Assembler(Protocol):
-    """Puts a streamed reply back together. Both methods may raise `BrokenStreamError`."""
+    """Assembles a streamed reply. Both methods may raise `BrokenStreamError`."""
 
     done: bool
 
@@ -36,82 +32,74 @@ class Assembler(Protocol):
 
 
 class Wire(ABC):
-    """One protocol. It keeps nothing between calls."""
+    """One protocol, served at `route` under `/v1`. It keeps no state."""
 
     route: ClassVar[str]
+    assembler: ClassVar[type[Assembler]]
+    # Whether `wrap` takes a request of OpenAI's SDK that ends in `route` to be in this protocol.
+    in_openai_sdk: ClassVar[bool] = True
 
     @abstractmethod
-    def read(self, request: Json) -> Asked:
-        """Translate a request."""
+    def parse_request(self, request: Json) -> ChatRequest: ...
 
     @abstractmethod
     def proposals(self, request: Json, reply: Json) -> dict[int, Json]:
-        """Translate the reply's whole turns, by position. One that was cut is not among them."""
+        """Return the reply's turns as chat dicts by position, without any that was cut off."""
 
     @abstractmethod
     def usage(self, reply: Json) -> Usage:
-        """Read what the reply cost, with cache hits counted in the prompt."""
+        """Read the reply's usage, with cached tokens counted among the prompt's."""
 
     @abstractmethod
-    def edited(self, request: Json, reply: Json, position: int, turn: Json, opened: bool) -> Json:
+    def replace_turn(
+        self, request: Json, reply: Json, position: int, turn: Json, started: bool
+    ) -> Json:
         """Return the reply with a turn replaced. Its `usage` stays: clients compact by it.
 
-        `opened` says that the client already has the opening of the stream.
+        `started` says that the client already has the stream's first event.
         """
 
     @abstractmethod
-    def assembler(self) -> Assembler:
-        """Start on a stream."""
-
-    @abstractmethod
-    def events(self, reply: Json) -> Iterator[Event]:
+    def events(self, reply: Json, /) -> Iterator[Event]:
         """Write a whole reply as a stream."""
 
-    @abstractmethod
     def keepalive(self, first: Event | None) -> tuple[list[Event], Event | None]:
-        """Given a held stream's first event, return what may open it now, and a sign of life.
+        """Given a held stream's first event, return the events that may start it, and a ping.
 
-        Clients count only real events against their idle timers.
+        With no ping the client gets a comment, which many do not count against their idle timers.
         """
+        return [], None
 
-    def may_open(self, request: Json, prose_is_possible: bool) -> bool:
-        """Whether every edit can still be made once a stream's opening has been sent."""
+    def may_start_stream(self, request: Json, prose_is_possible: bool) -> bool:
+        """Whether every edit can still be made once the stream's first event has been sent."""
         return True
 
-    def locked(self, request: Json, reply: Json, cautious: bool) -> str:
-        """Say why the provider's state forbids an edit. `cautious` counts any doubt as a ban."""
+    def locked(self, request: Json, reply: Json, strict: bool) -> str:
+        """Say why the provider's state forbids an edit. With `strict`, any signed turn does."""
         return ""
 
-    def outgoing(self, request: Json, upstream: str) -> Json:
+    def upstream_request(self, request: Json, upstream: str) -> Json:
         """Return the request itself, or a changed copy where the upstream needs one."""
         return request
 
-    def after_refusal(self, request: Json, refusal: str) -> Json | None:
-        """Return a request that gets past a 400 which an earlier edit caused."""
+    def retry_request(self, request: Json, refusal: str) -> Json | None:
+        """Return a request that avoids a 400 which an earlier edit caused."""
         return None
 
+    def is_used_by(self, route: str, headers: Mapping[str, str]) -> bool:
+        """Whether the client that sent this request expects errors in this protocol."""
+        return route.startswith(self.route)
+
     def error(self, status: int, message: str) -> Json:
-        """Word an error of our own."""
+        """Make the body of an error reply."""
         kind = "server_error" if status >= 500 else "invalid_request_error"
         return {"error": {"message": message, "type": kind, "param": None, "code": None}}
 
     def error_event(self, message: str) -> Event:
-        """Word an error that ends a stream."""
+        """Make the event that ends a stream with an error."""
         return Event("", jsonio.encode(self.error(502, message)))
 
 
 def typed_event(kind: str, **fields: Any) -> Event:
     """Make an event whose name is also its `type`."""
     return Event(kind, jsonio.encode({"type": kind, **fields}))
-
-
-def read_typed(event: bytes) -> Json:
-    """Parse such an event's data, and raise `BrokenStreamError` if it is an error or is broken."""
-    try:
-        data: Json = jsonio.decode(event)
-        error = data.get("error") or (data if data.get("type") == "error" else None)
-    except (ValueError, AttributeError):
-        raise BrokenStreamError(f"the stream held a broken event: {event!r:.80}") from None
-    if error:
-        raise BrokenStreamError.reported(error)
-    return data

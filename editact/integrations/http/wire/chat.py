@@ -5,26 +5,25 @@ from collections.abc import Iterator
 from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.core.usage import Usage, read_usage
+from editact.formats.chat_stream import ChatAssembler
 from editact.formats.chunks import chunks_of
-from editact.integrations.http.wire.base import Asked, Wire
-from editact.models.chat_stream import ChatAssembler
+from editact.formats.sse import Event
+from editact.integrations.http.wire.base import ChatRequest, Wire
 from editact.models.replies import is_cut
-from editact.models.sse import Event
 
 
 class ChatWire(Wire):
     """With `n` above 1, each choice is reviewed on its own."""
 
     route = "/chat/completions"
+    assembler = ChatAssembler
 
-    def read(self, request: Json) -> Asked:
-        """Translate a request."""
+    def parse_request(self, request: Json) -> ChatRequest:
         structured = (request.get("response_format") or {}).get("type", "text") != "text"
         tools = request.get("tools") or []
-        return Asked(request["messages"], tools, request.get("tool_choice"), structured)
+        return ChatRequest(request["messages"], tools, request.get("tool_choice"), structured)
 
     def proposals(self, request: Json, reply: Json) -> dict[int, Json]:
-        """Return the choices that were not cut."""
         cap = request.get("max_completion_tokens") or request.get("max_tokens")
         usage = reply.get("usage") if len(reply["choices"]) == 1 else None
         return {
@@ -34,11 +33,12 @@ class ChatWire(Wire):
         }
 
     def usage(self, reply: Json) -> Usage:
-        """Read what the reply cost."""
         return read_usage(reply.get("usage") or {})
 
-    def edited(self, request: Json, reply: Json, position: int, turn: Json, opened: bool) -> Json:
-        """Replace a whole choice, since its logprobs and such would spell out the rejected turn."""
+    def replace_turn(
+        self, request: Json, reply: Json, position: int, turn: Json, started: bool
+    ) -> Json:
+        """Replace the whole choice, since its logprobs would reveal the rejected turn."""
         choices = list(reply["choices"])
         choices[position] = {
             "index": choices[position].get("index", position),
@@ -48,18 +48,13 @@ class ChatWire(Wire):
         }
         return reply | {"choices": choices}
 
-    def assembler(self) -> ChatAssembler:
-        """Start on a stream."""
-        return ChatAssembler()
-
     def events(self, reply: Json) -> Iterator[Event]:
-        """Write a whole reply as a stream. It has a usage chunk if the upstream's had."""
         for chunk in chunks_of(reply, with_usage=True):
             yield Event("", jsonio.encode(chunk))
         yield Event("", b"[DONE]")
 
     def keepalive(self, first: Event | None) -> tuple[list[Event], Event | None]:
-        """Send a chunk that adds nothing."""
+        """Ping with a chunk whose delta is empty."""
         if first is None or first.data.strip() == b"[DONE]":
             return [], None
         chunk = jsonio.decode(first.data)
@@ -67,14 +62,14 @@ class ChatWire(Wire):
         nothing = {"index": 0, "delta": {}, "finish_reason": None}
         return [], Event("", jsonio.encode(top | {"choices": [nothing]}))
 
-    def locked(self, request: Json, reply: Json, cautious: bool) -> str:
+    def locked(self, request: Json, reply: Json, strict: bool) -> str:
         """A gateway or Gemini may have signed the turn."""
         turns = [choice["message"] for choice in reply["choices"]]
-        if cautious and any(b"signature" in jsonio.encode(_beside_text(turn)) for turn in turns):
+        if strict and any(b"signature" in jsonio.encode(_signature_fields(turn)) for turn in turns):
             return "the provider signed this turn, and provider_state is label"
         return ""
 
 
-def _beside_text(turn: Json) -> list[object]:
+def _signature_fields(turn: Json) -> list[object]:
     extras = [call.get("extra_content") for call in turn.get("tool_calls") or ()]
     return [turn.get("reasoning_details"), turn.get("thinking_blocks"), *extras]

@@ -1,10 +1,10 @@
-"""Edits, where the Responses server stores the conversation.
+"""Editing a Responses conversation that the server stores.
 
 The server keeps the turn that it wrote, so `previous_response_id` would undo an edit. A request
-that leans on stored turns is only labelled. A first request cannot show whether the next one will.
-So its edited reply gets an id that itself holds the input and the new output, and is spelled out
-again if it comes back. Where a slow stream has already told the response's id, the call's id holds
-them instead. That needs no memory here.
+that refers to stored turns is therefore only labelled. A first request does not show whether the
+next one will, so its edited reply gets an id that embeds the input and the new output. If that id
+comes back, it is expanded into those items. If a stream has already sent the response's id, the
+call's id embeds them instead. EditAct itself stores nothing.
 """
 
 import base64
@@ -14,89 +14,88 @@ from editact.core import jsonio
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.formats.responses import responses_input
-from editact.integrations.http.wire.base import OURS
 
-MAX_CARRIED_BYTES = 2**20
+MAX_EMBEDDED_BYTES = 2**20
+# Part of every id that EditAct writes, so that it knows them again without storing them.
+ID_MARK = "editact"
 
-_CARRIES = f"_{OURS}_"
-_OUR_ITEMS = (f"msg_{OURS}", f"fc_{OURS}")
+_SEPARATOR = f"_{ID_MARK}_"
+_OUR_ID_PREFIXES = (f"msg_{ID_MARK}", f"fc_{ID_MARK}")
 
 
 def items_of(request: Json) -> list[Json]:
-    """Return a request's input as items, with those that an id of ours carries in front."""
-    return _carried(request) + [_with_short_call_id(item) for item in responses_input(request)]
+    """Return a request's input items, after any that are embedded in one of its ids."""
+    return _embedded_items(request) + [
+        _with_short_call_id(item) for item in responses_input(request)
+    ]
 
 
-def locked(request: Json, cautious: bool) -> str:
+def stored_state_lock(request: Json, strict: bool) -> str:
     """Say why the server's stored state forbids an edit, if it does."""
     items = items_of(request)
-    leaning = [
-        key for key in ("previous_response_id", "conversation", "background") if request.get(key)
-    ]
-    leaning += [
-        "item_reference"
-        for item in items
-        if item.get("type", item.get("role")) in ("item_reference", None)
-    ]
-    if leaning:
-        return f"the server stores this conversation ({leaning[0]}), and the judge saw only its end"
-    if may_be_recalled(request) and (cautious or len(jsonio.encode(items)) > MAX_CARRIED_BYTES):
+    keys = list(filter(request.get, ("previous_response_id", "conversation", "background")))
+    if any(item.get("type", item.get("role")) in ("item_reference", None) for item in items):
+        keys.append("item_reference")
+    if keys:
+        return f"the server stores this conversation ({keys[0]}), and the judge saw only its end"
+    if may_be_referenced(request) and (strict or len(jsonio.encode(items)) > MAX_EMBEDDED_BYTES):
         return "the server stores this turn; send store: false to allow an edit"
     return ""
 
 
-def carrying(request: Json, edited: Json, opened: bool) -> Json:
-    """Give an edited reply the id that a later `previous_response_id` will need."""
+def embed_history(request: Json, edited: Json, started: bool) -> Json:
+    """Embed the conversation in an edited reply's id, for a later `previous_response_id`."""
     # A client that replays its calls would send a call's long id again with every request.
-    if request.get("store") is False or (opened and not may_be_recalled(request)):
+    if request.get("store") is False or (started and not may_be_referenced(request)):
         return edited
     whole = jsonio.encode(items_of(request) + edited["output"])
-    if len(whole) > 2 * MAX_CARRIED_BYTES:
+    if len(whole) > 2 * MAX_EMBEDDED_BYTES:
         return edited
     packed = zlib.compress(whole)
-    load = _CARRIES + base64.urlsafe_b64encode(packed).decode().rstrip("=")
-    if not opened:
-        return edited | {"id": f"resp{load}"}
+    payload = _SEPARATOR + base64.urlsafe_b64encode(packed).decode().rstrip("=")
+    if not started:
+        return edited | {"id": f"resp{payload}"}
     *before, call = edited["output"]
-    return edited | {"output": [*before, call | {"call_id": call["call_id"] + load}]}
+    return edited | {"output": [*before, call | {"call_id": call["call_id"] + payload}]}
 
 
-def spelled_out(request: Json) -> Json:
-    """Return the request with no id that the server never gave."""
+def expand_ids(request: Json) -> Json:
+    """Return the request with embedded items written out, and without EditAct's ids."""
     items = [_without_our_id(item) for item in items_of(request)]
     if items == responses_input(request):
         return request
-    dropped = "previous_response_id" if _carried(request) else None
+    dropped = "previous_response_id" if _embedded_items(request) else None
     return {key: value for key, value in request.items() if key != dropped} | {"input": items}
 
 
-def may_be_recalled(request: Json) -> bool:
-    """Whether the next request may well lean on this one. Clients that replay calls seldom do."""
+def may_be_referenced(request: Json) -> bool:
+    """Whether the next request may refer to this one. Clients that replay calls seldom do."""
     replays = any("call_id" in item for item in items_of(request))
     return request.get("store") is not False and not replays
 
 
-def _carried(request: Json) -> list[Json]:
+def _embedded_items(request: Json) -> list[Json]:
     if not (previous := request.get("previous_response_id")):
         return []
     ids = (previous, *(item.get("call_id") or "" for item in responses_input(request)))
-    if not (load := next((each.partition(_CARRIES)[2] for each in ids if _CARRIES in each), "")):
+    payload = next((each.partition(_SEPARATOR)[2] for each in ids if _SEPARATOR in each), "")
+    if not payload:
         return []
     try:
-        packed = base64.urlsafe_b64decode(f"{load}==")
-        return list(jsonio.decode(zlib.decompressobj().decompress(packed, 2 * MAX_CARRIED_BYTES)))
+        packed = base64.urlsafe_b64decode(f"{payload}==")
+        return list(jsonio.decode(zlib.decompressobj().decompress(packed, 2 * MAX_EMBEDDED_BYTES)))
     except (ValueError, zlib.error):
         raise InputError("the id of an edited response must be sent back whole") from None
 
 
 def _with_short_call_id(item: Json) -> Json:
-    short, carries, _ = (item.get("call_id") or "").partition(_CARRIES)
-    return item | {"call_id": short} if carries else item
+    short, separator, _ = (item.get("call_id") or "").partition(_SEPARATOR)
+    return item | {"call_id": short} if separator else item
 
 
 def _without_our_id(item: Json) -> Json:
-    if str(item.get("id")).startswith(f"rs_{OURS}"):  # The server takes only its own reasoning.
+    if str(item.get("id")).startswith(f"rs_{ID_MARK}"):  # The server takes only its own reasoning.
         text = "\n".join(part["text"] for part in item.get("summary") or ())
         return {"type": "message", "role": "assistant", "content": text}
-    ours = str(item.get("id")).startswith(_OUR_ITEMS)
+    ours = str(item.get("id")).startswith(_OUR_ID_PREFIXES)
     return {key: value for key, value in item.items() if key != "id"} if ours else item

@@ -1,12 +1,11 @@
-"""A Responses reply, from and to its stream."""
+"""Assembling a Responses reply from its stream, and writing one as a stream."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from editact.core.jsonio import Json
-from editact.integrations.http.wire.base import read_typed, typed_event
-from editact.models.chat_stream import BrokenStreamError
-from editact.models.sse import Event
+from editact.formats.chat_stream import BrokenStreamError, parse_event
+from editact.formats.sse import Event
+from editact.integrations.http.wire.base import typed_event
 
 _ENDINGS = ("response.completed", "response.incomplete")
 _EMPTY: dict[str, Json] = {
@@ -25,10 +24,9 @@ class ResponseAssembler:
         self._items: list[Json] = []
 
     def add(self, event: bytes) -> None:
-        """Take one event's data."""
         if event.strip() == b"[DONE]":
             return
-        match read_typed(event):
+        match parse_event(event):
             case {"type": "response.output_item.done", "item": dict(item)}:
                 self._items.append(item)
             case {"type": "response.failed", "response": dict(response)}:
@@ -37,7 +35,6 @@ class ResponseAssembler:
                 self._response, self.done = response, True
 
     def reply(self) -> Json:
-        """Return the response."""
         if not self.done:
             raise BrokenStreamError.ended_early()
         return self._response | {"output": self._response.get("output") or self._items}
@@ -45,36 +42,31 @@ class ResponseAssembler:
 
 def response_events(response: Json) -> Iterator[Event]:
     """Write a response of messages, reasoning and function calls as a stream."""
-    for number, (kind, fields) in enumerate(_steps(response)):
+    for number, (kind, fields) in enumerate(_response_events(response)):
         yield typed_event(f"response.{kind}", sequence_number=number, **fields)
 
 
-def _steps(response: Json) -> Iterator[tuple[str, dict[str, Any]]]:
+def _response_events(response: Json) -> Iterator[tuple[str, Json]]:
     begun: Json = {"response": response | {"status": "in_progress", "output": [], "usage": None}}
     yield "created", begun
     yield "in_progress", begun
     for index, item in enumerate(response["output"]):
         at = {"output_index": index, "item_id": item["id"]}
-        empty = _EMPTY[item["type"]]
-        yield (
-            "output_item.added",
-            {"output_index": index, "item": item | empty | {"status": "in_progress"}},
-        )
+        empty = item | _EMPTY[item["type"]] | {"status": "in_progress"}
+        yield "output_item.added", {"output_index": index, "item": empty}
         if item["type"] == "message":
-            yield from _part_steps(item["content"][0], at | {"content_index": 0})
+            yield from _part_events(item["content"][0], at | {"content_index": 0})
         elif item["type"] == "reasoning":
-            yield from _summary_steps(item["summary"][0], at | {"summary_index": 0})
+            yield from _summary_events(item["summary"][0], at | {"summary_index": 0})
         else:
+            call = {"name": item["name"], "arguments": item["arguments"]}
             yield "function_call_arguments.delta", at | {"delta": item["arguments"]}
-            yield (
-                "function_call_arguments.done",
-                at | {key: item[key] for key in ("name", "arguments")},
-            )
+            yield "function_call_arguments.done", at | call
         yield "output_item.done", {"output_index": index, "item": item}
     yield "completed", {"response": response}
 
 
-def _part_steps(part: Json, at: Json) -> Iterator[tuple[str, dict[str, Any]]]:
+def _part_events(part: Json, at: Json) -> Iterator[tuple[str, Json]]:
     field = "refusal" if "refusal" in part else "text"
     extra: Json = {"logprobs": []} if field == "text" else {}
     yield "content_part.added", at | {"part": part | {field: ""}}
@@ -83,7 +75,7 @@ def _part_steps(part: Json, at: Json) -> Iterator[tuple[str, dict[str, Any]]]:
     yield "content_part.done", at | {"part": part}
 
 
-def _summary_steps(part: Json, at: Json) -> Iterator[tuple[str, dict[str, Any]]]:
+def _summary_events(part: Json, at: Json) -> Iterator[tuple[str, Json]]:
     yield "reasoning_summary_part.added", at | {"part": part | {"text": ""}}
     yield "reasoning_summary_text.delta", at | {"delta": part["text"]}
     yield "reasoning_summary_text.done", at | {"text": part["text"]}

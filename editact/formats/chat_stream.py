@@ -1,6 +1,6 @@
-"""A streamed chat completion, put back together."""
+"""Assembling a chat completion from the chunks of its stream."""
 
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, Self
 
 from editact.core import jsonio
@@ -8,30 +8,45 @@ from editact.core.errors import ModelError
 from editact.core.jsonio import Json
 from editact.core.messages import REASONING_FIELDS
 
-_GROWING = {"content", "refusal", "arguments", "input", *REASONING_FIELDS}
+_TEXT_FIELDS = {"content", "refusal", "arguments", "input", *REASONING_FIELDS}
 
 
 class BrokenStreamError(ModelError):
-    """A stream held an error event, or stopped before its end."""
+    """A stream held an error event (`is_reported`) or a bad one, or stopped before its end."""
 
     is_reported = False
 
     @classmethod
     def reported(cls, error: Any) -> Self:
-        """The server's own error event."""
+        """Make the error for an error event that the server sent."""
         text = error.get("message", error) if isinstance(error, dict) else error
-        made = cls(f"the stream held an error: {text}")
-        made.is_reported = True
-        return made
+        instance = cls(f"the stream held an error: {text}")
+        instance.is_reported = True
+        return instance
+
+    @classmethod
+    def bad_event(cls, event: bytes) -> Self:
+        return cls(f"the stream held a broken event: {event!r:.80}")
 
     @classmethod
     def ended_early(cls) -> Self:
-        """A stream with no proper end."""
         return cls("the stream stopped before the reply was complete")
 
 
+def parse_event(event: bytes) -> Json:
+    """Parse an event's data. Raises `BrokenStreamError` if it is an error or no JSON object."""
+    try:
+        data: Json = jsonio.decode(event)
+        is_error = "error" in (data.get("type"), data.get("object"))
+    except (ValueError, AttributeError):
+        raise BrokenStreamError.bad_event(event) from None
+    if is_error or data.get("error"):
+        raise BrokenStreamError.reported(data.get("error") or data)
+    return data
+
+
 class ChatAssembler:
-    """Collects the events of one stream, and gives the completion that they add up to."""
+    """Collects the events of one stream into a completion."""
 
     def __init__(self) -> None:
         self._top: Json = {}
@@ -44,15 +59,13 @@ class ChatAssembler:
         if event.strip() == b"[DONE]":
             self.done = True
             return
+        chunk = parse_event(event)
         try:
-            chunk = jsonio.decode(event)
-            if error := chunk.get("error") or (chunk.get("object") == "error" and chunk):
-                raise BrokenStreamError.reported(error)
             for choice in chunk.pop("choices", None) or ():
                 self._add_choice(choice)
             self._top |= {key: value for key, value in chunk.items() if value is not None}
         except (ValueError, AttributeError, TypeError, OverflowError):
-            raise BrokenStreamError(f"the stream held a broken event: {event!r:.80}") from None
+            raise BrokenStreamError.bad_event(event) from None
 
     def reply(self) -> Json:
         """Return the whole completion. Raises `BrokenStreamError` if the stream never ended."""
@@ -61,20 +74,18 @@ class ChatAssembler:
             raise BrokenStreamError.ended_early()
         choices = []
         for index, parts in sorted(self._choices.items()):
-            choice = _joined(parts)
+            choice = _join_text(parts)
             message = {"role": "assistant", "content": None} | choice.pop("delta", {})
             if calls := self._calls.get(index):
-                message["tool_calls"] = [_finished(call) for call in calls]
-            choices.append(
-                {"index": index, "finish_reason": "stop"} | choice | {"message": message}
-            )
+                message["tool_calls"] = [_finish_call(call) for call in calls]
+            choices.append({"index": index, "finish_reason": "stop", **choice, "message": message})
         return self._top | {"object": "chat.completion", "choices": choices}
 
     def _add_choice(self, choice: Json) -> None:
         index, choice["delta"] = int(choice.get("index") or 0), choice.get("delta") or {}
         for piece in choice["delta"].pop("tool_calls", None) or ():
-            _grow(_call_for(piece, self._calls.setdefault(index, [])), piece)
-        _grow(self._choices.setdefault(index, {}), choice)
+            _merge_delta(_call_for(piece, self._calls.setdefault(index, [])), piece)
+        _merge_delta(self._choices.setdefault(index, {}), choice)
 
 
 class _Text(list[Any]):
@@ -108,41 +119,44 @@ def _starts_another(piece: Json, call: Json) -> bool:
     return bool(new["name"] != old["name"] or reopens)
 
 
-def _grow(whole: Json, piece: Json) -> None:
+def _merge_delta(whole: Json, piece: Json) -> None:
+    """Merge a delta into what has been collected so far."""
     for key, value in piece.items():
         if isinstance(value, dict):
-            _grow(whole.setdefault(key, {}), value)
+            _merge_delta(whole.setdefault(key, {}), value)
         elif isinstance(value, list):
-            whole.setdefault(key, _Text() if key in _GROWING else []).extend(value)
-        elif isinstance(value, str) and key in _GROWING:
+            whole.setdefault(key, _Text() if key in _TEXT_FIELDS else []).extend(value)
+        elif isinstance(value, str) and key in _TEXT_FIELDS:
             whole.setdefault(key, _Text()).append(value)
         elif value is not None and value != "":
             whole[key] = value
 
 
-def _joined(value: Any) -> Any:
+def _join_text(value: Any) -> Any:
     if isinstance(value, _Text):
-        return "".join(value) if all(isinstance(each, str) for each in value) else _parts(value)
-    return {key: _joined(item) for key, item in value.items()} if isinstance(value, dict) else value
+        return (
+            "".join(value) if all(isinstance(each, str) for each in value) else _join_parts(value)
+        )
+    return (
+        {key: _join_text(item) for key, item in value.items()} if isinstance(value, dict) else value
+    )
 
 
-def _parts(pieces: list[Any]) -> list[Json]:
+def _join_parts(pieces: list[Any]) -> list[Json]:
     """Join each run of text, and each run of thinking, into one content part."""
-    given = (each if isinstance(each, dict) else {"type": "text", "text": each} for each in pieces)
+    typed = (each if isinstance(each, dict) else {"type": "text", "text": each} for each in pieces)
     parts: list[Json] = []
-    for kind, run in groupby((p for p in given if p.get("text") != ""), lambda p: p.get("type")):
+    for kind, run in groupby((p for p in typed if p.get("text") != ""), lambda p: p.get("type")):
         if kind == "text":
             parts.append({"type": kind, kind: "".join(str(part.get(kind)) for part in run)})
         elif kind == "thinking":
-            held = [part.get(kind) or "" for part in run]
-            inner = [
-                piece for each in held for piece in (each if isinstance(each, list) else [each])
-            ]
-            parts.append({"type": kind, kind: _joined(_Text(inner))})
+            runs = [part.get(kind) or "" for part in run]
+            inner = chain.from_iterable(each if isinstance(each, list) else [each] for each in runs)
+            parts.append({"type": kind, kind: _join_text(_Text(inner))})
         else:
             parts += run
     return parts
 
 
-def _finished(call: Json) -> Json:
-    return {"type": "function"} | {k: v for k, v in _joined(call).items() if k != "index"}
+def _finish_call(call: Json) -> Json:
+    return {"type": "function"} | {k: v for k, v in _join_text(call).items() if k != "index"}

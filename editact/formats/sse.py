@@ -1,4 +1,4 @@
-"""Server-sent events, as bytes."""
+"""Reading and writing server-sent events."""
 
 import re
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Event(NamedTuple):
 
 
 class EventReader:
-    """Turns chunks, cut anywhere, into whole events."""
+    """Parses events from chunks of bytes that may be cut anywhere."""
 
     def __init__(self) -> None:
         self._line = bytearray()
