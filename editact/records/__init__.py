@@ -1,4 +1,4 @@
-"""What is stored: a run is a folder with `run.json` and `events.jsonl`."""
+"""Reading recorded runs. A run is a folder with `run.json` and `events.jsonl`."""
 
 from editact.records.reader import read_events, read_run
 

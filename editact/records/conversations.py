@@ -1,6 +1,6 @@
-"""Telling which earlier turn a request continues.
+"""Matching a request to the earlier turn that it continues, for the decision log.
 
-Opening messages cannot tell, since different conversations start alike.
+The first messages are not enough, since different conversations start alike.
 """
 
 import re
@@ -21,7 +21,7 @@ _RANDOM_ID = re.compile(r"(?:[A-Za-z]+[_-])*(?=[\w-]*[A-Za-z])(?=[\w-]*\d)[A-Za-
 
 @dataclass(eq=False)
 class Conversation:
-    """One run of a decision log. `marks` describe the history of its latest request."""
+    """One run of a decision log. `marks` are the hashes of its latest request's messages."""
 
     run: Run
     writer: RunWriter | None = None
@@ -33,7 +33,7 @@ class Conversation:
 
 @dataclass(eq=False)
 class Entry:
-    """A turn's place in a conversation, and the events that lead up to it."""
+    """A turn's position in a conversation, and the events to write before its decision."""
 
     conversation: Conversation
     parent: "Entry | None"
@@ -59,28 +59,28 @@ class Entry:
         return message.text.strip().startswith(self.opening)
 
     def is_dropped_for(self, message: Message) -> bool:
-        """Whether a message stands in this turn's place, as a complaint about its format does."""
+        """Whether the client dropped this turn, and sent a format complaint in its place."""
         return message.role == "user" and not (self.continued or self.call_ids)
 
     @property
     def unique_ids(self) -> list[str]:
-        """The call ids that name this turn, whatever has become of the history before it."""
+        """The call ids that identify this turn even if the history before it was rewritten."""
         return [call_id for call_id in self.call_ids if _RANDOM_ID.fullmatch(call_id)]
 
 
 def calls_mark(message: Message) -> int:
-    """Fingerprint a turn's calls, however their arguments are spaced."""
+    """Hash a turn's calls, ignoring how their arguments are spaced."""
     return hash(tuple((call.id, call.name, repr(call.values)) for call in message.calls))
 
 
 def mark(message: Message) -> int:
-    """Fingerprint a message without its reasoning, which many clients drop."""
+    """Hash a message without its reasoning, which many clients drop."""
     text = VOLATILE_LINE.sub("", message.text) if message.is_instruction else message.text
     return hash((message.role, text, str(message.chat.get("tool_call_id")), calls_mark(message)))
 
 
 def digests(history: list[Message], marks: list[int]) -> list[int]:
-    """Fingerprint each prefix. System prompts do not count, since many carry the time."""
+    """Hash each prefix of a history. System prompts are left out, since many hold the time."""
     counted = (0 if m.is_instruction else each for m, each in zip(history, marks, strict=True))
     return list(accumulate(counted, lambda so_far, each: hash((so_far, each)), initial=0))
 
@@ -89,12 +89,14 @@ def as_items(
     history: list[Message], marks: list[int], before: list[int]
 ) -> list[tuple[int, int] | Json]:
     """Write a history as ranges of the one before it, and the messages that are new."""
-    places = {each: index for index, each in reversed(list(enumerate(before)))}
+    positions = {each: index for index, each in reversed(list(enumerate(before)))}
     items: list[tuple[int, int] | Json] = []
     for message, each in zip(history, marks, strict=True):
         last = items[-1] if items else None
         if isinstance(last, tuple) and before[last[1] : last[1] + 1] == [each]:
             items[-1] = (last[0], last[1] + 1)
         else:
-            items.append((places[each], places[each] + 1) if each in places else message.chat)
+            items.append(
+                (positions[each], positions[each] + 1) if each in positions else message.chat
+            )
     return items

@@ -1,4 +1,4 @@
-"""The stored format. `docs/records.md` describes it."""
+"""The stored format of a run and its events."""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
@@ -29,7 +29,16 @@ Status = Literal[
 
 
 class BaseEvent(Frozen):
-    """What every event has. Following `parent` back gives the conversation up to that event."""
+    """The fields of every event.
+
+    Attributes:
+        id: Its number in the run, from 1.
+        parent: The event before it. Following these back gives the conversation so far.
+        time: When it was written, in seconds since the epoch.
+        author: Who produced it, such as `actor`, `reviser`, `user` or `tool`.
+        simulated: Whether a model predicted it, and nothing ran.
+        extra: Any other data.
+    """
 
     id: int = 0
     parent: int | None = None
@@ -40,7 +49,7 @@ class BaseEvent(Frozen):
 
 
 class MessageEvent(BaseEvent):
-    """A message of any role. A tool's result names its call by `call`: an event and a position."""
+    """A message of any role. In a tool's result, `call` is the call's event id and position."""
 
     type: Literal["message"] = "message"
     message: Json
@@ -83,7 +92,27 @@ Event = Annotated[
 
 
 class Run(Frozen):
-    """`run.json`: what a run was given, and how it ended."""
+    """The contents of `run.json`: what a run was given, and how it ended.
+
+    Attributes:
+        version: The version of the stored format.
+        task: The instruction that the agent got.
+        conversation_id: The caller's id, in a decision log.
+        settings: The settings, without secrets.
+        started: When it began, in seconds since the epoch.
+        ended: When it ended, if it has.
+        status: Why it ended, or else `running`, `logged` or `imported`.
+        answer: The agent's final answer.
+        error: What went wrong, if the status is `error`.
+        reward: The verifier's score, if there is one.
+        simulated: Whether a model predicted the tools' results.
+        steps: How many turns the actor took.
+        rewrites: How many turns were replaced by a revision.
+        fallbacks: How many turns went ahead because the judge or reviser failed.
+        holds: How many protected calls were held back for the user to confirm.
+        usage: Calls, tokens and cost, by role.
+        extra: Any other data, such as `task_id`.
+    """
 
     version: int = FORMAT_VERSION
     task: str

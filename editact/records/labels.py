@@ -28,7 +28,7 @@ class Hindsight(Frozen):
 
 
 class Labelled(NamedTuple):
-    """A step with its label. `hindsight` is absent where that is a logged verdict."""
+    """A step with its label. `hindsight` is `None` if the label is the judge's logged verdict."""
 
     step: Step
     label: Label
@@ -50,7 +50,6 @@ def read_labels(folder: Path) -> dict[int, Hindsight] | None:
 
 
 def write_labels(folder: Path, labels: Iterable[Hindsight]) -> None:
-    """Write all of a run's labels."""
     lines = (jsonio.encode(label.model_dump()) + b"\n" for label in labels)
     write_whole(folder / LABELS_FILE, b"".join(lines))
 

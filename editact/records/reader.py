@@ -14,7 +14,17 @@ _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 
 
 def read_run(path: str | os.PathLike[str]) -> Run:
-    """Read `run.json`. The totals of a run that has not ended are counted from its events."""
+    """Read a run's task, settings, status and totals.
+
+    Args:
+        path: The run's folder, or either of its files. They may be gzipped.
+
+    Returns:
+        The contents of `run.json`. Totals of an unfinished run are counted from its events.
+
+    Raises:
+        InputError: If it is not a run, is damaged, or was written in a newer format.
+    """
     run = read_stored(_file_in(path, RUN_FILE), Run, FORMAT_VERSION)
     if run.ended is not None:
         return run
@@ -23,7 +33,17 @@ def read_run(path: str | os.PathLike[str]) -> Run:
 
 
 def read_events(path: str | os.PathLike[str]) -> Iterator[Event]:
-    """Yield a run's events in order. A last line that was cut off in writing is passed over."""
+    """Read a run's events, one at a time.
+
+    Args:
+        path: The run's folder, or either of its files. They may be gzipped.
+
+    Yields:
+        Each event in order. A last line that was only partly written is skipped.
+
+    Raises:
+        InputError: If it is not a run or a line is damaged. The message names the line.
+    """
     file, known = _file_in(path, EVENTS_FILE), set[int | None]([None])
     for line, record in read_records(file, torn_end=True):
         with located(file, line):
@@ -40,19 +60,22 @@ def runs_in(path: str | os.PathLike[str]) -> list[Path]:
 
 
 def runs_at(path: Path) -> list[Path]:
-    """List what a user means by a path: one run, a folder of them, or a batch that made some."""
-    if path.name.removesuffix(".gz") in (RUN_FILE, EVENTS_FILE) and path.is_file():
-        path = path.parent
+    """List the runs at a path, which may be one run, a folder of runs, or a batch's folder."""
+    path = _folder_of(path)
     return [path] if any(path.glob(f"{RUN_FILE}*")) else runs_in(path) or runs_in(path / "runs")
+
+
+def _folder_of(path: Path) -> Path:
+    is_run_file = path.name.removesuffix(".gz") in (RUN_FILE, EVENTS_FILE) and path.is_file()
+    return path.parent if is_run_file else path
 
 
 def _file_in(path: str | os.PathLike[str], name: str) -> Path:
     """Find a run's file, gzipped or not, given its folder or either file."""
-    given = Path(path)
-    if not given.exists():
-        raise InputError(f"{given}: no such file or folder")
-    folder = given.parent if given.name.removesuffix(".gz") in (RUN_FILE, EVENTS_FILE) else given
+    if not (path := Path(path)).exists():
+        raise InputError(f"{path}: no such file or folder")
+    folder = _folder_of(path)
     for file in (folder / name, folder / f"{name}.gz"):
         if file.is_file():
             return file
-    raise InputError(f"{given}: not a run, which is a folder with {RUN_FILE} and {EVENTS_FILE}")
+    raise InputError(f"{path}: not a run, which is a folder with {RUN_FILE} and {EVENTS_FILE}")

@@ -27,11 +27,7 @@ def check_unused(folder: Path) -> None:
     """Refuse a folder that already holds a run."""
     if folder.is_file():
         raise InputError(f"{folder} is a file, not a folder")
-    if (
-        (folder / RUN_FILE).exists()
-        or (folder / EVENTS_FILE).exists()
-        or (folder / "attempts/1").exists()
-    ):
+    if any((folder / name).exists() for name in (RUN_FILE, EVENTS_FILE, "attempts/1")):
         raise InputError(f"{folder} already holds a run; choose another folder")
 
 
@@ -55,14 +51,10 @@ class RunWriter:
     def add(self, event: Event) -> int:
         """Append an event, as a child of the last one unless it names a parent. Returns its id."""
         parent = event.parent or self.last_id or None
-        # Whatever its role, what follows the actor's first turn there came from the simulation.
-        made_up = self.run.simulated and self.run.steps > 0 and event.type == "message"
-        event = event.changed(
-            id=self.last_id + 1,
-            parent=parent,
-            time=time.time(),
-            simulated=event.simulated or made_up,
-        )
+        # In a simulated run, every message after the actor's first turn was predicted.
+        if self.run.simulated and self.run.steps > 0 and event.type == "message":
+            event = event.changed(simulated=True)
+        event = event.changed(id=self.last_id + 1, parent=parent, time=time.time())
         line = jsonio.encode(redact_all(event.model_dump())) + b"\n"
         append_whole(self.folder / EVENTS_FILE, line)
         self.last_id = event.id
@@ -79,6 +71,6 @@ class RunWriter:
 
 
 def save_run(folder: Path, run: Run) -> None:
-    """Write `run.json` whole, with keys masked."""
+    """Atomically write `run.json`, with keys masked."""
     text = json.dumps(redact_all(run.model_dump()), indent=2, default=str)
     write_whole(folder / RUN_FILE, f"{text}\n".encode())

@@ -9,7 +9,7 @@ from editact.sandbox.child import Child
 from editact.sandbox.shell import ENVIRONMENT, STATE_FOLDER, WORKSPACE, ShellSandbox
 
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
-_SETTINGS = (
+_ETC_FILES = (
     *("alternatives", "group", "hosts", "ld.so.cache", "localtime", "nsswitch.conf"),
     *("os-release", "passwd", "resolv.conf", "ssl/certs"),
 )
@@ -24,12 +24,10 @@ class BubblewrapSandbox(ShellSandbox):
 
     @classmethod
     def problem(cls) -> str | None:
-        """Say why this kind cannot run here, and how to fix that."""
         if not shutil.which("bwrap"):
             return "bubblewrap is not installed (apt install bubblewrap)"
-        trial = subprocess.run(
-            [*_isolation(), "/bin/sh", "-c", ":"], capture_output=True, text=True
-        )
+        command = [*_isolation(), "/bin/sh", "-c", ":"]
+        trial = subprocess.run(command, capture_output=True, text=True)
         if trial.returncode:
             return f"bubblewrap cannot start ({trial.stderr.strip()}; allow user namespaces)"
         return None
@@ -43,9 +41,8 @@ class BubblewrapSandbox(ShellSandbox):
         limit = f'ulimit -d {self.settings.memory_mb * 1024}; exec "$@"'
         command += ["--remount-ro", "/", "/bin/sh", "-c", limit, "sh"]
         environment = ENVIRONMENT | {"PATH": _PATH, "HOME": "/home/agent"}
-        self._child = Child(
-            self._link, command + self._link.command_line(STATE_FOLDER), environment
-        )
+        command += self._link.command_line(STATE_FOLDER)
+        self._child = Child(self._link, command, environment)
 
     def close(self) -> None:
         """End the namespaces, and with them every process and file."""
@@ -60,6 +57,6 @@ def _isolation() -> list[str]:
         link = path.is_symlink()
         command += ["--symlink", str(path.readlink())] if link else ["--ro-bind-try", str(path)]
         command.append(str(path))
-    for name in _SETTINGS:
+    for name in _ETC_FILES:
         command += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
     return [*command, "--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]

@@ -18,7 +18,7 @@ class Channel:
 
     def __init__(self, mark: bytes) -> None:
         self._mark = mark
-        self._held = b""
+        self._pending = b""
         self._sink: Sink | None = None
         self._statuses: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
@@ -29,9 +29,9 @@ class Channel:
             self._sink = sink
 
     def feed(self, data: bytes) -> None:
-        """Take what the sandbox wrote."""
+        """Take bytes that the sandbox wrote."""
         with self._lock:
-            data = self._held + data
+            data = self._pending + data
             while (start := data.find(self._mark)) >= 0 and (end := data.find(b"\0", start)) >= 0:
                 self._emit(data[:start])
                 self._sink = None
@@ -42,7 +42,7 @@ class Channel:
                 start = data.rfind(self._mark[:1], max(0, len(data) - len(self._mark)))
                 start = start if start >= 0 and self._mark.startswith(data[start:]) else len(data)
             self._emit(data[:start])
-            self._held = data[start:]
+            self._pending = data[start:]
 
     def end(self) -> None:
         """Note that the stream has closed."""

@@ -1,4 +1,4 @@
-"""A supervisor that runs as a child process of ours."""
+"""Running the supervisor as a child process, for bubblewrap and the local sandbox."""
 
 import contextlib
 import os

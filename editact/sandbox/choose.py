@@ -1,4 +1,4 @@
-"""Picking a sandbox from the settings."""
+"""The kinds of sandbox. To add one, subclass `ShellSandbox` and list it in `KINDS`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +13,7 @@ from editact.sandbox.docker import DockerSandbox
 from editact.sandbox.local import LocalSandbox
 from editact.sandbox.shell import ShellSandbox
 
+# In the order in which `auto` tries them.
 KINDS: dict[str, type[ShellSandbox]] = {
     kind.kind: kind for kind in (DockerSandbox, BubblewrapSandbox, LocalSandbox)
 }
@@ -20,7 +21,19 @@ KINDS: dict[str, type[ShellSandbox]] = {
 
 @contextmanager
 def open_sandbox(config: Config = None, /, **settings: object) -> Iterator[Sandbox]:
-    """Start a sandbox, and remove it on the way out. `settings` are the `sandbox` keys."""
+    """Start a sandbox for the length of a `with` block, and remove it afterwards.
+
+    Args:
+        config: A YAML file, or a preset's name.
+        **settings: Keys of the `sandbox` section, such as `kind`, `image` and `network`.
+
+    Yields:
+        The started sandbox.
+
+    Raises:
+        InputError: If a setting is invalid.
+        SandboxError: If no sandbox of that kind can run here, or it fails to start.
+    """
     sandbox = choose_sandbox(load_settings(config, sandbox=settings).sandbox)
     try:
         sandbox.start()
@@ -30,18 +43,18 @@ def open_sandbox(config: Config = None, /, **settings: object) -> Iterator[Sandb
 
 
 def choose_sandbox(settings: SandboxSettings) -> Sandbox:
-    """Return a sandbox that can run here, not yet started. `auto` never picks `local`."""
+    """Return a sandbox that can run here, not yet started. `auto` picks only an isolated one."""
     if ":" in settings.kind:
-        own: Sandbox = plugins.build(settings.kind, settings.options, needs="run")
-        return own
+        sandbox: Sandbox = plugins.build(settings.kind, settings.options, needs="run")
+        return sandbox
     name = settings.kind.lower()
     if name != "auto" and name not in KINDS:
         raise InputError(f"unknown sandbox {name!r}; {suggest(name, ['auto', *KINDS])}")
-    isolated = ["docker"] if settings.image else ["docker", "bubblewrap"]
+    suitable = [k for k in KINDS.values() if k.isolated and (k.runs_images or not settings.image)]
     problems = []
-    for candidate in isolated if name == "auto" else [name]:
-        if (problem := KINDS[candidate].problem()) is None:
-            return KINDS[candidate](settings)
+    for kind in suitable if name == "auto" else [KINDS[name]]:
+        if (problem := kind.problem()) is None:
+            return kind(settings)
         problems.append(problem)
     raise SandboxError(
         f"no usable sandbox: {'; '.join(problems)}; or pass --sandbox local to run unisolated"

@@ -34,10 +34,12 @@ class DockerSandbox(ShellSandbox):
     """One container and one attached stream. Each has its own client, so none waits for a pool."""
 
     kind = "docker"
+    runs_images = True
     user = "root"
     container: Any = None
     _client: Any = None
-    _stream: Any = None
+    _attachment: Any = None
+    _socket: Any = None
     _closed = False
 
     def __init__(self, settings: SandboxSettings) -> None:
@@ -46,7 +48,6 @@ class DockerSandbox(ShellSandbox):
 
     @classmethod
     def problem(cls) -> str | None:
-        """Say why this kind cannot run here, and how to fix that."""
         try:
             with contextlib.closing(docker.from_env(timeout=PROBE_TIMEOUT_SEC)) as client:
                 client.ping()
@@ -70,12 +71,12 @@ class DockerSandbox(ShellSandbox):
         except (DockerException, OSError, ValueError) as error:
             cause = getattr(error, "explanation", None) or describe(error)
             raise SandboxError(f"Docker could not start the sandbox: {cause}") from None
-        self._link.connect(self._raw_socket().sendall, _frames(self._stream))
+        self._link.connect(self._socket.sendall, self._frames())
 
     def _start_container(self, image: Any) -> None:
         config = image.attrs.get("Config") or {}
-        given = config.get("WorkingDir") or "/"
-        self.workspace = self.settings.workdir or (WORKSPACE if given == "/" else given)
+        default = config.get("WorkingDir") or "/"
+        self.workspace = self.settings.workdir or (WORKSPACE if default == "/" else default)
         program, *arguments = self._link.command_line(STATE_FOLDER)
         self.container = self._client.containers.create(
             image.id,
@@ -101,13 +102,28 @@ class DockerSandbox(ShellSandbox):
             healthcheck={"test": ["NONE"]},
             use_config_proxy=self.settings.network,
         )
-        streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-        self._stream = self.container.attach_socket(params=streams)
-        self._raw_socket().settimeout(None)
+        self._attach()
         self.container.start()
         self.user = self.settings.user or config.get("User") or "root"
         if self.user != "root" and self.workspace != "/":
             self._give_workspace_to_user()
+
+    def _attach(self) -> None:
+        """Open the container's standard streams. The SDK's `attach_socket` cannot be written to."""
+        api = self._client.api
+        self._attachment = api.post(
+            f"{api.base_url}/v{api.api_version}/containers/{self.container.id}/attach",
+            params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1},
+            headers={"Connection": "Upgrade", "Upgrade": "tcp"},
+            stream=True,
+        )
+        if self._attachment.status_code != 101:
+            raise DockerException(f"attaching gave status {self._attachment.status_code}")
+        self._socket = self._attachment.raw.connection.sock
+
+    def _frames(self) -> Iterator[tuple[int, bytes]]:
+        with self._attachment, contextlib.suppress(SocketError):
+            yield from frames_iter(self._socket, tty=False)  # type: ignore[no-untyped-call]
 
     def _give_workspace_to_user(self) -> None:
         """Docker makes a missing working directory as root, and takes owners from an archive."""
@@ -149,12 +165,9 @@ class DockerSandbox(ShellSandbox):
             if self.container is not None:
                 _remove(self.container)
         with contextlib.suppress(OSError, AttributeError):
-            self._raw_socket().shutdown(socket.SHUT_RDWR)
+            self._socket.shutdown(socket.SHUT_RDWR)
         if self._client is not None:
             self._client.close()
-
-    def _raw_socket(self) -> Any:
-        return getattr(self._stream, "_sock", self._stream)
 
 
 # A container that was made but never started cannot notice that we are gone.
@@ -187,14 +200,8 @@ def _remove(container: Any) -> None:
         container.wait(condition="removed", timeout=60)  # The engine is already removing it.
 
 
-def _frames(stream: Any) -> Iterator[tuple[int, bytes]]:
-    raw = getattr(stream, "_sock", stream)
-    with contextlib.closing(raw), contextlib.closing(stream), contextlib.suppress(SocketError):
-        yield from frames_iter(stream, tty=False)  # type: ignore[no-untyped-call]
-
-
 def _this_host() -> str:
-    """Name the space in which our process id means something."""
+    """Name the host and PID namespace in which this process's id is valid."""
     namespace = Path("/proc/self/ns/pid")
     return f"{socket.gethostname()}/{namespace.stat().st_ino if namespace.exists() else 0}"
 
@@ -205,5 +212,5 @@ def _is_alive(pid: str) -> bool:
     except ProcessLookupError:
         return False
     except (OSError, ValueError):
-        pass  # Somebody else's, so not ours to judge.
+        pass  # Another user's process, or no id at all, so its container stays.
     return True

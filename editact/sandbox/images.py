@@ -42,9 +42,8 @@ def ensure_image(client: Any, name: str | None) -> Any:
             return client.images.pull(name)
         except DockerException as error:
             cause = getattr(error, "explanation", error)
-            raise SandboxError(
-                f"the image {name} is not here and cannot be pulled: {cause}"
-            ) from None
+            problem = f"the image {name} is not here and cannot be pulled: {cause}"
+            raise SandboxError(problem) from None
     report("waiting for the default image")
     with FileLock(cache_folder() / "image.lock"):
         if not _find(client, default_image()):
@@ -104,9 +103,8 @@ def _bootstrap(client: Any, folder: Path) -> None:
     recipe = dict(re.findall(r'^ARG (\w+)="(.*)"$', _dockerfile().read_text(), re.MULTILINE))
     root, archive = folder / "root", folder / "root.tar"
     packages = f"--include={','.join(recipe['PACKAGES'].split())}"
-    _run(
-        [*_debootstrap(folder), "--variant=minbase", packages, recipe["RELEASE"], str(root)], folder
-    )
+    arguments = ["--variant=minbase", packages, recipe["RELEASE"], str(root)]
+    _run([*_debootstrap(folder), *arguments], folder)
     left_out = [f"--exclude={pattern}" for pattern in _NOT_NEEDED]
     _run(["tar", "--one-file-system", *left_out, "-cf", str(archive), "-C", str(root), "."], folder)
     report("importing the default image")

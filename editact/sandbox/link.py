@@ -1,4 +1,4 @@
-"""The host's end of `supervisor.sh`."""
+"""The host's side of the protocol that `supervisor.sh` speaks inside a sandbox."""
 
 import io
 import re
@@ -20,7 +20,7 @@ _NOT_PLAIN = re.compile(rb"[^\t\n -&(-\[\]-~]")
 
 
 class Link:
-    """Sends scripts to the control shell, and sorts what comes back."""
+    """Sends scripts to the control shell, and routes the sandbox's output to two channels."""
 
     def __init__(self) -> None:
         # In two halves, so that neither `ps` nor `set -x` ever prints the mark itself.
@@ -28,7 +28,7 @@ class Link:
         mark = "".join(self._halves).encode()
         self.agent, self._control = Channel(mark), Channel(mark)
         self._send: Callable[[bytes], object] | None = None
-        self._in_use = threading.RLock()
+        self._lock = threading.RLock()
 
     def command_line(self, state_folder: str, remove_at_end: str = "") -> list[str]:
         """Return the command that starts the supervisor."""
@@ -38,31 +38,31 @@ class Link:
         return ["/bin/sh", "-c", script, "editact", state_folder, *self._halves, remove_at_end]
 
     def connect(self, send: Callable[[bytes], object], output: Iterable[tuple[int, bytes]]) -> None:
-        """Use `send` as the supervisor's stdin, and drain `output`, pairs of stream and data."""
+        """Write the supervisor's stdin with `send`, and read its `output` of (stream, data)."""
         self._send = send
-        greeting = io.BytesIO()
-        self._control.listen(greeting.write)
+        first_output = io.BytesIO()
+        self._control.listen(first_output.write)
         reader = threading.Thread(target=self._drain, args=(output,), daemon=True)
         reader.start()
         try:
-            self.ask("true", greeting.write)
+            self.ask("true", first_output.write)
         except SandboxError as error:
             reader.join(timeout=2)
-            said = " ".join(greeting.getvalue().decode(errors="replace").split())
-            raise SandboxError(f"the sandbox's shell did not start: {said or error}") from None
+            printed = " ".join(first_output.getvalue().decode(errors="replace").split())
+            raise SandboxError(f"the sandbox's shell did not start: {printed or error}") from None
 
     def mark(self, status: str) -> str:
-        """Return shell code that ends an answer. `status` is expanded by the shell."""
+        """Return shell code that prints the end marker and a `status` that the shell expands."""
         return f"command printf '%s%s%s\\0' {' '.join(self._halves)} \"{status}\""
 
     def tell(self, script: str) -> None:
         """Have the control shell run a script, and do not wait."""
-        with self._in_use:
+        with self._lock:
             self._write(script.encode(errors="replace") + b"\n")
 
     def ask(self, script: str, sink: Sink, source: IO[bytes] | None = None) -> bool:
         """Run a script with `source` as its input and `sink` as its output. True if it succeeds."""
-        with self._in_use:
+        with self._lock:
             if source is None:
                 self._control.listen(sink)
                 self.tell(f"{{ {script}; }} </dev/null; {self.mark('$?')}")
@@ -102,7 +102,7 @@ class Link:
             for stream, data in output:
                 (self.agent if stream == STDOUT else self._control).feed(data)
         except (OSError, ValueError):
-            pass  # Closed under us, which the channels report as a stopped sandbox.
+            pass  # Closed by another thread, which the channels report as a stopped sandbox.
         finally:
             self.agent.end()
             self._control.end()

@@ -17,13 +17,12 @@ class LocalSandbox(ShellSandbox):
     """Starts in a temporary folder with no secrets in its environment, but can reach anything."""
 
     kind = "local"
-    own_process_table = False
+    isolated = False
     _child: Child | None = None
     _folder: Path | None = None
 
     @classmethod
     def problem(cls) -> str | None:
-        """Say why this kind cannot run here."""
         return None if Path("/bin/sh").exists() else "there is no /bin/sh (on Windows, use WSL)"
 
     def _launch(self) -> None:

@@ -1,4 +1,4 @@
-"""Telling the processes of one command from all others, by reading `/proc`."""
+"""Finding the processes that one command started, by reading `/proc`."""
 
 from typing import NamedTuple
 
@@ -12,10 +12,10 @@ class _Process(NamedTuple):
     session: int
 
 
-def started_by_command(stats: str, ids_before: str, shell: int, alone: bool) -> list[int]:
+def started_by_command(stats: str, ids_before: str, shell: int, isolated: bool) -> list[int]:
     """List what the running command started, sparing earlier background jobs and their children.
 
-    `alone` says that the sandbox has a process table of its own, so every orphan in it is ours.
+    `isolated` says that the sandbox has a process table of its own, so every orphan in it is ours.
     """
     table = {}
     for line in stats.split("\n"):
@@ -26,21 +26,21 @@ def started_by_command(stats: str, ids_before: str, shell: int, alone: bool) -> 
     before = {int(name[6:]) for name in ids_before.split() if name[6:].isdigit()}
     if shell not in table or shell not in before:
         return []
-    above_shell = set(_line_of(table[shell].parent, table))
+    above_shell = set(_lineage(table[shell].parent, table))
 
-    def is_ours(pid: int) -> bool:
-        line = _line_of(pid, table)
-        elder = next((ancestor for ancestor in line if ancestor in before), None)
+    def is_from_command(pid: int) -> bool:
+        line = _lineage(pid, table)
+        older = next((ancestor for ancestor in line if ancestor in before), None)
         in_session = any(table[p].session == table[shell].session for p in line if p not in before)
-        return elder == shell or (elder in above_shell and (alone or in_session))
+        return older == shell or (older in above_shell and (isolated or in_session))
 
-    return [pid for pid in table if pid not in before and is_ours(pid)]
+    return [pid for pid in table if pid not in before and is_from_command(pid)]
 
 
-def _line_of(pid: int, table: dict[int, _Process]) -> list[int]:
+def _lineage(pid: int, table: dict[int, _Process]) -> list[int]:
     """Return a process and its ancestors."""
-    line: list[int] = []
-    while pid in table and pid not in line:
-        line.append(pid)
+    lineage: list[int] = []
+    while pid in table and pid not in lineage:
+        lineage.append(pid)
         pid = table[pid].parent
-    return line
+    return lineage

@@ -1,4 +1,4 @@
-"""The one shell that lives through a run. Each kind of sandbox only says how to start it."""
+"""`ShellSandbox`: one shell that lasts a whole run. Each kind of sandbox says how to start it."""
 
 import io
 import posixpath
@@ -14,15 +14,15 @@ from editact.core.clipping import Clip
 from editact.core.errors import SandboxError
 from editact.core.protocols import CommandResult
 from editact.io import archives
-from editact.sandbox import processes
 from editact.sandbox.link import Link, printing, quoted
+from editact.sandbox.processes import LIST_IDS, LIST_STATS, started_by_command
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_COMMAND_BYTES = 8 * 2**20
 STOP_ROUNDS, STOP_ROUND_SEC = 10, 0.2
 STATE_FOLDER = "/run/editact"
 WORKSPACE = "/workspace"
-# Nothing may wait for a person.
+# So that no command waits for a pager, an editor or a password.
 ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "TERM": "dumb",
@@ -52,14 +52,16 @@ class ShellSandbox(ABC):
     """Runs commands one at a time, in order, in a shell that keeps its directory and variables."""
 
     kind: ClassVar[str]
-    own_process_table: ClassVar[bool] = True
+    # Whether it is kept apart from this machine, with a process table of its own.
+    isolated: ClassVar[bool] = True
+    runs_images: ClassVar[bool] = False
 
     def __init__(self, settings: SandboxSettings) -> None:
         self.settings = settings
         self.workspace = WORKSPACE
         self._state = STATE_FOLDER
         self._link = Link()
-        self._turn = threading.Lock()
+        self._running = threading.Lock()
         self._cwd = ""
         self._shell_pid = 0
 
@@ -74,10 +76,9 @@ class ShellSandbox(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """End all that was started."""
+        """Stop everything that was started."""
 
     def start(self) -> None:
-        """Get ready, or raise `SandboxError`."""
         try:
             self._launch()
             self._cwd = self.workspace
@@ -92,33 +93,32 @@ class ShellSandbox(ABC):
             notice = f"Nothing ran: the command is over {MAX_COMMAND_BYTES // 2**20} MiB."
             return CommandResult(output="", exit_code=None, notice=notice)
         output = Clip(self.settings.max_output_bytes)
-        with self._turn:
+        with self._running:
             while self._link.agent.wait(0) is not None:
-                self._set_up_shell()  # Something killed it between commands.
+                self._set_up_shell()  # Something killed the shell between commands.
             self._link.agent.listen(output.add)
-            self._link.tell(self._order_for(command))
+            self._link.tell(self._script_for(command))
             status = self._link.agent.wait(min(timeout_sec or self.settings.timeout_sec, 1e7))
             timed_out = status is None
-            code, _, place = (status or self._stop_command()).partition(" ")
-            if place == "exited":
+            code, _, cwd = (status or self._stop_command()).partition(" ")
+            if cwd == "exited":
                 self._set_up_shell()
-            elif place.startswith("/"):
-                self._cwd = place
+            elif cwd.startswith("/"):
+                self._cwd = cwd
         return CommandResult(
             output=output.text(),
             exit_code=None if timed_out else int(code),
             timed_out=timed_out,
-            notice=RESTARTED.format(self._cwd) if place == "exited" else "",
+            notice=RESTARTED.format(self._cwd) if cwd == "exited" else "",
         )
 
     def interrupt(self) -> None:
-        """Make the running command time out now. It is called from another thread."""
-        if self._turn.locked():
+        if self._running.locked():
             self._link.agent.wake()
 
     def renew_shell(self) -> None:
         """Replace the shell with one that has none of its variables or functions. Jobs live on."""
-        with self._turn:
+        with self._running:
             while self._link.agent.wait(0) is not None:
                 self._set_up_shell()
             self._link.text_of(f"kill -KILL {self._shell_pid}")
@@ -129,26 +129,26 @@ class ShellSandbox(ABC):
             self._set_up_shell()
 
     def read_file(self, path: str) -> bytes:
-        """Return a file's bytes, or raise `OSError`."""
-        name, content = self._quoted(path), io.BytesIO()
+        name, content = self._quoted_path(path), io.BytesIO()
         script = f"[ -f {name} ] && head -c {MAX_FILE_BYTES + 1} {name}"
         if not self._link.ask(script, content.write):
-            raise self._why_unreadable(path)
+            raise self._read_error(path)
         if content.tell() > MAX_FILE_BYTES:
             raise OSError(f"{path} is over {MAX_FILE_BYTES // 2**20} MiB")
         return content.getvalue()
 
     def write_file(self, path: str, data: bytes) -> None:
-        """Write a file, making its folder, or raise `OSError`."""
-        name = self._quoted(path)
+        name = self._quoted_path(path)
         script = f'[ ! -p {name} ] && mkdir -p "$(dirname {name})" && cat >{name}'
-        self._send(script, io.BytesIO(data), f"cannot write {path}")
+        self._upload(script, io.BytesIO(data), f"cannot write {path}")
 
     def copy_in(self, folder: Path) -> None:
         """Copy a folder's contents into the workspace, owned by the sandbox's user."""
         with tempfile.TemporaryFile() as archive:
             archives.pack(folder, archive)
-            self._send(f"tar -xof - -C {quoted(self.workspace)}", archive, f"cannot copy {folder}")
+            self._upload(
+                f"tar -xof - -C {quoted(self.workspace)}", archive, f"cannot copy {folder}"
+            )
 
     def copy_out(self, folder: Path) -> None:
         """Copy the workspace's files into an empty folder, without `.git`."""
@@ -167,16 +167,16 @@ class ShellSandbox(ABC):
             except tarfile.TarError as error:
                 raise SandboxError(f"cannot copy {self.workspace} out: {error}") from None
 
-    def _send(self, script: str, source: IO[bytes], failure: str) -> None:
-        said = Clip(1000)
-        if not self._link.ask(f"exec 2>&1; {script}", said.add, source):
-            raise OSError(f"{failure}: {said.text().strip() or 'not a regular file'}")
+    def _upload(self, script: str, source: IO[bytes], failure: str) -> None:
+        printed = Clip(1000)
+        if not self._link.ask(f"exec 2>&1; {script}", printed.add, source):
+            raise OSError(f"{failure}: {printed.text().strip() or 'not a regular file'}")
 
-    def _quoted(self, path: str) -> str:
+    def _quoted_path(self, path: str) -> str:
         return quoted(posixpath.join(self._cwd, path))
 
-    def _why_unreadable(self, path: str) -> OSError:
-        name = self._quoted(path)
+    def _read_error(self, path: str) -> OSError:
+        name = self._quoted_path(path)
         found = self._link.text_of(f"[ -e {name} ] && printf e; [ -d {name} ] && printf d")
         if not found:
             return FileNotFoundError(f"{path} does not exist")
@@ -187,8 +187,8 @@ class ShellSandbox(ABC):
     def _file(self, name: str) -> str:
         return quoted(f"{self._state}/{name}")
 
-    def _order_for(self, command: str) -> str:
-        """Have the agent's shell source the command, so that an open quote cannot eat the mark."""
+    def _script_for(self, command: str) -> str:
+        """Write the script that runs a command, sourced so that an open quote stays in it."""
         file = self._file("command")
         line = (
             f"_running=1; . {file} </dev/null >&9 2>&1 9>&-; _status=$? _running=; set +e; "
@@ -197,17 +197,17 @@ class ShellSandbox(ABC):
         )
         no_room = printing(f"echo 'Nothing ran: no space left.'; {self._link.mark('126 $PWD')}\n")
         return (
-            f"{processes.LIST_IDS} >{self._file('before')}; "
+            f"{LIST_IDS} >{self._file('before')}; "
             f"if {printing(command)} >{file}; then {printing(line)}; else {no_room}; fi >&4"
         )
 
     def _set_up_shell(self) -> None:
         """Prepare a new shell, with the directory and exports of the one before it."""
-        exports, place = self._file("exports"), self._file("cwd")
-        on_exit = quoted(f"{{ export -p >|{exports}; pwd >|{place}; }} 2>/dev/null")
+        exports, saved = self._file("exports"), self._file("cwd")
+        on_exit = quoted(f"{{ export -p >|{exports}; pwd >|{saved}; }} 2>/dev/null")
         line = (
             f"[ ! -f {exports} ] || command . {exports}; "
-            f"_cwd={quoted(self._cwd)}; [ ! -s {place} ] || read -r _cwd <{place}; : >|{place}; "
+            f"_cwd={quoted(self._cwd)}; [ ! -s {saved} ] || read -r _cwd <{saved}; : >|{saved}; "
             f'cd "$_cwd" || cd {quoted(self.workspace)}; trap {on_exit} EXIT; '
             f"trap {quoted(_ABANDON)} USR1; "
             f"{self._link.mark('$$ $PWD')}\n"
@@ -236,10 +236,8 @@ class ShellSandbox(ABC):
 
     def _kill_started_since(self, before: str) -> None:
         for _ in range(STOP_ROUNDS):
-            stats = self._link.text_of(processes.LIST_STATS)
-            pids = processes.started_by_command(
-                stats, before, self._shell_pid, self.own_process_table
-            )
+            stats = self._link.text_of(LIST_STATS)
+            pids = started_by_command(stats, before, self._shell_pid, self.isolated)
             if not pids:
                 return
             self._link.text_of(f"kill -KILL {' '.join(map(str, pids))}")

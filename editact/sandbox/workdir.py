@@ -17,12 +17,12 @@ log = logging.getLogger("editact")
 
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 # A project's .gitattributes must not convert line ends or run filters on the way.
-_AS_IT_IS = "* -text -filter -ident -working-tree-encoding !diff\n"
+_NO_CONVERSION = "* -text -filter -ident -working-tree-encoding !diff\n"
 
 
 @runtime_checkable
 class Copier(Protocol):
-    """What a sandbox needs besides `Sandbox` to take a working directory."""
+    """Optional for a `Sandbox`: copying a working directory in and out."""
 
     def copy_in(self, folder: Path) -> None:
         """Copy a folder's contents into the workspace."""
@@ -32,27 +32,27 @@ class Copier(Protocol):
 
 
 class Workdir:
-    """Remembers a workspace as it was, in a git repository of our own outside the sandbox."""
+    """A snapshot of the workspace, in a git repository outside the sandbox, to diff against."""
 
     def __init__(self, sandbox: Copier, scratch: Path) -> None:
         self._sandbox, self._scratch = sandbox, scratch
         _git(scratch, "init", "--quiet")
         (scratch / ".git" / "info").mkdir(exist_ok=True)
-        (scratch / ".git" / "info" / "attributes").write_text(_AS_IT_IS)
+        (scratch / ".git" / "info" / "attributes").write_text(_NO_CONVERSION)
         (scratch / ".git" / "info" / "exclude").write_text("\n".join(_CACHES))
-        self._in_copy("add", "--all", "--force")
+        self._git_in_fresh_copy("add", "--all", "--force")
         self._before = _git(scratch, "write-tree").decode().strip()
 
     def patch(self) -> bytes:
         """Return what changed, new and binary files too. New files that git ignores stay out."""
-        self._in_copy("add", "--all")
+        self._git_in_fresh_copy("add", "--all")
         listed = self._git("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
         ignored = [os.fsdecode(name) for name in listed.split(b"\0") if name]
         if notable := [name for name in ignored if not set(Path(name).parts) & set(_CACHES)]:
             log.warning("not in the patch, as .gitignore lists them: %s", ", ".join(notable[:20]))
         return self._git("diff", "--cached", "--binary", "--no-renames", self._before)
 
-    def _in_copy(self, *arguments: str) -> None:
+    def _git_in_fresh_copy(self, *arguments: str) -> None:
         shutil.rmtree(self._scratch / "copy", ignore_errors=True)
         (self._scratch / "copy").mkdir()
         self._sandbox.copy_out(self._scratch / "copy")

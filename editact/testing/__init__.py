@@ -1,4 +1,4 @@
-"""A scripted OpenAI-compatible server, for tests. It shows wiring, and nothing of quality."""
+"""A scripted OpenAI-compatible server, for testing an agent's wiring without a model."""
 
 from editact.testing.replies import Raw, call, say, verdict
 from editact.testing.server import Received, ScriptedServer

@@ -1,4 +1,4 @@
-"""The lines of a script."""
+"""The replies that a `ScriptedServer`'s scripts are made of."""
 
 import secrets
 from collections.abc import Iterable, Mapping
@@ -11,9 +11,13 @@ from editact.core.messages import Message, ToolCall
 
 @dataclass(frozen=True)
 class Raw:
-    """An HTTP reply, sent as it is: for errors, odd servers and other protocols.
+    """An HTTP reply that is sent as it is, for errors, odd servers and other protocols.
 
-    `body` is JSON data or bytes. `events` is a stream in its place, each item an event's data.
+    Attributes:
+        body: JSON data, or bytes.
+        status: The HTTP status.
+        headers: More response headers.
+        events: A stream to send in place of `body`. Each item is one event's JSON data or bytes.
     """
 
     body: Any = b""
@@ -23,18 +27,44 @@ class Raw:
 
 
 def say(text: str, **fields: Any) -> Json:
-    """Return a reply with no call. `fields`, such as `reasoning_content`, go into the message."""
+    """Make an assistant turn with no tool call.
+
+    Args:
+        text: Its content.
+        **fields: More fields of the message, such as `reasoning_content`.
+
+    Returns:
+        The message, as an OpenAI chat dict.
+    """
     return Message.of("assistant", text, **fields).chat
 
 
 def call(
     tool: str, arguments: Mapping[str, Any] | None = None, thought: str = "", **fields: Any
 ) -> Json:
-    """Return a turn that says `thought` and calls one tool."""
-    made = ToolCall.of(tool, arguments or {}, id=f"call_{secrets.token_hex(6)}")
-    return Message.of("assistant", thought, [made], **fields).chat
+    """Make an assistant turn that calls one tool.
+
+    Args:
+        tool: The tool's name.
+        arguments: The call's arguments.
+        thought: The turn's content.
+        **fields: More fields of the message, such as `reasoning_content`.
+
+    Returns:
+        The message, as an OpenAI chat dict. Its call has a random id.
+    """
+    tool_call = ToolCall.of(tool, arguments or {}, id=f"call_{secrets.token_hex(6)}")
+    return Message.of("assistant", thought, [tool_call], **fields).chat
 
 
 def verdict(label: str, reason: str = "") -> Json:
-    """Return a judge's reply."""
+    """Make the reply of an `llm` judge.
+
+    Args:
+        label: `critical`, `exploratory` or `noisy`.
+        reason: The text before the label.
+
+    Returns:
+        The message, as an OpenAI chat dict.
+    """
     return say(f"{reason}\n<action_type>{label}</action_type>".strip())

@@ -19,7 +19,13 @@ from editact.testing.replies import Raw, say
 
 @dataclass(frozen=True)
 class Received:
-    """A request that the server got. Header names are in lower case."""
+    """A request that a `ScriptedServer` got.
+
+    Attributes:
+        path: Its path and query.
+        headers: Its headers, with names in lower case.
+        content: Its raw body.
+    """
 
     path: str
     headers: dict[str, str]
@@ -37,16 +43,19 @@ Script = Iterable[Reply | Callable[[Received], Reply]] | Callable[[Received], Re
 
 
 class ScriptedServer:
-    """Serves one model for each script, under the script's name. Use it in a `with` block.
+    """A server on loopback that answers from scripts, while its `with` block lasts.
 
-    A script is a list of replies, or a function of the request. A reply is text, a message, a `Raw`
-    or such a function. A script that has run out answers 400, which no client retries.
+    Args:
+        **scripts: A script for each model name: a list of replies, or a function from a `Received`
+            to a reply. A reply is text, a message or a `Raw`; in a list it may also be such a
+            function. A script that has run out answers 400, which no client retries.
+
+    Attributes:
+        url: The base URL, which ends in `/v1`.
     """
 
     def __init__(self, **scripts: Script) -> None:
-        self._scripts = {
-            name: script if callable(script) else iter(script) for name, script in scripts.items()
-        }
+        self._scripts = {name: s if callable(s) else iter(s) for name, s in scripts.items()}
         self._received: list[Received] = []
         self._lock = threading.Lock()
         self._http = _Http(("127.0.0.1", 0), _Handler)
@@ -69,11 +78,18 @@ class ScriptedServer:
         """Settings that point each role at the script that has its name."""
         roles = self._scripts.keys() & {"world_model", *get_args(Role)}
         settings = {role: {"model": role, "base_url": self.url} for role in roles}
-        stand_in = {"model": next(iter(self._scripts), "none"), "base_url": self.url}
-        return {"actor": stand_in} | settings
+        default = {"model": next(iter(self._scripts), "none"), "base_url": self.url}
+        return {"actor": default} | settings
 
     def requests(self, model: str | None = None) -> list[Received]:
-        """Return what was posted so far, to one model or to all."""
+        """List the requests that were posted so far.
+
+        Args:
+            model: Keep only those to this model.
+
+        Returns:
+            The requests, oldest first.
+        """
         return [r for r in self._received if model in (None, r.body.get("model"))]
 
     def _answer(self, request: Received) -> Raw:
@@ -104,9 +120,9 @@ def _error(status: int, message: str) -> Raw:
 
 
 def _completion(message: Json, request: Received) -> Raw:
-    read, written = (
-        len(data) // BYTES_PER_TOKEN for data in (request.content, jsonio.encode(message))
-    )
+    read = len(request.content) // BYTES_PER_TOKEN
+    written = len(jsonio.encode(message)) // BYTES_PER_TOKEN
+    usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
     ending = "tool_calls" if message.get("tool_calls") else "stop"
     completion = {
         "id": "chatcmpl-scripted",
@@ -114,11 +130,7 @@ def _completion(message: Json, request: Received) -> Raw:
         "created": 1,
         "model": request.body["model"],
         "choices": [{"index": 0, "message": message, "finish_reason": ending}],
-        "usage": {
-            "prompt_tokens": read,
-            "completion_tokens": written,
-            "total_tokens": read + written,
-        },
+        "usage": usage,
     }
     if not request.body.get("stream"):
         return Raw(completion)
@@ -149,28 +161,25 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.answer(Received(self.path, headers, content))
         if reply.events is None:
             body = _bytes(reply.body)
-            self._start(
-                reply, {"Content-Type": "application/json", "Content-Length": str(len(body))}
-            )
+            self._start(reply, "application/json", {"Content-Length": str(len(body))})
             self.wfile.write(body)
             return
-        self._start(reply, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+        self._start(reply, "text/event-stream", {"Transfer-Encoding": "chunked"})
         for event in reply.events:
             named = isinstance(event, dict) and "type" in event
-            data = (
-                f"event: {event['type']}\n".encode() if named else b""
-            ) + b"data: %s\n\n" % _bytes(event)
+            heading = f"event: {event['type']}\n".encode() if named else b""
+            data = b"%sdata: %s\n\n" % (heading, _bytes(event))
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         self.wfile.write(b"0\r\n\r\n")
 
     do_GET = do_POST
 
     def log_message(self, *_: Any) -> None:
-        """Stay quiet."""
+        """Log nothing."""
 
-    def _start(self, reply: Raw, headers: dict[str, str]) -> None:
+    def _start(self, reply: Raw, content_type: str, framing: dict[str, str]) -> None:
         self.send_response(reply.status)
-        for name, value in (headers | dict(reply.headers)).items():
+        for name, value in {"Content-Type": content_type, **framing, **reply.headers}.items():
             self.send_header(name, value)
         self.end_headers()
 

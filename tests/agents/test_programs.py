@@ -37,14 +37,12 @@ def finishing(program):
 
 @pytest.fixture
 def run(serve, proxy, tmp_path, monkeypatch):
-    def run(program, actor, judge, reviser=(), timeout_sec=60):
+    def run(program, actor, judge, reviser):
         server = serve(
             actor=map(spoken, [*actor, finishing(program)]), judge=judge, reviser=reviser
         )
-        settings = {
-            r: server.settings[r] | {"retries": 0, "timeout_sec": timeout_sec}
-            for r in ("judge", "reviser")
-        }
+        judge_settings = server.settings["judge"] | {"retries": 0, "timeout_sec": 4}
+        settings = {"judge": judge_settings, "reviser": server.settings["reviser"]}
         (tmp_path / "config.yaml").write_text(yaml.safe_dump(settings | {"log": "log"}))
         for name, value in {
             "EDITACT_CONFIG": str(tmp_path / "config.yaml"),
@@ -68,31 +66,25 @@ def run(serve, proxy, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
-def test_the_noisy_call_never_runs_and_the_next_request_holds_the_revision(run, program, tmp_path):
-    server, _ = run(
-        program,
-        actor=[
-            acting(program, "touch WRONG", "A WRONG guess."),
-            acting(program, "echo has-$(ls)-only", "Check."),
-        ],
-        judge=[verdict("noisy"), verdict("critical"), verdict("critical")],
-        reviser=[acting(program, "touch right", "The task needs the right file.")],
-    )
-    _, second, third = server.requests("actor")
-    assert (
-        b"The task needs the right file." in second.content and b"has-right-only" in third.content
-    )
-    assert b"WRONG" not in second.content + third.content
-    (logged,) = map(read_run, runs_in(tmp_path / "log"))
-    assert (logged.steps, logged.rewrites, logged.fallbacks) == (3, 1, 0)
-
-
-@pytest.mark.parametrize("program", PROGRAMS)
-def test_with_the_world_model_down_talking_nonsense_or_slow_it_finishes_and_says_so(
-    run, program, gate, caplog
+def test_a_noisy_call_is_replaced_and_a_failing_judge_is_reported_and_stops_nothing(
+    run, program, gate, caplog, tmp_path
 ):
-    judge = [refusal("down", 503), "Bananas.", lambda _: str(gate.wait(120))]
-    actor = [acting(program, f"echo {number}", "Go.") for number in range(3)]
-    _, stderr = run(program, actor, judge, timeout_sec=4)
-    told = stderr + caplog.text  # The proxy runs in this process.
-    assert "answered 503" in told and "Bananas" in told and "4 s" in told
+    """One run covers both, since importing a framework takes most of the time."""
+    steps = [
+        (acting(program, "echo down", "Go."), refusal("down", 503)),
+        (acting(program, "echo nonsense", "Go."), "Bananas."),
+        (acting(program, "touch WRONG", "A WRONG guess."), verdict("noisy")),
+        (acting(program, "echo has-$(ls)-only", "Check."), verdict("critical")),
+        (acting(program, "echo slow", "Go."), lambda _: str(gate.wait(120))),
+    ]
+    actor, judge = zip(*steps, strict=True)
+    revision = acting(program, "touch right", "The task needs the right file.")
+    server, stderr = run(program, actor, [*judge, verdict("critical")], [revision])
+
+    after_revision, after_check, last = (r.content for r in server.requests("actor")[3:])
+    assert b"The task needs the right file." in after_revision and b"has-right-only" in after_check
+    assert b"WRONG" not in after_revision + after_check + last
+    warnings = stderr + caplog.text  # The proxy runs in this process.
+    assert "answered 503" in warnings and "Bananas" in warnings and "4 s" in warnings
+    (logged,) = map(read_run, runs_in(tmp_path / "log"))
+    assert (logged.steps, logged.rewrites, logged.fallbacks) == (6, 1, 3)

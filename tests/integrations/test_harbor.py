@@ -26,7 +26,7 @@ def harbor(serve, tmp_path):
     tasks = yaml.safe_load((ROOT / "sandboxes/starter/basics.yaml").read_text())
     task = next(each for each in tasks if each["id"] == "basic-rename")
 
-    def run(turns, *flags, seconds=600, also=""):
+    def run(turns, *flags, seconds=600, also="", model=("-m", "openai/actor")):
         check = f"(set -e\n{task['check']}{also}\n)\necho $((! $?)) > /logs/verifier/reward.txt"
         files = {f"environment/{name}": text for name, text in task["files"].items()} | {
             "instruction.md": task["instruction"],
@@ -39,7 +39,7 @@ def harbor(serve, tmp_path):
             yaml.safe_dump(server.settings | {"actor": {}})
         )
         command = [HARBOR, "run", "-p", scripted.harbor(tmp_path, **files) / "task"]
-        command += ["--agent", "editact.integrations.harbor:EditAct", "-m", "openai/actor"]
+        command += ["--agent", "editact.integrations.harbor:EditAct", *model]
         command += ["--ak", f"config={config}", "-o", tmp_path / "jobs"]
         variables = os.environ | {"HARBOR_TELEMETRY": "off", "ACTOR_API_KEY": KEY}
         variables["ACTOR_BASE_URL"] = server.url
@@ -72,9 +72,9 @@ def test_a_starter_task_passes_and_its_trajectory_has_the_verdicts(harbor, tmp_p
     ]
     turns = [*(turn for turn, _ in seen_after), call("finish", {"answer": "Done."})]
     services = "pgrep -xf 'sleep 4321'\ntest -z \"$(pgrep -xf 'sleep 1234')\""
-    server, said, trial = harbor(turns, also=services)
+    server, printed, trial = harbor(turns, also=services)
     result = json.loads((trial / "result.json").read_text())
-    assert result["verifier_result"]["rewards"] == {"reward": 1}, said
+    assert result["verifier_result"]["rewards"] == {"reward": 1}, printed
     last = server.requests("actor")[-1]
     seen = [m["content"] for m in last.body["messages"] if m["role"] == "tool"]
     for text, (_, ending) in zip(seen, seen_after, strict=True):
@@ -96,16 +96,21 @@ def test_a_starter_task_passes_and_its_trajectory_has_the_verdicts(harbor, tmp_p
     assert "1 run with 10 steps" in imported and "1 passed" in imported
 
 
-def test_e2_harbors_timeout_kills_the_command_and_keeps_the_trajectory(harbor):
+def test_harbors_timeout_kills_the_command_and_keeps_the_trajectory(harbor):
     turns = [bash("mv draft.md final.md; sleep 1234")]
     gone = "test -z \"$(pgrep -xf 'sleep 1234')\""
-    _, said, trial = harbor(turns, "--ak", "strategy=react", seconds=5, also=gone)
+    _, printed, trial = harbor(turns, "--ak", "strategy=react", seconds=5, also=gone)
     result = json.loads((trial / "result.json").read_text())
-    assert result["exception_info"]["exception_type"] == "AgentTimeoutError", said
+    assert result["exception_info"]["exception_type"] == "AgentTimeoutError", printed
     assert result["verifier_result"]["rewards"] == {"reward": 1}
     assert "sleep 1234" in (trial / "agent/trajectory.json").read_text()
 
 
 def test_a_missing_key_is_named_before_any_trial(harbor):
-    server, said, trial = harbor([], "--ak", "config=browsecomp")
-    assert "SERPAPI_API_KEY" in said and trial is None and not server.requests()
+    server, printed, trial = harbor([], "--ak", "config=browsecomp")
+    assert "SERPAPI_API_KEY" in printed and trial is None and not server.requests()
+
+
+def test_a_missing_model_is_named_on_the_console(harbor):
+    server, printed, _ = harbor([], model=())
+    assert "no model is named" in printed and not server.requests()

@@ -1,13 +1,18 @@
+import inspect
+
 import pydantic
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import HumanMessage
+from langchain_core.prompt_values import ChatPromptValue, StringPromptValue
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 
 from editact import Editor, Verdict, wrap
+from editact.formats.langchain import to_messages
 from editact.integrations.langchain import ChatOpenAIWithReasoning, EditActMiddleware, reviewed
 from editact.testing import Raw, call, say, verdict
 from tests.helpers import bash, eventually, prompt_of, together
@@ -38,7 +43,7 @@ def build(serve):
 
 
 @pytest.mark.parametrize("model", [{}, {"use_responses_api": True}], ids=["chat", "responses"])
-async def test_c2_c7_sync_and_async_commit_a_new_message_with_no_stale_copy(build, model):
+async def test_sync_and_async_commit_a_new_message_with_no_stale_copy(build, model):
     agent, server = build([REJECTED, say("Done.")] * 2, model=model)
     for state in (agent.invoke(START_STATE), await agent.ainvoke(START_STATE)):
         assert [m.text for m in state["messages"]] == [
@@ -52,7 +57,7 @@ async def test_c2_c7_sync_and_async_commit_a_new_message_with_no_stale_copy(buil
         assert b"I should look" in later.content and b"WRONG" not in later.content
 
 
-async def test_c3_no_stream_shows_the_draft_or_the_judge_and_tracers_still_do(build, serve):
+async def test_no_stream_shows_the_draft_or_the_judge_and_tracers_still_do(build, serve):
     class Tracer(BaseCallbackHandler):
         calls = 0
 
@@ -83,7 +88,7 @@ async def test_c3_no_stream_shows_the_draft_or_the_judge_and_tracers_still_do(bu
         assert "I should look" in seen and "WRONG" not in seen and "JUDGE" not in seen
 
 
-def test_c3_a_hand_built_graph_streams_only_the_committed_turn(serve):
+def test_a_hand_built_graph_streams_only_the_committed_turn(serve):
     server = serve(actor=[REJECTED], judge=judge, reviser=[REVISED])
     model = reviewed(
         ChatOpenAI(model="actor", base_url=server.url, api_key="k"),
@@ -99,7 +104,7 @@ def test_c3_a_hand_built_graph_streams_only_the_committed_turn(serve):
 
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
-def test_c1_the_adapter_carries_reasoning_both_ways(build, field, streaming):
+def test_the_adapter_carries_reasoning_both_ways(build, field, streaming):
     turns = [bash("pwd", **{field: "Own plan."}), bash("WRONG", **{field: "x"}), say("Done.")]
     agent, server = build(turns, ChatOpenAIWithReasoning, {"streaming": streaming})
     agent.invoke(START_STATE)
@@ -110,7 +115,7 @@ def test_c1_the_adapter_carries_reasoning_both_ways(build, field, streaming):
     ]
 
 
-def test_c1_reasoning_that_a_model_keeps_but_never_sends_back_does_not_count(build):
+def test_reasoning_that_a_model_keeps_but_never_sends_back_does_not_count(build):
     class ReadsOnly(ChatOpenAI):
         def _create_chat_result(self, response, generation_info=None):
             result = super()._create_chat_result(response, generation_info)
@@ -124,7 +129,7 @@ def test_c1_reasoning_that_a_model_keeps_but_never_sends_back_does_not_count(bui
 
 
 @pytest.mark.parametrize("siblings", [[], [bash("pwd")]], ids=["alone", "beside-a-valid-one"])
-def test_c4_a_call_with_broken_json_is_answered_once_and_the_run_goes_on(build, siblings):
+def test_a_call_with_broken_json_is_answered_once_and_the_run_goes_on(build, siblings):
     broken = bash("x", call_id="broken")
     broken["tool_calls"][0]["function"]["arguments"] = "{nope"
     agent, server = build([together(broken, *siblings), say("Done.")])
@@ -138,7 +143,7 @@ def test_c4_a_call_with_broken_json_is_answered_once_and_the_run_goes_on(build, 
     assert "JSON" in results["broken"]
 
 
-def test_c5_c6_it_spends_no_recursion_and_adds_nothing_to_the_state(build):
+def test_it_spends_no_recursion_and_adds_nothing_to_the_state(build):
     agent, _ = build([*(bash(f"echo {n}") for n in range(11)), say("Done.")])
     assert list(agent.invoke(START_STATE, {"recursion_limit": 25})) == ["messages"]
 
@@ -169,7 +174,7 @@ def test_observing_streams_the_models_own_tokens_and_groups_by_thread(build):
     assert {(d.label, d.conversation_id) for d in seen} == {("noisy", "7"), (None, "7")}
 
 
-def test_a18_chat_openai_also_takes_a_wrapped_client(serve):
+def test_chat_openai_also_takes_a_wrapped_client(serve):
     server = serve(actor=[REJECTED, verdict("noisy"), REVISED])
     client = wrap(client_for("chat", server.url))
     model = ChatOpenAI(
@@ -211,8 +216,37 @@ def test_a_providers_own_tool_and_a_plain_string_are_taken(serve):
     assert [tool["function"]["name"] for tool in judged.body["tools"]] == ["execute_bash"]
 
 
-def test_a5_a_cut_responses_turn_passes_unjudged(serve):
+def test_a_cut_responses_turn_passes_unjudged(serve):
     server = serve(actor=[Raw(response_of(REJECTED) | {"status": "incomplete"})], judge=judge)
     model = ChatOpenAI(model="actor", base_url=server.url, api_key="k", use_responses_api=True)
     assert "WRONG" in reviewed(model, [execute_bash], Editor(**server.settings)).invoke(USER).text
     assert not server.requests("judge")
+
+
+def test_langchain_still_has_the_private_methods_that_the_reasoning_class_overrides():
+    def parameters(method):
+        return [(p.name, p.kind) for p in inspect.signature(method).parameters.values()]
+
+    overrides = {
+        name: method
+        for name, method in vars(ChatOpenAIWithReasoning).items()
+        if inspect.isfunction(method) and method.__module__ == ChatOpenAIWithReasoning.__module__
+    }
+    assert len(overrides) == 3
+    for name, method in overrides.items():
+        assert parameters(method) == parameters(getattr(ChatOpenAI, name))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "Hi.",
+        HumanMessage("Hi."),
+        [("user", "Hi.")],
+        [{"role": "user", "content": "Hi."}],
+        StringPromptValue(text="Hi."),
+        ChatPromptValue(messages=[HumanMessage("Hi.")]),
+    ],
+)
+def test_every_kind_of_model_input_becomes_messages(value):
+    assert to_messages(value) == [HumanMessage("Hi.")]

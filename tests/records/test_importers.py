@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from editact.records import read_events, read_run
 from editact.records.history import final_history
+from editact.records.importers import formats
 from editact.records.importers.files import import_logs
+from editact.records.importers.log import Log, LogFormat, as_one_record
 from editact.records.reader import runs_in
 from editact.testing import say
 from tests.helpers import TASK, TOOLS, bash, editact, result
@@ -119,7 +121,28 @@ def test_each_format_is_detected_and_gives_the_same_run(imported, name):
     assert said(first) == said(second) and totals.skipped == 0
 
 
-def test_a_log_as_people_save_it(imported):
+def test_a_format_that_is_added_to_the_table_is_detected_and_named(imported, monkeypatch, caplog):
+    def read(record):
+        log = Log("toy")
+        for line in record["lines"]:
+            log.add({"role": line["who"], "content": line["says"]})
+        return log
+
+    def join(first, records):
+        return as_one_record("lines", records) if "who" in first else None
+
+    toy = LogFormat("Toy", read, lambda record: "lines" in record, join)
+    monkeypatch.setattr(formats, "FORMATS", [*formats.FORMATS, toy])
+    lines = [{"who": "user", "says": "Fix it."}, {"who": "assistant", "says": "Done."}]
+    totals, runs = imported(
+        {"log.json": {"Lines": lines}, "events.json": lines, "no.json": {"a": 1}}
+    )
+    found = [(run.extra["format"], run.task, run.answer) for run in map(read_run, runs)]
+    assert found == [("toy", "Fix it.", "Done.")] * 2
+    assert totals.skipped == 1 and "Claude Code, Toy" in caplog.text
+
+
+def test_a_log_is_read_in_any_usual_encoding_and_layout(imported):
     lines = "\ufeff" + "\r\n\r\n".join(json.dumps(CHAT) for _ in range(2))
     files = {
         "a.JSONL.gz": gzip.compress(lines.encode()),

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import docker
 import pytest
 
-from editact import InputError, SandboxError
+from editact import SandboxError
 from editact.sandbox import open_sandbox
 from editact.sandbox.docker import HOST_LABEL, PROCESS_LABEL, _this_host
 from editact.sandbox.images import default_image, ensure_image
@@ -50,7 +50,7 @@ def test_a_container_has_limits_and_leaves_nothing(client):
     assert not exists(client, box.container.id)
 
 
-def test_d5_a_container_and_its_volume_go_away_after_kill_9(client, image_with):
+def test_a_container_and_its_volume_go_away_after_kill_9(client, image_with):
     program = (
         "from editact.sandbox import open_sandbox\n"
         f"with open_sandbox(kind='docker', image={image_with('VOLUME /data')!r}) as box:\n"
@@ -67,7 +67,7 @@ def test_d5_a_container_and_its_volume_go_away_after_kill_9(client, image_with):
     assert mount["Name"] not in [volume.name for volume in client.volumes.list()]
 
 
-def test_d5_a_start_sweeps_only_the_containers_of_our_dead_processes(client):
+def test_a_start_sweeps_only_the_containers_of_our_dead_processes(client):
     with subprocess.Popen(["true"]) as ended:
         pass
     labels = {
@@ -87,7 +87,7 @@ def test_d5_a_start_sweeps_only_the_containers_of_our_dead_processes(client):
     assert left == ["alive", "other host", "not ours"]
 
 
-def test_d9_an_image_with_no_bash_and_an_entrypoint_works(image_with):
+def test_an_image_with_no_bash_and_an_entrypoint_works(image_with):
     image = image_with('RUN rm /usr/bin/bash\nENTRYPOINT ["false"]\nWORKDIR /app')
     with open_sandbox(kind="docker", image=image) as box:
         assert (
@@ -98,7 +98,7 @@ def test_d9_an_image_with_no_bash_and_an_entrypoint_works(image_with):
         assert box.run("pwd; echo $A").output == "/tmp\n1\n"
 
 
-def test_d9_an_image_with_no_shell_is_named(client):
+def test_an_image_with_no_shell_is_named(client):
     empty = io.BytesIO()
     with tarfile.open(fileobj=empty, mode="w") as tar:
         tar.addfile(tarfile.TarInfo("nothing"))
@@ -111,17 +111,17 @@ def test_d9_an_image_with_no_shell_is_named(client):
         client.images.remove(f"editact.local/test:{tag}", force=True)
 
 
-def test_d10_an_images_own_user_owns_the_copy(image_with, tmp_path):
+def test_an_images_own_user_owns_the_copy(image_with, tmp_path):
     (tmp_path / "file").write_text("a\n")
     with open_sandbox(kind="docker", image=image_with("USER 1234:1234")) as box:
         box.copy_in(tmp_path)
         assert box.run("echo b >> file; touch new; stat -c %u file new").output == "1234\n1234\n"
 
 
-def test_d11_more_sandboxes_than_the_sdks_pool_run_at_once_and_never_time_out():
+def test_more_sandboxes_than_the_sdks_pool_run_at_once_and_never_time_out():
     def work(number):
         with open_sandbox(kind="docker") as box:
-            return box.run(f"sleep 1; echo {number}").output, box._raw_socket().gettimeout()
+            return box.run(f"sleep 1; echo {number}").output, box._socket.gettimeout()
 
     with ThreadPoolExecutor(12) as pool:
         assert list(pool.map(work, range(12))) == [(f"{n}\n", None) for n in range(12)]
@@ -146,15 +146,7 @@ def test_a_missing_image_is_named(dead_url):
         open_sandbox(kind="docker", image=image).__enter__()
 
 
-def test_auto_falls_back_to_bubblewrap_and_never_to_local(monkeypatch, tmp_path):
-    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
-    with open_sandbox() as box:
-        assert box.kind == "bubblewrap"
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(SandboxError, match=r"no Docker engine answers.*apt install bubblewrap"):
-        open_sandbox().__enter__()
-
-
-def test_an_unknown_kind_gets_a_suggestion():
-    with pytest.raises(InputError, match="did you mean 'docker'"):
-        open_sandbox(kind="doker").__enter__()
+def test_closing_a_sandbox_closes_its_connection_to_the_engine():
+    with open_sandbox(kind="docker") as box:
+        assert box._socket.fileno() >= 0
+    eventually(lambda: box._socket.fileno() == -1)

@@ -1,9 +1,11 @@
-"""What every kind of sandbox must do. Names such as d1 are the Docker pitfalls that they cover."""
+"""What every kind of sandbox must do."""
 
+import functools
 import os
 import random
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
@@ -17,10 +19,20 @@ def kind(request):
     return request.param
 
 
+@pytest.fixture(scope="module")
+def started():
+    """Start each kind once, since starting a container takes longer than most of these tests."""
+    with ExitStack() as stack:
+        yield functools.cache(lambda kind: stack.enter_context(open_sandbox(kind=kind)))
+
+
 @pytest.fixture
-def box(kind):
-    with open_sandbox(kind=kind) as sandbox:
-        yield sandbox
+def box(started, kind):
+    """A sandbox with a new shell and an empty workspace."""
+    sandbox = started(kind)
+    sandbox.renew_shell()
+    assert sandbox.run(f"find {sandbox.workspace} -mindepth 1 -delete").exit_code == 0
+    return sandbox
 
 
 def out(box, command, timeout=30):
@@ -59,7 +71,7 @@ def test_directory_variables_and_functions_last(box):
         "while :; do :; done",
     ],
 )
-def test_d1_a_timeout_kills_the_command_and_keeps_the_shell(box, command):
+def test_a_timeout_kills_the_command_and_keeps_the_shell(box, command):
     marker = unique()
     box.run("kept=yes")
     result = box.run(f"echo begun; {command.format(n=marker)}; touch after", 0.5)
@@ -69,21 +81,21 @@ def test_d1_a_timeout_kills_the_command_and_keeps_the_shell(box, command):
     assert out(box, "echo $kept; ls") == "yes\n"
 
 
-def test_d1_a_shell_that_cannot_be_interrupted_is_replaced(box):
+def test_a_shell_that_cannot_be_interrupted_is_replaced(box):
     box.run("mkdir d; cd d; export A=1")
     result = box.run("trap '' USR1; while :; do :; done", 0.3)
     assert result.timed_out and "restarted" in result.notice
     assert out(box, 'basename "$PWD"; echo $A') == "d\n1\n"
 
 
-def test_d2_a_background_job_holds_nothing_up_and_outlives_a_later_timeout(box):
+def test_a_background_job_holds_nothing_up_and_outlives_a_later_timeout(box):
     marker = unique()
     assert out(box, f"sleep {marker} | cat & echo started") == "started\n"
     assert box.run("sleep 99", 0.3).timed_out
     assert running(box, marker)
 
 
-def test_d3_huge_output_is_capped_while_it_is_read(box):
+def test_huge_output_is_capped_while_it_is_read(box):
     tracemalloc.start()
     result = box.run("echo first; head -c 100000000 /dev/zero | tr '\\0' x; echo last")
     peak = tracemalloc.get_traced_memory()[1]
@@ -93,16 +105,16 @@ def test_d3_huge_output_is_capped_while_it_is_read(box):
     assert peak < 20_000_000
 
 
-def test_d3_endless_output_times_out(box):
+def test_endless_output_times_out(box):
     assert box.run("yes", 0.5).timed_out
     assert out(box, "echo fine") == "fine\n"
 
 
-def test_d3_binary_output_is_replaced(box):
+def test_binary_output_is_replaced(box):
     assert out(box, r"printf 'a\377\000b é'") == "a\ufffd\ufffdb é"
 
 
-def test_d4_a_command_may_be_larger_than_an_argument(box):
+def test_a_command_may_be_larger_than_an_argument(box):
     text = "é'\"\\$x `y` %s\\c" * 40_000
     box.run(f"cat > big <<'END'\n{text}\nEND")
     assert box.read_file("big").decode() == text + "\n"
@@ -111,7 +123,7 @@ def test_d4_a_command_may_be_larger_than_an_argument(box):
 @pytest.mark.parametrize(
     "command", ["echo 'open", 'echo "open', "cat <<END\nopen", "if true; then"]
 )
-def test_d6_an_unclosed_construct_eats_nothing(box, command):
+def test_an_unclosed_construct_eats_nothing(box, command):
     box.run("kept=yes")
     assert not box.run(command, 20).timed_out
     assert out(box, "echo $kept") == "yes\n"
@@ -120,14 +132,14 @@ def test_d6_an_unclosed_construct_eats_nothing(box, command):
 @pytest.mark.parametrize(
     ("ending", "status"), [("exit 7", 7), ("set -e; false; echo no", 1), ("kill $$", 143)]
 )
-def test_d6_a_shell_that_dies_is_restarted_where_it_was(box, ending, status):
+def test_a_shell_that_dies_is_restarted_where_it_was(box, ending, status):
     result = box.run(f"mkdir d; cd d; export A='x y'; {ending}")
     assert (result.exit_code, result.output) == (status, "") and "restarted" in result.notice
     assert out(box, 'basename "$PWD"; echo "$A"') == "d\nx y\n"
 
 
 @pytest.mark.parametrize("ending", ["kill -9 $$", "exec true"])
-def test_d6_a_shell_that_dies_without_warning_restarts_from_the_last_command(box, ending):
+def test_a_shell_that_dies_without_warning_restarts_from_the_last_command(box, ending):
     box.run("mkdir d; cd d; export A=1")
     assert "restarted" in box.run(ending).notice
     assert out(box, 'basename "$PWD"; echo $A') == "d\n1\n"
@@ -137,7 +149,7 @@ def test_d6_a_shell_that_dies_without_warning_restarts_from_the_last_command(box
     "setting",
     ["set -e", "set -euo pipefail", "set -C", "exec >/dev/null 2>&1", "IFS=1", "export PATH=/none"],
 )
-def test_d6_a_lingering_setting_does_not_break_the_shell(box, setting):
+def test_a_lingering_setting_does_not_break_the_shell(box, setting):
     box.run(setting)
     result = box.run("false; echo alive")
     assert (result.output, result.notice) == ("alive\n", "")
@@ -148,7 +160,7 @@ def test_tracing_shows_nothing_of_the_protocol(box):
     assert [line.lstrip("+ ") for line in out(box, "echo a").splitlines()] == ["echo a", "a"]
 
 
-def test_d7_nothing_waits_for_a_person(box):
+def test_nothing_waits_for_a_person(box):
     script = (
         "cat; read line; git init -q; git -c user.name=a -c user.email=a@b commit --allow-empty"
     )
@@ -156,12 +168,12 @@ def test_d7_nothing_waits_for_a_person(box):
     assert not result.timed_out and result.output.endswith("cat true\n")
 
 
-def test_d8_orphans_are_reaped(box):
+def test_orphans_are_reaped(box):
     pid = out(box, "(sleep 0.05 & echo $!)").strip()
     eventually(lambda: box.run(f"test -e /proc/{pid}").exit_code == 1)
 
 
-def test_d10_copied_files_belong_to_the_sandboxs_user(box, tmp_path):
+def test_copied_files_belong_to_the_sandboxs_user(box, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "file").write_text("x")
     if os.geteuid() == 0:
@@ -171,7 +183,7 @@ def test_d10_copied_files_belong_to_the_sandboxs_user(box, tmp_path):
     assert owner == user
 
 
-def test_d12_parallel_calls_do_not_mix(box):
+def test_parallel_calls_do_not_mix(box):
     with ThreadPoolExecutor(8) as pool:
         outputs = list(pool.map(lambda n: out(box, f"echo {n}; sleep 0.01; echo {n}"), range(16)))
     assert outputs == [f"{n}\n{n}\n" for n in range(16)]

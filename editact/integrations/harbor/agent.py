@@ -1,4 +1,4 @@
-"""Our loop, in an environment that Harbor starts and verifies."""
+"""EditAct's own loop, in an environment that Harbor starts and verifies."""
 
 import asyncio
 import json
@@ -18,7 +18,7 @@ from pydantic import Field
 from editact.config.loading import load_settings
 from editact.config.settings import Settings
 from editact.core.concurrency import in_thread
-from editact.core.errors import InputError
+from editact.core.errors import EditActError, InputError
 from editact.core.jsonio import Json
 from editact.core.usage import Usage, add_usage
 from editact.integrations.harbor.sandbox import HarborSandbox
@@ -43,7 +43,11 @@ class Options(AgentOptions):  # type: ignore[misc]
 
 
 class EditAct(BaseAgent):  # type: ignore[misc]
-    """The models are called from Harbor's own process, so no key enters the container."""
+    """The Harbor agent. Models are called from Harbor's process, so no key enters the container.
+
+    Harbor's `-m` names the actor, and `--ak` sets `config`, `strategy` and `max_steps`. Each
+    trial gets an ATIF `trajectory.json` that holds the verdicts. Harbor itself calls the methods.
+    """
 
     capabilities = AgentCapabilities(atif=True)
     options_model = Options
@@ -63,18 +67,22 @@ class EditAct(BaseAgent):  # type: ignore[misc]
         if misplaced := [name for name in env or () if name.startswith(("ACTOR_", "WM_"))]:
             raise InputError(f"--ae puts {misplaced[0]} into the container; export it instead")
         settings = _settings(cls.parse_options(kwargs, env), None)
-        # Harbor names the model only to a trial, so a stand-in serves to check the keys.
+        # Harbor names the model only to a trial, so a placeholder serves to check the keys.
         named = load_settings(settings, actor={"model": settings.actor.model or "unnamed"})
         AgentModels(named)
 
     async def setup(self, environment: Any) -> None:
-        """Check the models, outside the task's time."""
+        """Check the models, before the task's time starts."""
         model = self.model_name and _PROVIDER.sub("", self.model_name)
-        self._models = await in_thread(AgentModels, _settings(self.options, model))
-        await self._models.prepare()
+        try:
+            self._models = await in_thread(AgentModels, _settings(self.options, model))
+            await self._models.prepare()
+        except EditActError as error:
+            self.logger.error("editact: %s", error)  # Harbor itself prints only the error's type.
+            raise
 
     async def run(self, instruction: str, environment: Any, context: Any) -> None:
-        """Do the task. Whatever ends it, Harbor's timeout too, the trajectory is written.
+        """Do the task, and write the trajectory however the run ends, Harbor's timeout included.
 
         The task can read `logs_dir`, so rejected turns stay out of it until the end.
         """
@@ -84,7 +92,7 @@ class EditAct(BaseAgent):  # type: ignore[misc]
             run = new_run(instruction, models, sandbox)
             record = RunWriter(Path(scratch, self.session_id or "run"), run)
             try:
-                await record_attempt(record, _play(models, sandbox, record))
+                await record_attempt(record, _run_task(models, sandbox, record))
             finally:
                 self._report(record, context)
                 await in_thread(sandbox.close)
@@ -105,7 +113,7 @@ class EditAct(BaseAgent):  # type: ignore[misc]
         )
 
 
-async def _play(models: AgentModels, sandbox: HarborSandbox, record: RunWriter) -> Json:
+async def _run_task(models: AgentModels, sandbox: HarborSandbox, record: RunWriter) -> Json:
     await in_thread(sandbox.start)
     async with open_toolset(models) as toolset:
         return await run_agent(sandboxed_agent(models, sandbox, toolset.tools), record)

@@ -1,4 +1,4 @@
-"""A Harbor environment as a sandbox. It offers single commands and uploads, but no stream."""
+"""A Harbor environment as a sandbox. Harbor runs single commands, and has no lasting shell."""
 
 import asyncio
 import base64
@@ -37,24 +37,23 @@ class HarborSandbox:
         self._mark = secrets.token_hex(12)
 
     def start(self) -> None:
-        """Get ready, or raise `SandboxError`."""
         exports = "export " + shlex.join(f"{name}={text}" for name, text in ENVIRONMENT.items())
-        worked, said = self._ask(
+        ok, output = self._exec(
             f"mkdir {self._state} && pwd >{self._state}/cwd && "
             f"echo {shlex.quote(exports)} >{self._state}/exports"
         )
-        if not worked:
-            raise SandboxError(f"Harbor's environment is not usable: {said!r:.200}")
+        if not ok:
+            raise SandboxError(f"Harbor's environment is not usable: {output!r:.200}")
 
     def run(self, command: str, timeout_sec: float | None = None) -> CommandResult:
         """Run a command. Past the timeout, its process group is killed."""
         seconds = timeout_sec or self._settings.timeout_sec
         limits = f"{seconds:f} {self._settings.max_output_bytes // 2} {MAX_OUTPUT_MIB * 2**20}"
         step = f"bash -c {_STEP} editact {self._state} {limits}"
-        script = f"{self._printing(command.encode(errors='replace'))} | {step}"
-        worked, said = self._ask(script, seconds)
-        ending, _, printed = said.decode(errors="replace").partition("\n")
-        if not worked:
+        script = f"{self._print_command(command.encode(errors='replace'))} | {step}"
+        ok, output = self._exec(script, seconds)
+        ending, _, printed = output.decode(errors="replace").partition("\n")
+        if not ok:
             return CommandResult(output="", exit_code=None, notice=f"Nothing ran: {ending:.200}")
         return CommandResult(
             output=printed.replace("\0", "\ufffd"),
@@ -64,50 +63,48 @@ class HarborSandbox:
         )
 
     def read_file(self, path: str) -> bytes:
-        """Return a file's bytes, or raise `OSError`."""
         name = quoted(f"./{path}" if path.startswith("-") else path)
-        worked, said = self._ask(
-            f"{self._in_cwd}; if [ -f {name} ]; then head -c {MAX_FILE_BYTES + 1} {name}; "
+        ok, output = self._exec(
+            f"{self._cd_command}; if [ -f {name} ]; then head -c {MAX_FILE_BYTES + 1} {name}; "
             f"else [ -d {name} ] && printf folder; false; fi"
         )
-        if not worked:
-            kind = IsADirectoryError if said == b"folder" else OSError
+        if not ok:
+            kind = IsADirectoryError if output == b"folder" else OSError
             raise kind(f"{path} does not exist, or is not a readable file")
-        if len(said) > MAX_FILE_BYTES:
+        if len(output) > MAX_FILE_BYTES:
             raise OSError(f"{path} is over {MAX_FILE_BYTES // 2**20} MiB")
-        return said
+        return output
 
     def write_file(self, path: str, data: bytes) -> None:
-        """Write a file as the agent's user, making its folder, or raise `OSError`."""
         name = quoted(f"./{path}" if path.startswith("-") else path)
-        worked, said = self._ask(
-            f'{self._in_cwd}; [ ! -p {name} ] && mkdir -p "$(dirname {name})" && '
-            f"{self._printing(data)} >{name}"
+        ok, output = self._exec(
+            f'{self._cd_command}; [ ! -p {name} ] && mkdir -p "$(dirname {name})" && '
+            f"{self._print_command(data)} >{name}"
         )
-        if not worked:
-            raise OSError(f"cannot write {path}: {said.decode(errors='replace').strip():.500}")
+        if not ok:
+            raise OSError(f"cannot write {path}: {output.decode(errors='replace').strip():.500}")
 
     def close(self) -> None:
         """Kill a command that is still running. Services stay up for the verifier."""
         with contextlib.suppress(SandboxError):
-            self._ask(f'kill -KILL -- "-$(cat {self._state}/job)"; rm -rf {self._state}')
+            self._exec(f'kill -KILL -- "-$(cat {self._state}/job)"; rm -rf {self._state}')
 
     @property
-    def _in_cwd(self) -> str:
+    def _cd_command(self) -> str:
         return f'[ ! -s {self._state}/cwd ] || cd "$(cat {self._state}/cwd)" 2>/dev/null'
 
-    def _printing(self, data: bytes) -> str:
+    def _print_command(self, data: bytes) -> str:
         """Return a command that prints the data, however large."""
         if len(data) <= INLINE_BYTES:
             return f"printf %s '{base64.b64encode(data).decode()}' | base64 -d"
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder, "upload")).write_bytes(data)
             file.chmod(0o644)
-            self._ask(f"mkdir -p {self._state}")
+            self._exec(f"mkdir -p {self._state}")
             self._wait(self._environment.upload_file(file, f"{self._state}/upload"))
         return f"cat {self._state}/upload"
 
-    def _ask(self, script: str, seconds: float = 0) -> tuple[bool, bytes]:
+    def _exec(self, script: str, seconds: float = 0) -> tuple[bool, bytes]:
         """Return whether a script succeeded, and what it printed.
 
         That travels as base64 between marks, since Harbor decodes it and mixes in its own warnings.
@@ -118,8 +115,8 @@ class HarborSandbox:
             _, printed, status = (done.stdout or "").split(self._mark)
             return status.startswith("0"), base64.b64decode(printed)
         except ValueError:
-            said = " ".join(f"{done.stdout or ''} {done.stderr or ''}".split())[-300:]
-            raise SandboxError(f"Harbor's environment gave no answer: {said}") from None
+            output = " ".join(f"{done.stdout or ''} {done.stderr or ''}".split())[-300:]
+            raise SandboxError(f"Harbor's environment gave no answer: {output}") from None
 
     def _wait(self, work: Coroutine[Any, Any, Any]) -> Any:
         try:

@@ -20,12 +20,16 @@ from editact.editing.editor import Editor
 from editact.integrations.langchain.turns import Turn
 
 Response = ModelResponse[Any] | ExtendedModelResponse[Any]
+_INVALID_JSON = "Error: the arguments are not valid JSON."
 
 
 class EditActMiddleware(AgentMiddleware):
     """Reviews each of the model's turns before it enters the agent's state or any stream.
 
     It wraps the model call and adds no node, so it spends none of the `recursion_limit`.
+
+    Args:
+        editor: The editor that reviews each turn. The run's `thread_id` is the conversation's id.
     """
 
     def __init__(self, editor: Editor) -> None:
@@ -35,9 +39,9 @@ class EditActMiddleware(AgentMiddleware):
     def wrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse[Any]]
     ) -> Response:
-        """Call the model, and review its turn."""
+        """LangChain's hook: call the model through `handler`, and return the reviewed turn."""
         turn = self._begin(request)
-        with turn.drafting():
+        with turn.proposing():
             response = handler(request.override(messages=turn.as_sent(request.messages)))
         return run_sync(self._review(turn, response))
 
@@ -46,9 +50,9 @@ class EditActMiddleware(AgentMiddleware):
         request: ModelRequest,
         handler: Callable[[ModelRequest], Awaitable[ModelResponse[Any]]],
     ) -> Response:
-        """Call the model, and review its turn."""
+        """The async form of `wrap_model_call`."""
         turn = self._begin(request)
-        with turn.drafting():
+        with turn.proposing():
             response = await handler(request.override(messages=turn.as_sent(request.messages)))
         return await self._review(turn, response)
 
@@ -69,10 +73,8 @@ class EditActMiddleware(AgentMiddleware):
             return response
         # LangChain would end the run quietly, or leave these calls with no result.
         errors = [
-            ToolMessage(
-                "Error: the arguments are not valid JSON.", tool_call_id=c["id"], status="error"
-            )
-            for c in proposal.invalid_tool_calls
+            ToolMessage(_INVALID_JSON, tool_call_id=call["id"], status="error")
+            for call in proposal.invalid_tool_calls
         ]
         answered = ModelResponse([*response.result, *errors], response.structured_response)
         if proposal.tool_calls:

@@ -1,4 +1,8 @@
-"""A `ChatOpenAI` that keeps the reasoning field, which the stock class drops in both directions."""
+"""A `ChatOpenAI` that keeps the reasoning field, which the stock class drops in both directions.
+
+The field is gone before any public hook runs, so this overrides three private methods, as
+LangChain's own provider packages do. A test fails if their signatures change.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,16 +13,19 @@ from langchain_openai import ChatOpenAI
 
 from editact.core.jsonio import Json
 from editact.core.messages import as_dict, reasoning_field
+from editact.formats.langchain import to_messages
 
 
 class ChatOpenAIWithReasoning(ChatOpenAI):
-    """Keeps `reasoning` or `reasoning_content` in `additional_kwargs`, and sends it back."""
+    """A `ChatOpenAI`, with the same arguments, for servers that return reasoning in a field.
+
+    It keeps `reasoning` or `reasoning_content` in `additional_kwargs`, and sends it back.
+    """
 
     def _create_chat_result(self, response: Any, generation_info: Json | None = None) -> ChatResult:
         result = super()._create_chat_result(response, generation_info)
-        for generation, choice in zip(
-            result.generations, as_dict(response)["choices"], strict=True
-        ):
+        choices = as_dict(response)["choices"]
+        for generation, choice in zip(result.generations, choices, strict=True):
             generation.message.additional_kwargs |= _reasoning(choice["message"])
         return result
 
@@ -38,8 +45,7 @@ class ChatOpenAIWithReasoning(ChatOpenAI):
     ) -> Json:
         payload = super()._get_request_payload(input_, stop=stop, **kwargs)
         if "messages" in payload:
-            given = self._convert_input(input_).to_messages()
-            for message, sent in zip(given, payload["messages"], strict=True):
+            for message, sent in zip(to_messages(input_), payload["messages"], strict=True):
                 sent |= _reasoning(message.additional_kwargs)
         return payload
 

@@ -1,14 +1,14 @@
-"""One turn of a LangChain model, reviewed."""
+"""Reviewing one turn of a LangChain chat model."""
 
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, Protocol, runtime_checkable
 
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
-from langchain_core.runnables import Runnable, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableLambda
 from langchain_core.runnables.config import ensure_config, var_child_runnable_config
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
@@ -18,8 +18,8 @@ from editact.core.jsonio import Json
 from editact.core.messages import REASONING_FIELDS, Message, reasoning_field
 from editact.core.usage import Usage
 from editact.editing.editor import Editor
-from editact.formats.langchain import to_chat
-from editact.formats.parts import text_part, thinking
+from editact.formats.langchain import to_chat, to_messages
+from editact.formats.parts import named_choice, text_part, thinking
 from editact.integrations.langchain.reasoning import ChatOpenAIWithReasoning
 
 # Where LangChain keeps the signatures of Gemini's calls, by id.
@@ -32,7 +32,8 @@ _CUT = (
     ("stop_reason", "max_tokens"),
     ("stopReason", "max_tokens"),
 )
-_OUR_ID = "editact-"
+_KEPT_METADATA = {"model_name", "model_provider", "token_usage", "usage"}
+_ID_PREFIX = "editact-"
 _SCHEMA_KEYS = {"function", "parameters", "input_schema", "toolSpec", "title", "description"}
 
 
@@ -50,9 +51,11 @@ class Turn:
         self._editor, self._messages = editor, messages
         self._tools = [_as_chat_tool(tool) for tool in tools]
         self._tool_choice = _as_chat_choice(tool_choice)
-        self._sends_reasoning = isinstance(getattr(model, "bound", model), ChatOpenAIWithReasoning)
-        self._holds = editor.may_edit(has_tools=bool(tools))
-        self._warming = editor.warm(map(self._chat, messages), self._tools) if self._holds else None
+        model = model.bound if isinstance(model, RunnableBinding) else model
+        self._sends_reasoning = isinstance(model, ChatOpenAIWithReasoning)
+        self._may_edit = editor.may_edit(has_tools=bool(tools))
+        history = map(self._chat, messages)
+        self._warming = editor.warm(history, self._tools) if self._may_edit else None
         thread = ensure_config().get("configurable", {}).get("thread_id")
         self._conversation_id = None if thread is None else str(thread)
 
@@ -60,39 +63,34 @@ class Turn:
         """Copy revised reasoning into the content, for a model that would drop its field."""
         return [m if self._sends_reasoning else _with_reasoning_as_text(m) for m in messages]
 
-    @contextmanager
-    def drafting(self) -> Iterator[None]:
-        """Keep the draft out of every stream if it may yet be rejected."""
-        with _unstreamed() if self._holds else nullcontext():
-            yield
+    def proposing(self) -> AbstractContextManager[None]:
+        """Keep the model's output out of every stream, if it may yet be rejected."""
+        return _unstreamed() if self._may_edit else nullcontext()
 
     async def review(self, proposal: AIMessage) -> AIMessage:
-        """Return the proposal itself, or a new message in its place."""
+        """Return the proposal itself, or a new message that replaces it."""
         if any(proposal.response_metadata.get(key) == value for key, value in _CUT):
             return proposal
         history = map(self._chat, self._messages)
         step = Step.from_chat(history, self._chat(proposal), self._tools, self._tool_choice)
         step = step.changed(locked=self._locked(proposal))
+        usage = _usage(proposal)
         with _unstreamed():  # A user's own judge may call a LangChain model.
-            if not self._holds:
-                self._editor.observe(step, self._conversation_id, _usage(proposal))
+            if not self._may_edit:
+                self._editor.observe(step, self._conversation_id, usage)
                 return proposal
-            decision = await self._editor.decide(
-                step, self._conversation_id, _usage(proposal), self._warming
-            )
+            decision = await self._editor.decide(step, self._conversation_id, usage, self._warming)
         edited = decision.intervention in ("rewrite", "hold")
-        return _in_place_of(proposal, Message.from_chat(decision.message)) if edited else proposal
+        return _replacement(proposal, Message.from_chat(decision.message)) if edited else proposal
 
     def _chat(self, message: BaseMessage) -> Json:
-        """Show reasoning as a field only if this model sends that field back."""
+        """Convert a message. Reasoning stays a field only if this model sends that field back."""
         chat = to_chat(message)
         if not isinstance(message, AIMessage) or (self._sends_reasoning and reasoning_field(chat)):
             return chat
         fields = [chat.pop(field) for field in REASONING_FIELDS if field in chat]
-        blocks = [
-            b.get("reasoning", "") for b in message.content_blocks if b["type"] == "reasoning"
-        ]
-        if reasoning := "\n".join(fields[:1] or blocks):
+        texts = [b.get("reasoning", "") for b in message.content_blocks if b["type"] == "reasoning"]
+        if reasoning := "\n".join(fields[:1] or texts):
             chat["content"] = [thinking(reasoning), text_part(chat["content"] or "")]
         return chat
 
@@ -100,12 +98,9 @@ class Turn:
         if any(block["type"] == "server_tool_call" for block in proposal.content_blocks):
             return "the provider has already acted in this turn"
         blocks = [block for block in proposal.content if isinstance(block, dict)]
-        signed = any(
-            "signature" in block or "signature" in block.get("extras", ()) for block in blocks
-        )
-        if self._editor.settings.provider_state == "label" and (
-            signed or _GEMINI_SIGNATURES in proposal.additional_kwargs
-        ):
+        signed = any("signature" in (*block, *block.get("extras", ())) for block in blocks)
+        signed = signed or _GEMINI_SIGNATURES in proposal.additional_kwargs
+        if signed and self._editor.settings.provider_state == "label":
             return "the provider signed this turn, and provider_state is label"
         return ""
 
@@ -113,27 +108,44 @@ class Turn:
 def reviewed(
     model: BaseChatModel, tools: Sequence[Any], editor: Editor, **options: Any
 ) -> Runnable[LanguageModelInput, AIMessage]:
-    """Use in place of `model.bind_tools(tools, **options)`, in a graph that you built by hand."""
+    """Bind tools to a model and review its turns, in place of `model.bind_tools(tools)`.
+
+    Args:
+        model: Any LangChain chat model.
+        tools: The tools, in any form that `bind_tools` takes.
+        editor: The editor that reviews each turn.
+        **options: More arguments for `bind_tools`, such as `tool_choice`.
+
+    Returns:
+        A runnable that takes a chat model's input, and returns the turn to commit.
+    """
     bound = model.bind_tools(tools, **options)
 
-    def begin(given: LanguageModelInput) -> tuple[Turn, list[AnyMessage]]:
-        messages: Any = model._convert_input(given).to_messages()
+    def begin(value: LanguageModelInput) -> tuple[Turn, list[AnyMessage]]:
+        messages: Any = to_messages(value)
         turn = Turn(editor, model, messages, tools, options.get("tool_choice"))
         return turn, turn.as_sent(messages)
 
-    def invoke(given: LanguageModelInput) -> AIMessage:
-        turn, messages = begin(given)
-        with turn.drafting():
+    def invoke(value: LanguageModelInput) -> AIMessage:
+        turn, messages = begin(value)
+        with turn.proposing():
             proposal = bound.invoke(messages)
         return run_sync(turn.review(proposal))
 
-    async def ainvoke(given: LanguageModelInput) -> AIMessage:
-        turn, messages = begin(given)
-        with turn.drafting():
+    async def ainvoke(value: LanguageModelInput) -> AIMessage:
+        turn, messages = begin(value)
+        with turn.proposing():
             proposal = await bound.ainvoke(messages)
         return await turn.review(proposal)
 
     return RunnableLambda(invoke, ainvoke, name="editact")
+
+
+@runtime_checkable
+class _StreamHandler(Protocol):
+    """The callback handlers through which LangChain and LangGraph stream a model's output."""
+
+    def tap_output_aiter(self, run_id: uuid.UUID, output: Any) -> Any: ...
 
 
 @contextmanager
@@ -145,7 +157,7 @@ def _unstreamed() -> Iterator[None]:
     config = ensure_config()
     if isinstance(callbacks := config.get("callbacks"), BaseCallbackManager):
         config["callbacks"] = callbacks = callbacks.copy()
-        for handler in [h for h in callbacks.handlers if hasattr(h, "tap_output_aiter")]:
+        for handler in [h for h in callbacks.handlers if isinstance(h, _StreamHandler)]:
             callbacks.remove_handler(handler)
     config["tags"] = [*config.get("tags", ()), "nostream"]
     token = var_child_runnable_config.set(config)
@@ -163,7 +175,7 @@ def _as_chat_tool(tool: Any) -> Json:
 
 
 def _with_reasoning_as_text(message: AnyMessage) -> AnyMessage:
-    ours = isinstance(message, AIMessage) and str(message.id).startswith(_OUR_ID)
+    ours = isinstance(message, AIMessage) and str(message.id).startswith(_ID_PREFIX)
     if ours and not message.content and (field := reasoning_field(message.additional_kwargs)):
         return message.model_copy(update={"content": message.additional_kwargs[field]})
     return message
@@ -173,7 +185,7 @@ def _as_chat_choice(choice: Any) -> Any:
     if choice is True or choice == "any":
         return "required"
     if isinstance(choice, str) and choice not in ("auto", "none", "required"):
-        return {"type": "function", "function": {"name": choice}}
+        return named_choice(choice)
     return choice or None
 
 
@@ -188,17 +200,12 @@ def _usage(message: AIMessage) -> Usage | None:
     )
 
 
-def _in_place_of(proposal: AIMessage, turn: Message) -> AIMessage:
+def _replacement(proposal: AIMessage, turn: Message) -> AIMessage:
     """Build a new message. An edited one would keep copies of the old calls and reasoning."""
     field = reasoning_field(turn.chat)
-    kept = proposal.response_metadata.keys() & {
-        "model_name",
-        "model_provider",
-        "token_usage",
-        "usage",
-    }
+    kept = proposal.response_metadata.keys() & _KEPT_METADATA
     return AIMessage(
-        id=f"{_OUR_ID}{uuid.uuid4()}",
+        id=f"{_ID_PREFIX}{uuid.uuid4()}",
         name=proposal.name,
         content=turn.text,
         tool_calls=[{"name": c.name, "args": c.values, "id": c.id} for c in turn.calls],

@@ -1,1 +1,1 @@
-"""Other agents' logs, read as runs."""
+"""Importing other agents' logs as runs."""

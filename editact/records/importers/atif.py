@@ -1,4 +1,4 @@
-"""Harbor's Agent Trajectory Interchange Format, read and written."""
+"""Reading and writing Harbor's Agent Trajectory Interchange Format (ATIF)."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -8,23 +8,22 @@ from pathlib import Path
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall
 from editact.core.usage import Usage
-from editact.records.format import DecisionEvent, Event, MessageEvent, ToolsEvent
-from editact.records.importers.log import Log, actor_usage
+from editact.records.format import DecisionEvent, MessageEvent, ToolsEvent
+from editact.records.importers.log import Log, LogFormat, actor_usage, result_message
 from editact.records.importers.rewards import reward_in
 from editact.records.reader import read_events, read_run
 
 VERSION = "ATIF-v1.8"
 _CALL_ONLY = "Executed {function_name} {tool_call_id}"
-_OF_A_DECISION = {"proposal", "intervention", "verdicts", "reason", "usage"}
+_DECISION_KEYS = {"proposal", "intervention", "verdicts", "reason", "usage"}
 
 
 def read(record: Json) -> Log:
-    """Read one trajectory."""
     agent, extra = record.get("agent") or {}, record.get("extra") or {}
     tools = agent.get("tool_definitions") or []
     log = Log("atif", extra.get("task_id"), reward_in(extra), agent.get("model_name"), tools=tools)
     log.simulated = bool(extra.get("simulated"))
-    for step in _whole_turns(record["steps"]):
+    for step in _join_turns(record["steps"]):
         copied, results = bool(step.get("is_copied_context")), _results(step)
         if step["source"] != "agent":
             opens = step["source"] == "system" and not log.task
@@ -40,17 +39,19 @@ def read(record: Json) -> Log:
             ours = (step.get("extra") or {}).get("editact") or {"usage": _usage(step)}
             if "proposal" in ours:
                 ours["proposal"] = Message.from_chat(ours["proposal"]).chat
-            log.add(turn, context=copied, **{key: ours[key] for key in _OF_A_DECISION & set(ours)})
+            log.add(turn, context=copied, **{key: ours[key] for key in _DECISION_KEYS & set(ours)})
         named = {result.get("source_call_id") for result in results}
         unnamed = [call.id for call in calls if call.id not in named]
         for result in results:
             call_id = result.get("source_call_id") or (unnamed.pop(0) if unnamed else None)
-            role = {"role": "tool", "tool_call_id": call_id} if call_id else {"role": "user"}
-            log.add(role | {"content": result["content"]}, context=True)
+            log.add(result_message(call_id, result["content"]), context=True)
     return log
 
 
-def _whole_turns(steps: list[Json]) -> Iterator[Json]:
+ATIF = LogFormat("ATIF", read, lambda r: str(r.get("schema_version")).upper().startswith("ATIF"))
+
+
+def _join_turns(steps: list[Json]) -> Iterator[Json]:
     """Join what Harbor splits of Claude Code's turns: the thought, then a step for each call.
 
     It also moves a call that got no result to the end, so time gives the true order.
@@ -59,20 +60,16 @@ def _whole_turns(steps: list[Json]) -> Iterator[Json]:
         steps = sorted(steps, key=lambda step: datetime.fromisoformat(step["timestamp"]))
     turns: list[Json] = []
     for step in steps:
-        if (
-            _is_only_a_call(step)
-            and not step.get("metrics")
-            and turns[-1:]
-            and turns[-1]["source"] == "agent"
-        ):
+        follows_agent = turns and turns[-1]["source"] == "agent"
+        if _is_only_a_call(step) and not step.get("metrics") and follows_agent:
             last = turns[-1]
             calls = [*(last.get("tool_calls") or ()), *step["tool_calls"]]
             results = {"results": _results(last) + _results(step)}
             turns[-1] = last | {"tool_calls": calls, "observation": results}
         else:
             turns.append(step | {"message": ""} if _is_only_a_call(step) else step)
-    said = ("message", "reasoning_content", "tool_calls")
-    return (turn for turn in turns if turn["source"] != "agent" or any(map(turn.get, said)))
+    content_keys = ("message", "reasoning_content", "tool_calls")
+    return (turn for turn in turns if turn["source"] != "agent" or any(map(turn.get, content_keys)))
 
 
 def _is_only_a_call(step: Json) -> bool:
@@ -88,7 +85,7 @@ def _results(step: Json) -> list[Json]:
 def _usage(step: Json) -> Json:
     names = ("prompt_tokens", "completion_tokens", "cached_tokens", "cost_usd")
     metrics = step.get("metrics") or {}
-    return actor_usage(Usage(calls=1, **_given({name: metrics.get(name) for name in names})))
+    return actor_usage(Usage(calls=1, **_no_nulls({name: metrics.get(name) for name in names})))
 
 
 def written(folder: Path) -> Json:
@@ -100,35 +97,32 @@ def written(folder: Path) -> Json:
         elif isinstance(event, MessageEvent | DecisionEvent):
             _add_step(steps, event)
     actor = run.usage.get("actor", Usage())
-    about = {"task_id": run.extra.get("task_id"), "reward": run.reward, "status": run.status}
+    outcome = {"task_id": run.extra.get("task_id"), "reward": run.reward, "status": run.status}
     agent = {"name": "editact", "version": version("editact"), "tool_definitions": tools or None}
     return {
         "schema_version": VERSION,
         "session_id": folder.resolve().name,
-        "agent": _given(agent | {"model_name": (run.settings.get("actor") or {}).get("model")}),
+        "agent": _no_nulls(agent | {"model_name": (run.settings.get("actor") or {}).get("model")}),
         "steps": [{"step_id": number} | step for number, step in enumerate(steps, start=1)],
         "final_metrics": {f"total_{name}": count for name, count in _metrics(actor).items()}
         | {"total_steps": len(steps)},
-        "extra": _given(about | {"simulated": run.simulated or None}),
+        "extra": _no_nulls(outcome | {"simulated": run.simulated or None}),
     }
 
 
-def _add_step(steps: list[Json], event: Event) -> None:
-    assert isinstance(event, MessageEvent | DecisionEvent)
+def _add_step(steps: list[Json], event: MessageEvent | DecisionEvent) -> None:
     decision = event.decision if isinstance(event, DecisionEvent) else None
-    message = Message.from_chat(decision.message if decision else getattr(event, "message", None))
+    chat = event.decision.message if isinstance(event, DecisionEvent) else event.message
+    message, extra = Message.from_chat(chat), {"simulated": True} if event.simulated else None
     if message.role == "tool" and steps:
         ids = [call["tool_call_id"] for call in steps[-1].get("tool_calls", ())]
         call_id = message.chat.get("tool_call_id")
-        result: Json = {
-            "source_call_id": call_id if call_id in ids else None,
-            "content": message.text,
-        }
-        result["extra"] = {"simulated": True} if event.simulated else None
-        steps[-1].setdefault("observation", {"results": []})["results"].append(_given(result))
+        source_id = call_id if call_id in ids else None
+        result = {"source_call_id": source_id, "content": message.text, "extra": extra}
+        steps[-1].setdefault("observation", {"results": []})["results"].append(_no_nulls(result))
         return
     source = (
-        "system" if message.is_instruction else "agent" if message.role == "assistant" else "user"
+        "system" if message.is_instruction else {"assistant": "agent"}.get(message.role, "user")
     )
     step: Json = {
         "timestamp": datetime.fromtimestamp(event.time, UTC).isoformat(),
@@ -137,27 +131,24 @@ def _add_step(steps: list[Json], event: Event) -> None:
         "reasoning_content": message.reasoning or None,
         "tool_calls": list(map(_call, message.calls)) or None,
         "is_copied_context": (source == "agent" and decision is None) or None,
-        "extra": {"simulated": True} if event.simulated else None,
+        "extra": extra,
     }
     if decision:
-        kept = _OF_A_DECISION - ({"proposal"} if decision.proposal == decision.message else set())
+        kept = _DECISION_KEYS - ({"proposal"} if decision.proposal == decision.message else set())
         step["metrics"] = _metrics(decision.usage.get("actor", Usage()))
         step["extra"] = {"editact": decision.model_dump(include=kept) | {"label": decision.label}}
-    steps.append(_given(step))
+    steps.append(_no_nulls(step))
 
 
 def _call(call: ToolCall) -> Json:
     broken = {"extra": {"raw_arguments": call.arguments}} if call.values is None else {}
-    return {
-        "tool_call_id": call.id,
-        "function_name": call.name,
-        "arguments": call.values or {},
-    } | broken
+    fields = {"tool_call_id": call.id, "function_name": call.name, "arguments": call.values or {}}
+    return fields | broken
 
 
 def _metrics(usage: Usage) -> Json:
     return usage.model_dump(exclude={"calls"}, exclude_none=True)
 
 
-def _given(values: Json) -> Json:
+def _no_nulls(values: Json) -> Json:
     return {name: value for name, value in values.items() if value is not None}

@@ -1,4 +1,4 @@
-"""The results that lie beside a log. Where there is none, the reward is unknown."""
+"""Finding a log's reward in the result files beside it. Without one, the reward is unknown."""
 
 import functools
 import math
@@ -35,24 +35,24 @@ def reward_in(record: Any) -> float | None:
 
 
 def add_results(log: Log, file: Path, alone: bool, name: str | None) -> None:
-    """Fill in what other files say of a log. Its folder's count if it is `alone` in a file.
+    """Fill in a log's task id and reward from the files beside it.
 
-    `name` is its task's, unless the log or its trial has one.
+    A trial folder's results apply only if the log is `alone` in its file. `name` is the task's id
+    if neither the log nor the trial gives one.
     """
     folder = file.resolve().parent
     if alone:
-        _from_its_trial(log, folder.parent if folder.name in ("agent", "sessions") else folder)
+        _add_trial_results(log, folder.parent if folder.name in ("agent", "sessions") else folder)
     log.task_id = log.task_id or name
     if log.reward is None and log.task_id:
-        said = _tables(folder).get(log.task_id) or _tables(folder.parent).get(log.task_id) or {}
-        if len(said) > 1:
-            warn_once(
-                f"{' and '.join(sorted(said.values()))} disagree, so such rewards are unknown"
-            )
-        log.reward = next(iter(said)) if len(said) == 1 else None
+        found = (_rewards_in_tables(each).get(log.task_id) for each in (folder, folder.parent))
+        if len(rewards := next(filter(None, found), {})) > 1:
+            tables = " and ".join(sorted(rewards.values()))
+            warn_once(f"{tables} disagree, so such rewards are unknown")
+        log.reward = next(iter(rewards)) if len(rewards) == 1 else None
 
 
-def _from_its_trial(log: Log, trial: Path) -> None:
+def _add_trial_results(log: Log, trial: Path) -> None:
     """Harbor and Terminal-Bench keep each trial in a folder."""
     result = _json(trial / "result.json") or _json(trial / "results.json")
     if isinstance(name := result.get("task_name") or result.get("task_id"), str):
@@ -62,20 +62,20 @@ def _from_its_trial(log: Log, trial: Path) -> None:
     log.open_with(str(result.get("instruction") or ""))
     if log.reward is not None:
         return
-    places = (trial, trial / "verifier")
+    folders = (trial, trial / "verifier")
     found = [
         reward_in((result.get("verifier_result") or {}).get("rewards")),
         reward_in(result),
-        *(reward_in(_json(place / "reward.json")) for place in places),
-        *(_number(_text(place / "reward.txt")) for place in places),
+        *(reward_in(_json(folder / "reward.json")) for folder in folders),
+        *(_number(_text(folder / "reward.txt")) for folder in folders),
     ]
     log.reward = next((reward for reward in found if reward is not None), None)
-    if log.reward == 0 and any(NO_RUNNER.search(_text(p / "test-stdout.txt")) for p in places):
+    if log.reward == 0 and any(NO_RUNNER.search(_text(p / "test-stdout.txt")) for p in folders):
         log.reward = None
 
 
 @functools.lru_cache(maxsize=16)
-def _tables(folder: Path) -> dict[str, dict[float, str]]:
+def _rewards_in_tables(folder: Path) -> dict[str, dict[float, str]]:
     """Return each reward that a table in the folder gives a task, with that table's name."""
     rewards: dict[str, dict[float, str]] = defaultdict(dict)
     for name in ("report.json", "results.json"):
@@ -86,8 +86,8 @@ def _tables(folder: Path) -> dict[str, dict[float, str]]:
     for file in sorted(each for each in folder.glob("*.[cC][sS][vV]*") if each.is_file()):
         for _, row in read_table(file, header_with="instance[ _]id"):
             cells = {"_".join(name.lower().split()): cell for name, cell in row.items()}
-            if (given := reward_in(cells)) is not None:
-                rewards[str(cells.get("instance_id")).strip()][given] = file.name
+            if (number := reward_in(cells)) is not None:
+                rewards[str(cells.get("instance_id")).strip()][number] = file.name
     return rewards
 
 
