@@ -17,7 +17,7 @@ demo: .venv/.base
 	@if $(BIN)/python -m editact.cli.needs_embedded $(CONFIG); then $(MAKE) -s .venv/.embedded; fi
 	@$(BIN)/editact demo $(CONFIG_FLAG)
 
-test: lint .venv/.train .venv/.harbor
+test: lint docs .venv/.train .venv/.harbor
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 quick: .venv/.dev
@@ -30,7 +30,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 docs: .venv/.docs
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 bench: .venv/.dev .venv/.embedded .venv/.litellm
 	@for name in benchmarks/bench_*.py; do $(BIN)/python $$name || exit 1; done

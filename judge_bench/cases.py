@@ -1,4 +1,4 @@
-"""Labelled steps. All that scoring needs stays in memory, and the prompts are read again to run."""
+"""Labelled steps. Only what scoring needs stays in memory, and prompts are read again."""
 
 import random
 from collections import defaultdict
@@ -16,16 +16,11 @@ Mode = Literal["official", "judge"]
 Question = list[Message] | Step
 
 EXCERPT_CHARACTERS = 900
-_STAND_INS: dict[str, Label] = {
-    "1": "critical",
-    "+1": "critical",
-    "0": "exploratory",
-    "-1": "noisy",
-}
+_NUMBERS: dict[str, Label] = {"1": "critical", "+1": "critical", "0": "exploratory", "-1": "noisy"}
 
 
 class Case(NamedTuple):
-    """What is known of a step. No model sees any of it.
+    """A step's label and metadata, which no model sees.
 
     Steps of one `task` are not independent, so they are resampled and split together.
     """
@@ -44,25 +39,25 @@ class Row(NamedTuple):
 
     case: Case
     question: Question
-    place: str
+    location: str
     digest: str
 
 
 class Dataset:
-    """Reads every row once, so that any fault is named before a call is paid for."""
+    """A data set. Every row is validated once, before any model is called."""
 
     def __init__(
         self, path: Path, mode: Mode, rows: Callable[[], Iterator[Row]], caveat: str = ""
     ) -> None:
         self.path, self.mode, self.caveat, self._rows = path, mode, caveat, rows
         self.cases: list[Case] = []
-        places: dict[str, str] = {}
+        locations: dict[str, str] = {}
         digests = []
         for row in rows():
-            if row.case.id in places:
-                first = places[row.case.id]
-                raise InputError(f"{row.place}: the id {row.case.id!r:.80} is also at {first}")
-            places[row.case.id] = row.place
+            if row.case.id in locations:
+                first = locations[row.case.id]
+                raise InputError(f"{row.location}: the id {row.case.id!r:.80} is also at {first}")
+            locations[row.case.id] = row.location
             self.cases.append(row.case)
             digests.append(digest_of(row.case.id, row.digest))
         if not self.cases:
@@ -84,17 +79,17 @@ def stratified(cases: Sequence[Case], limit: int | None) -> list[Case]:
     ranks: dict[str, float] = {}
     for members in strata.values():
         random.Random(0).shuffle(members)
-        ranks |= {case.id: (place + 0.5) / len(members) for place, case in enumerate(members)}
+        ranks |= {case.id: (index + 0.5) / len(members) for index, case in enumerate(members)}
     chosen = set(sorted(ranks, key=ranks.__getitem__)[:limit])
     return [case for case in cases if case.id in chosen]
 
 
-def label_of(given: object, *, numbers: bool = False) -> Label:
+def label_of(value: object, *, numbers: bool = False) -> Label:
     """Read a label in any letter case, or raise `ValueError`. `numbers` allows +1, 0 and -1."""
-    text = str(given).strip().lower()
-    if numbers and text.removesuffix(".0") in _STAND_INS:
-        return _STAND_INS[text.removesuffix(".0")]
+    text = str(value).strip().lower()
+    if numbers and text.removesuffix(".0") in _NUMBERS:
+        return _NUMBERS[text.removesuffix(".0")]
     for label in LABELS:
         if text == label:
             return label
-    raise ValueError(f"unknown label {given!r:.40}; {suggest(text[:40], LABELS)}")
+    raise ValueError(f"unknown label {value!r:.40}; {suggest(text[:40], LABELS)}")

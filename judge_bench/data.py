@@ -1,4 +1,4 @@
-"""Finding the data that a user names, and telling its format."""
+"""Finding the data that a user names, and detecting its format."""
 
 import functools
 import re
@@ -44,17 +44,17 @@ def _files_in(path: Path) -> list[Path]:
         return official.files_in_manifest(path) if manifest else [path]
     if not path.is_dir():
         raise InputError(f"{path} is read twice, so it must be a file or a folder")
-    found = [file for each in ("*", "*/*") for file in sorted(path.glob(each)) if file.is_file()]
-    for file in sorted(found, key=lambda file: file.name.lower() != official.MANIFEST):
+    files = [file for each in ("*", "*/*") for file in sorted(path.glob(each)) if file.is_file()]
+    for file in sorted(files, key=lambda file: file.name.lower() != official.MANIFEST):
         if file.name.lower().removesuffix(".gz") in (official.MANIFEST, official.WHOLE_SET):
             return _files_in(file)
-    rows = [file for file in found if file.name.lower().endswith((".jsonl", ".jsonl.gz"))]
+    rows = [file for file in files if file.name.lower().endswith((".jsonl", ".jsonl.gz"))]
     return [file for file in rows if file.parent == path] or rows
 
 
 def _download(name: str) -> Path:
-    local = _DATA_FILE.fullmatch(name) or len(name) > MAX_HUB_NAME or Path(name).parent.is_dir()
-    if local or not _HUB_NAME.fullmatch(name):
+    is_path = _DATA_FILE.fullmatch(name) or len(name) > MAX_HUB_NAME or Path(name).parent.is_dir()
+    if is_path or not _HUB_NAME.fullmatch(name):
         raise InputError(f"{name}: no such file or folder")
     import huggingface_hub
 

@@ -51,7 +51,7 @@ def rows_in(files: Sequence[Path]) -> Iterator[Row]:
                 yield from _steps_of(run, source + name, f"{file}:{line}")
 
 
-def _steps_of(run: _Run, name: str, place: str) -> Iterator[Row]:
+def _steps_of(run: _Run, name: str, location: str) -> Iterator[Row]:
     messages = list(map(Message.from_chat, run.messages))
     tools = tuple(map(ToolSpec.from_chat, run.tools or ()))
     searches = any(word in (run.data_source or "").lower() for word in ("hotpotqa", "gaia"))
@@ -63,7 +63,7 @@ def _steps_of(run: _Run, name: str, place: str) -> Iterator[Row]:
             raise ValueError(f"step_labels: {key!r:.20} is not the index of an assistant message")
         step = Step(history=messages[:index], proposal=messages[index], tools=tools)
         case = _case(f"{name}:{index}", label_of(label, numbers=True), task, step)
-        yield Row(case._replace(domain="search") if searches else case, step, place, digest)
+        yield Row(case._replace(domain="search") if searches else case, step, location, digest)
 
 
 def rows_of_records(folders: Sequence[Path]) -> Iterator[Row]:
@@ -71,31 +71,30 @@ def rows_of_records(folders: Sequence[Path]) -> Iterator[Row]:
     for folder in folders:
         task, labels = read_run(folder).task_key, read_labels(folder)
         for turn in turns_in(read_events(folder)):
-            if found := labelled(turn, labels):
-                case = _case(f"{folder.name}:{turn.event.id}", found.label, task, found.step)
-                yield Row(case, found.step, str(folder), digest_of(case.excerpt))
+            if target := labelled(turn, labels):
+                case = _case(f"{folder.name}:{turn.event.id}", target.label, task, target.step)
+                yield Row(case, target.step, str(folder), digest_of(case.excerpt))
 
 
 def check_readable(path: Path, settings: Settings) -> None:
     """Refuse runs whose actions are text that these settings would not see."""
     for folder in () if settings.text_actions.action else runs_at(path):
         if (read_run(folder).settings.get("text_actions") or {}).get("action"):
-            raise InputError(
-                f"{folder}: its actions are text; pass that agent's preset as --config"
-            )
+            advice = "pass that agent's preset as --config"
+            raise InputError(f"{folder}: its actions are text; {advice}")
 
 
 def _case(name: str, label: Any, task: str, step: Step) -> Case:
-    turn, room = step.proposal, EXCERPT_CHARACTERS // 3
+    turn, size = step.proposal, EXCERPT_CHARACTERS // 3
     last = next((m.text for m in step.history[-1:] if m.role == "tool"), None)
-    parts = [f"Task: {clip(task_in(step.history) or task, room)}"]
-    parts += [] if last is None else [f"Last result: {clip(last, room)}"]
-    said = "\n".join(filter(None, (turn.thought, *map(call_line, turn.calls))))
+    parts = [f"Task: {clip(task_in(step.history) or task, size)}"]
+    parts += [] if last is None else [f"Last result: {clip(last, size)}"]
+    proposal = "\n".join(filter(None, (turn.thought, *map(call_line, turn.calls))))
     return Case(
         id=name,
         gold=label,
         domain=guess_domain(step.tools),
         task=digest_of(" ".join(task.split())),
         has_call=bool(turn.calls),
-        excerpt="\n\n".join([*parts, f"Proposal: {clip(said, 2 * room)}"]),
+        excerpt="\n\n".join([*parts, f"Proposal: {clip(proposal, 2 * size)}"]),
     )

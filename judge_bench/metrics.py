@@ -1,6 +1,7 @@
 """Scores from scikit-learn, and bootstrap intervals that resample whole tasks."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from editact.core.jsonio import Json
 from judge_bench.cases import Case
 from judge_bench.predictions import MISSING, Entrant
 
-RESAMPLES, AT_ONCE = 2000, 50
+RESAMPLES, CHUNK = 2000, 50
 RANDOM_ROUNDS = 20
 OUTCOMES = (*LABELS, *MISSING)
 NOISY, NO_LABEL = LABELS.index("noisy"), len(LABELS)
@@ -23,13 +24,9 @@ Floats = NDArray[np.float64]
 
 
 def outcomes_of(entrant: Entrant, cases: Sequence[Case]) -> Outcomes:
-    """Line a judge's predictions up with the cases."""
-    return np.array(
-        [
-            [OUTCOMES.index(given[c.id].outcome if c.id in given else "pending") for c in cases]
-            for given in entrant.rounds
-        ]
-    )
+    """Return a judge's outcome for each round and case."""
+    rounds = ([each.get(case.id) for case in cases] for each in entrant.rounds)
+    return np.array([[OUTCOMES.index(p.outcome if p else "pending") for p in r] for r in rounds])
 
 
 class Scorer:
@@ -45,26 +42,21 @@ class Scorer:
         self.commonest = int(np.bincount(self._gold).argmax())
 
     def majority(self) -> Outcomes:
-        """Always say the commonest label."""
+        """Return the baseline that always predicts the commonest label."""
         return np.full((1, len(self._gold)), self.commonest)
 
     def random(self) -> Outcomes:
-        """Say each label equally often."""
+        """Return the baseline that predicts each label equally often."""
         return np.random.default_rng(0).integers(len(LABELS), size=(RANDOM_ROUNDS, len(self._gold)))
 
     def scores(self, outcomes: Outcomes) -> Json:
         """Return every figure as a fraction, averaged over the rounds."""
-        classes, every = list(range(len(LABELS))), np.minimum(outcomes, NO_LABEL)
-        precision, recall, f1, support = np.mean(
-            [
-                precision_recall_fscore_support(self._gold, said, labels=classes, zero_division=0)
-                for said in every
-            ],
-            axis=0,
-        )
-        gold, pooled = np.tile(self._gold, len(every)), every.ravel()
+        classes, rounds = list(range(len(LABELS))), np.minimum(outcomes, NO_LABEL)
+        prfs = partial(precision_recall_fscore_support, self._gold, labels=classes, zero_division=0)
+        precision, recall, f1, support = np.mean(list(map(prfs, rounds)), axis=0)
+        gold, pooled = np.tile(self._gold, len(rounds)), rounds.ravel()
         confusion = confusion_matrix(gold, pooled, labels=[*classes, NO_LABEL])[:NO_LABEL]
-        counts = np.bincount(outcomes.ravel(), minlength=len(OUTCOMES)) / len(every)
+        counts = np.bincount(outcomes.ravel(), minlength=len(OUTCOMES)) / len(rounds)
         return {
             "cases": len(self._gold),
             "accuracy": float(accuracy_score(gold, pooled)),
@@ -82,7 +74,7 @@ class Scorer:
                 for n, label in enumerate(LABELS)
             },
             "confusion": {
-                label: dict(zip((*LABELS, "none"), map(_count, row / len(every)), strict=True))
+                label: dict(zip((*LABELS, "none"), map(_count, row / len(rounds)), strict=True))
                 for label, row in zip(LABELS, confusion, strict=True)
             },
             **{name: _count(counts[OUTCOMES.index(name)]) for name in MISSING},
@@ -97,18 +89,16 @@ class Scorer:
         return {"macro_f1": gap, "interval": interval, "within_noise": within_noise}
 
     def macro_f1(self, outcomes: Outcomes) -> float:
-        """Return that one figure, quickly."""
-        return float(_figures(self._by_task(outcomes).sum(axis=0, keepdims=True))["macro_f1"][0])
+        """Return macro-F1 alone, without resampling."""
+        return float(_scores_of(self._by_task(outcomes).sum(axis=0, keepdims=True))["macro_f1"][0])
 
     def resampled(self, outcomes: Outcomes) -> dict[str, Floats]:
         """Return the main figures on each resample. With a single task there are none."""
         by_task, generator, parts = self._by_task(outcomes), np.random.default_rng(0), []
-        for _ in range(RESAMPLES // AT_ONCE):
-            drawn = generator.integers(self.tasks, size=(AT_ONCE, self.tasks))
-            times = np.array(
-                [np.bincount(each, minlength=self.tasks) for each in drawn], np.float32
-            )
-            parts.append(_figures(np.tensordot(times, by_task, axes=1)))
+        for _ in range(RESAMPLES // CHUNK):
+            drawn = generator.integers(self.tasks, size=(CHUNK, self.tasks))
+            times = [np.bincount(each, minlength=self.tasks) for each in drawn]
+            parts.append(_scores_of(np.tensordot(np.array(times, np.float32), by_task, axes=1)))
         kept = RESAMPLES if self.tasks > 1 else 0
         return {name: np.concatenate([part[name] for part in parts])[:kept] for name in parts[0]}
 
@@ -120,16 +110,16 @@ class Scorer:
         return counts
 
 
-def _figures(counts: NDArray[Any]) -> dict[str, Floats]:
+def _scores_of(counts: NDArray[Any]) -> dict[str, Floats]:
     """Score confusion matrices that are indexed by resample, round, gold and prediction."""
     counts = counts.astype(float)
     right = np.diagonal(counts, axis1=2, axis2=3)
-    true, said = counts.sum(axis=3), counts.sum(axis=2)[..., :NO_LABEL]
+    actual, predicted = counts.sum(axis=3), counts.sum(axis=2)[..., :NO_LABEL]
     figures = {
-        "accuracy": right.sum(axis=2) / true.sum(axis=2),
-        "macro_f1": (2 * right / np.maximum(true + said, 1)).mean(axis=2),
-        "noisy_precision": (right / np.maximum(said, 1))[..., NOISY],
-        "noisy_recall": (right / np.maximum(true, 1))[..., NOISY],
+        "accuracy": right.sum(axis=2) / actual.sum(axis=2),
+        "macro_f1": (2 * right / np.maximum(actual + predicted, 1)).mean(axis=2),
+        "noisy_precision": (right / np.maximum(predicted, 1))[..., NOISY],
+        "noisy_recall": (right / np.maximum(actual, 1))[..., NOISY],
     }
     return {name: values.mean(axis=1) for name, values in figures.items()}
 

@@ -25,7 +25,7 @@ PUBLISHED = {
     "DeepSeek-V4-Pro": {"search": 50.6, "terminal": 61.6, "swe": 64.4, "overall": 59.9},
     "GPT-5.5": {"search": 46.6, "terminal": 61.3, "swe": 54.4, "overall": 55.3},
 }
-_SHAPE = {
+_OFFICIAL_COUNTS = {
     (domain, label): count
     for domain in ("search", "terminal", "swe")
     for label, count in zip(LABELS, (300, 245, 455), strict=True)
@@ -47,9 +47,9 @@ class _Row(Frozen):
 
     @field_validator("domain")
     @classmethod
-    def _known(cls, given: str) -> str:
-        if (domain := given.strip().lower()) not in get_args(Domain):
-            raise ValueError(f"unknown domain {given!r:.40}; {suggest(domain, get_args(Domain))}")
+    def _check_domain(cls, value: str) -> str:
+        if (domain := value.strip().lower()) not in get_args(Domain):
+            raise ValueError(f"unknown domain {value!r:.40}; {suggest(domain, get_args(Domain))}")
         return domain
 
 
@@ -83,8 +83,8 @@ def files_in_manifest(manifest: Path) -> list[Path]:
         if not (file := manifest.with_name(Path(name).name or "?")).is_file():
             raise InputError(f"{manifest}: it lists {name}, which is missing")
         with file.open("rb") as data:
-            found = hashlib.file_digest(data, "sha256").hexdigest()
-        if found != str(entry.get("sha256", found)).lower():
+            sha256 = hashlib.file_digest(data, "sha256").hexdigest()
+        if sha256 != str(entry.get("sha256", sha256)).lower():
             raise InputError(f"{file}: its sha256 is not the one in {MANIFEST}; fetch it again")
         count = sum(1 for _ in read_records(file))
         if count != entry.get("cases", count):
@@ -95,7 +95,7 @@ def files_in_manifest(manifest: Path) -> list[Path]:
 
 def has_official_shape(cases: Sequence[Case]) -> bool:
     """Whether each domain has the official set's count of each label."""
-    return Counter((case.domain, case.gold) for case in cases) == _SHAPE
+    return Counter((case.domain, case.gold) for case in cases) == _OFFICIAL_COUNTS
 
 
 def label_in(content: str) -> Label | None:

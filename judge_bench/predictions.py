@@ -1,9 +1,9 @@
-"""What a judge said of each step."""
+"""A judge's predicted label for each step."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Self, get_args
 
-from editact.batch.journal import Result
+from editact.batch.results import ModelResult
 from editact.core.decisions import Label
 from editact.core.messages import Frozen
 from editact.core.usage import Usage
@@ -15,7 +15,7 @@ MISSING: tuple[Missing, ...] = get_args(Missing)
 
 
 class Guess(Frozen):
-    """What one stage of a cascade said."""
+    """The label that one stage of a cascade gave."""
 
     stage: str
     label: Label | None
@@ -23,18 +23,18 @@ class Guess(Frozen):
 
     @classmethod
     def of(cls, stage: str, answer: "Prediction") -> Self:
-        """Return what a prediction would be as a stage."""
-        sure = 1.0 if answer.confidence is None else answer.confidence
-        return cls(stage=stage, label=answer.pred_action_type, confidence=sure)
+        """Convert a prediction. One without a confidence counts as certain."""
+        confidence = 1.0 if answer.confidence is None else answer.confidence
+        return cls(stage=stage, label=answer.pred_action_type, confidence=confidence)
 
 
-def settled_at(guesses: Sequence[Guess], confidence: float) -> int:
-    """Return the position of the stage whose guess a cascade would take."""
+def deciding_stage(guesses: Sequence[Guess], confidence: float) -> int:
+    """Return the index of the stage whose guess a cascade would take."""
     sure = (n for n, guess in enumerate(guesses) if guess.label and guess.confidence >= confidence)
     return next(sure, len(guesses) - 1)
 
 
-class Prediction(Result):
+class Prediction(ModelResult):
     """A line of `predictions.jsonl`, under the official script's names where it has them.
 
     For a cascade, `stages` holds every stage's guess on each call. `extra_usage` is the cost of
@@ -46,19 +46,16 @@ class Prediction(Result):
     abstained: bool = False
     confidence: float | None = None
     content: str = ""
-    usage: Usage = Usage()
     latency_seconds: float | None = None
     stages: tuple[tuple[Guess, ...], ...] = ()
     extra_usage: Usage = Usage()
 
     @property
     def key(self) -> str:
-        """The step's id."""
         return self.sample_id
 
     @property
     def spent(self) -> Usage:
-        """All that was paid for."""
         return self.usage + self.extra_usage
 
     @property
@@ -70,7 +67,7 @@ class Prediction(Result):
 
 
 class Entrant(NamedTuple):
-    """A judge's predictions by id. Several rounds, as in cross-validation, are averaged."""
+    """A judge's predictions by step id. Several rounds, as in cross-validation, are averaged."""
 
     name: str
     rounds: Sequence[dict[str, Prediction]]

@@ -1,4 +1,4 @@
-"""The figures in words, tables and plots."""
+"""A judge benchmark's report: its sentences, tables and plots."""
 
 import json
 from collections import Counter
@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from editact.core.decisions import LABELS
-from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.io.files import write_whole
 from editact.io.redaction import redact_all
@@ -41,7 +40,7 @@ class Report:
     notes: list[str]
 
     def __post_init__(self) -> None:
-        self.others = list(_named_apart(self.entrant, self.others))
+        self.others = list(_with_unique_names(self.entrant, self.others))
         self.metrics = summarise(self.cases, self.data.mode, self.entrant, self.others)
         self.overall: Json = self.metrics["overall"]
         self.mode = _MODES[self.data.mode]
@@ -53,50 +52,53 @@ class Report:
         sections = [f"# {as_markdown(self.entrant.name)}", *lines]
         sections += [table.markdown() for table in self.tables]
         metrics = json.dumps(redact_all(self.metrics), indent=2)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            write_whole(folder / "metrics.json", f"{metrics}\n".encode())
-            write_whole(folder / "report.md", "\n\n".join(sections).encode() + b"\n")
-            write_page(folder / "report.html", _PAGE, report=self)
-        except OSError as error:
-            raise InputError(f"{folder}: cannot write the report: {error.strerror}") from None
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(folder / "metrics.json", f"{metrics}\n".encode())
+        write_whole(folder / "report.md", "\n\n".join(sections).encode() + b"\n")
+        write_page(folder / "report.html", _PAGE, report=self)
 
     @property
     def headline(self) -> str:
-        """The main figure, and whether it beats guessing."""
+        """A sentence with macro-F1, and whether it beats the better baseline."""
         name, best = max(self.overall["baselines"].items(), key=lambda each: each[1]["macro_f1"])
         lead = best["lead"]
-        stands = "above" if lead["macro_f1"] > 0 else "below"
+        side = "above" if lead["macro_f1"] > 0 else "below"
         return (
             f"Macro-F1 is {_figure(self.overall, 'macro_f1')} on {plural(len(self.cases), 'step')}"
-            f", {'within noise of' if lead['within_noise'] else stands} the {name} baseline"
+            f", {'within noise of' if lead['within_noise'] else side} the {name} baseline"
             f" ({percent(best['macro_f1'])})."
         )
 
     @property
     def tables(self) -> list[Table]:
         """Every table that has rows."""
-        tables = [self.ranking("overall"), self._slices(), self._classes(), self._cost()]
+        tables = [
+            self.ranking("overall"),
+            self._slice_table(),
+            self._class_table(),
+            self._cost_table(),
+        ]
         tables += [self.ranking("tool_calls")] if "tool_calls" in self.metrics else []
-        return [table for table in (*tables, self._cascade(), self._published()) if table.rows]
+        return [
+            table
+            for table in (*tables, self._cascade_table(), self._published_table())
+            if table.rows
+        ]
 
     def ranking(self, name: str) -> Table:
-        """The judge, the others and the baselines on one slice."""
-        ours = self.metrics[name]
+        """Return a table of the judge, the other judges and the baselines on one slice."""
+        own = self.metrics[name]
         heads = ["Judge", "Macro-F1", "Accuracy", "Noisy precision", "Noisy recall", "Paired lead"]
+        judges = [(self.entrant.name, own), *own["others"].items(), *own["baselines"].items()]
         rows = [
             [judge, _figure(scores, "macro_f1"), percent(scores["accuracy"])]
             + [_figure(scores, figure) for figure in ("noisy_precision", "noisy_recall")]
             + [_lead(scores["lead"]) if "lead" in scores else ""]
-            for judge, scores in (
-                (self.entrant.name, ours),
-                *ours["others"].items(),
-                *ours["baselines"].items(),
-            )
+            for judge, scores in judges
         ]
         note = (
             f"In percent, with 95% intervals from {RESAMPLES:,} resamples of the "
-            f"{plural(ours['tasks'], 'row' if self.data.mode == 'official' else 'task')}. "
+            f"{plural(own['tasks'], 'row' if self.data.mode == 'official' else 'task')}. "
             "The paired lead is the first judge's macro-F1 less "
             "that row's; ~ marks one within noise. A false noisy overwrites a good step."
         )
@@ -116,10 +118,8 @@ class Report:
     @property
     def curve(self) -> list[Point]:
         """The cascade's macro-F1 against the share of calls saved, named by confidence."""
-        by_share = {
-            round(100 * each["calls_saved"], 1): each
-            for each in self.overall.get("cascade", {}).get("points", ())
-        }
+        points = self.overall.get("cascade", {}).get("points", ())
+        by_share = {round(100 * each["calls_saved"], 1): each for each in points}
         return [
             _point(_confidence(each), each, "ours")._replace(x=saved)
             for saved, each in sorted(by_share.items())
@@ -128,22 +128,22 @@ class Report:
     @property
     def mistakes(self) -> list[tuple[Case, Prediction]]:
         """False alarms on critical steps, then on exploratory ones, then misses; surest first."""
-        given = self.entrant.rounds[0]
-        made = [(case, given[case.id]) for case in self.cases if case.id in given]
-        wrong = [(case, p) for case, p in made if p.pred_action_type not in (None, case.gold)]
+        by_id = self.entrant.rounds[0]
+        pairs = [(case, by_id[case.id]) for case in self.cases if case.id in by_id]
+        wrong = [(case, p) for case, p in pairs if p.pred_action_type not in (None, case.gold)]
 
         def harm(pair: tuple[Case, Prediction]) -> tuple[bool, bool, bool, float]:
-            case, made = pair
-            alarm = made.pred_action_type == "noisy"
-            return alarm, case.gold == "noisy", case.gold == "critical", made.confidence or 0
+            case, prediction = pair
+            alarm = prediction.pred_action_type == "noisy"
+            return alarm, case.gold == "noisy", case.gold == "critical", prediction.confidence or 0
 
         return sorted(wrong, key=harm, reverse=True)[:WORST_MISTAKES]
 
     def _caveats(self) -> Iterator[str]:
         if missing := [f"{self.overall[k]:,} {k}" for k in MISSING if self.overall[k]]:
             yield f"Counted as wrong: {', '.join(missing)}."
-        given = self.entrant.rounds[0]
-        errors = Counter(given[c.id].error for c in self.cases if c.id in given)
+        by_id = self.entrant.rounds[0]
+        errors = Counter(by_id[c.id].error for c in self.cases if c.id in by_id)
         del errors[None]
         yield from (f"{count:,} x {error}" for error, count in errors.most_common(3))
         if len(self.cases) < len(self.data.cases):
@@ -155,7 +155,7 @@ class Report:
             if scores["pending"]:
                 yield f"{name} has no prediction for {scores['pending']:,} steps, counted as wrong."
 
-    def _slices(self) -> Table:
+    def _slice_table(self) -> Table:
         rows = [
             [_SLICES.get(name, name), f"{scores['cases']:,}"]
             + [_figure(scores, figure) for figure in ("macro_f1", "accuracy")]
@@ -165,16 +165,16 @@ class Report:
         heads = ["Slice", "Steps", "Macro-F1", "Accuracy", *map(str.capitalize, MISSING)]
         return Table("By domain", heads, rows, "Overall pools all steps.")
 
-    def _classes(self) -> Table:
+    def _class_table(self) -> Table:
         rows = [
             [label, *(f"{count:,g}" for count in self.overall["confusion"][label].values())]
             + [percent(self.overall["per_class"][label][k]) for k in ("precision", "recall", "f1")]
             for label in LABELS
         ]
-        said = [f"Said {label}" for label in (*LABELS, "nothing")]
-        return Table("By class", ["True label", *said, "Precision", "Recall", "F1"], rows)
+        predicted = [f"Said {label}" for label in (*LABELS, "nothing")]
+        return Table("By class", ["True label", *predicted, "Precision", "Recall", "F1"], rows)
 
-    def _cost(self) -> Table:
+    def _cost_table(self) -> Table:
         latency, used = self.overall.get("latency_seconds", {}), self.overall["usage"]
         rows = [[f"Latency, {name}", f"{1000 * value:,.1f} ms"] for name, value in latency.items()]
         for name in ("calls", "prompt_tokens", "cached_tokens", "completion_tokens"):
@@ -185,7 +185,7 @@ class Report:
         note = f"Not counted: {plural(extra, 'call')} made only to draw the cascade's curve."
         return Table("Time and tokens", ["Measure", "Value"], rows, note * bool(extra))
 
-    def _cascade(self) -> Table:
+    def _cascade_table(self) -> Table:
         cascade = self.overall.get("cascade", {})
         rows = [
             [_confidence(each), percent(each["calls_saved"])]
@@ -196,7 +196,7 @@ class Report:
         note = f"Steps that no cheaper judge is so sure of go to {cascade.get('last_stage')}."
         return Table("As a cascade", heads, rows, note)
 
-    def _published(self) -> Table:
+    def _published_table(self) -> Table:
         names = ("search", "terminal", "swe", "overall")
         ours = [percent(self.metrics[n]["macro_f1"]) if n in self.metrics else "" for n in names]
         rows = [[f"{self.entrant.name}, here", *ours]]
@@ -206,7 +206,7 @@ class Report:
         return Table("Published figures", heads, rows * (self.data.mode == "official"), note)
 
 
-def _named_apart(first: Entrant, others: Sequence[Entrant]) -> Iterator[Entrant]:
+def _with_unique_names(first: Entrant, others: Sequence[Entrant]) -> Iterator[Entrant]:
     used = Counter([first.name])
     for other in others:
         used[other.name] += 1
@@ -219,9 +219,8 @@ def _figure(scores: Json, name: str) -> str:
 
 
 def _lead(lead: Json) -> str:
-    return "~ " * bool(lead["within_noise"]) + percent(
-        lead["macro_f1"], lead["interval"], signed=True
-    )
+    text = percent(lead["macro_f1"], lead["interval"], signed=True)
+    return f"~ {text}" if lead["within_noise"] else text
 
 
 def _point(name: str, scores: Json, kind: str) -> Point:

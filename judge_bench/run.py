@@ -1,13 +1,12 @@
-"""One benchmark from start to end."""
+"""`editact bench judge`: predict each step's label, score it, and write the report."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from editact.batch.journal import open_journal
-from editact.batch.runner import Limits, run_batch
+from editact.batch.runner import Limits, run_resumable
 from editact.config.settings import Settings
-from editact.core.concurrency import run_sync
 from editact.core.errors import InputError
 from editact.core.progress import show_status
 from judge_bench.cases import Case, Dataset, stratified
@@ -36,7 +35,7 @@ def benchmark(
     cases = stratified(data.cases, limit)
     others = [entrant for path in against for entrant in read_entrants(path, data)]
     if predictions or holds_predictions(data):
-        _check_not_anothers(out, predictions or data.path)
+        _check_out_folder(out, predictions or data.path)
         (entrant, *rest), notes = read_entrants(predictions or data.path, data), list[str]()
         others += rest
     else:
@@ -57,23 +56,19 @@ def _predict(
     if out.resolve() == data.path.resolve():
         raise InputError("--out must not be the data's own folder")
     settings = {"mode": data.mode, "data": data.digest, **runner.settings, "name": runner.name}
-    with open_journal(out / PREDICTIONS_FILE, Prediction, settings) as journal:
-        if runner.model and any(case.id not in journal.done for case in cases):
-            limits = limits.suited_to({"judge": runner.model.endpoint})
-            show_status("checking the model")
-            run_sync(runner.model.prepare())
-        jobs = ((name, (name, question)) for name, question in data.questions(cases))
-        stopped = run_sync(
-            run_batch(jobs, [case.id for case in cases], runner.ask, journal, limits)
-        )
-        made = {each.sample_id: each.changed(content=each.content[-1500:]) for each in journal}
+    jobs = ((name, partial(runner.ask, name, question)) for name, question in data.questions(cases))
+    file, names = out / PREDICTIONS_FILE, {case.id for case in cases}
+    models = [runner.model] if runner.model else []
+    results, stopped = run_resumable(file, Prediction, settings, names, jobs, limits, models)
+    predictions = {each.sample_id: each.changed(content=each.content[-1500:]) for each in results}
     notes = [f"Stopped early, since {stopped}. The same command resumes."] if stopped else []
-    if known := sum(case.task in runner.seen for case in cases):
+    if known := sum(case.task in runner.training_tasks for case in cases):
         notes.append(f"The judge was fitted on the tasks of {known:,} of these steps: expect less.")
-    return Entrant(runner.name, [made]), notes
+    return Entrant(runner.name, [predictions]), notes
 
 
-def _check_not_anothers(out: Path, source: Path) -> None:
-    own = source.resolve() in (out.resolve(), (out / PREDICTIONS_FILE).resolve())
-    if (out / PREDICTIONS_FILE).exists() and not own:
+def _check_out_folder(out: Path, source: Path) -> None:
+    """Refuse to overwrite the report of predictions other than `source`."""
+    is_source = source.resolve() in (out.resolve(), (out / PREDICTIONS_FILE).resolve())
+    if (out / PREDICTIONS_FILE).exists() and not is_source:
         raise InputError(f"{out} holds the report of other predictions; choose another --out")

@@ -1,4 +1,4 @@
-"""The two modes of asking for a label. Neither is ever handed a gold label."""
+"""The two ways to get a predicted label. Neither is ever given a gold label."""
 
 import dataclasses
 import sys
@@ -6,39 +6,35 @@ import time
 from typing import Any, Protocol
 
 from editact.config.endpoints import resolve, runs_in_process
+from editact.config.fingerprints import fingerprint
 from editact.config.loading import load_settings
 from editact.config.settings import Settings
 from editact.core.decisions import Step, turn_label
 from editact.core.digests import digest_of
-from editact.core.errors import (
-    ContextOverflowError,
-    InputError,
-    ModelError,
-    UnusableReplyError,
-    describe,
-)
+from editact.core.errors import ContextOverflowError, InputError, UnusableReplyError, describe
 from editact.core.jsonio import Json
+from editact.core.messages import Message
 from editact.core.protocols import Request
-from editact.core.usage import Usage, metered
+from editact.core.usage import Usage
 from editact.editing.judges.cascade import CascadeJudge
-from editact.editing.judges.kinds import OF_THE_JUDGE, stages_of
+from editact.editing.judges.kinds import stages_of
 from editact.editing.judges.learned import LearnedJudge
 from editact.editing.parts import build_parts
 from editact.editing.review import Review
 from editact.models.role import RoleModel
 from judge_bench import official
-from judge_bench.predictions import Guess, Prediction, settled_at
+from judge_bench.predictions import Guess, Prediction, deciding_stage
 
 
 class JudgeRunner(Protocol):
-    """`settings` holds all that its answers depend on, and `seen` the tasks it was fitted on."""
+    """Gets predictions. `settings` holds all that they depend on."""
 
     name: str
     model: RoleModel | None
     settings: Json
-    seen: frozenset[str]
+    training_tasks: frozenset[str]
 
-    async def ask(self, job: tuple[str, Any]) -> Prediction:
+    async def ask(self, name: str, question: Any, /) -> Prediction:
         """Label the question that has this id."""
 
 
@@ -51,33 +47,27 @@ class OfficialRunner:
                 f"these rows are ready prompts for a model, so judge.kind: {settings.judge.kind} "
                 "cannot read them; score it on labelled runs"
             )
-        given = _given(settings)
-        defaults = {name: value for name, value in official.DEFAULTS.items() if name not in given}
+        set_by_user = _set_by_user(settings)
+        defaults = {
+            name: value for name, value in official.DEFAULTS.items() if name not in set_by_user
+        }
         model = RoleModel(load_settings(settings, judge=defaults), "judge")
         model.whole_prompts = True
         self.model: RoleModel | None = model
         self.name, self.settings = model.endpoint.model or "", {"model": model.fingerprint}
-        self.seen: frozenset[str] = frozenset()
+        self.training_tasks: frozenset[str] = frozenset()
 
-    async def ask(self, job: tuple[str, Any]) -> Prediction:
+    async def ask(self, name: str, messages: list[Message]) -> Prediction:
         """Read the label from the reply's content, and never from its reasoning."""
-        assert self.model
-        started, fields = time.perf_counter(), dict[str, Any]()
-        with metered() as usage:
-            try:
-                content = (await self.model.ask(Request(messages=job[1]))).message.text
-                fields = {"content": content, "pred_action_type": official.label_in(content)}
-            except ModelError as error:
-                fields = {
-                    "error": describe(error),
-                    "own_fault": isinstance(error, ContextOverflowError),
-                }
-        return Prediction(
-            sample_id=job[0],
-            usage=usage.get("judge", Usage()),
-            latency_seconds=time.perf_counter() - started,
-            **fields,
-        )
+
+        async def answer() -> Json:
+            assert self.model
+            content = (await self.model.ask(Request(messages=messages))).message.text
+            return {"content": content, "pred_action_type": official.label_in(content)}
+
+        started = time.perf_counter()
+        prediction = await Prediction(sample_id=name).filled(answer())
+        return prediction.changed(latency_seconds=time.perf_counter() - started)
 
 
 class ConfiguredRunner:
@@ -100,46 +90,43 @@ class ConfiguredRunner:
         }
         self._confidence = settings.judge.confidence
         self.model = parts.models.get("judge")
-        self.name = (
-            kind if kind != "auto" else "llm" if parts.profile.has_tagged_verdicts else "fast"
-        )
-        self.settings = settings.model_dump(mode="json", include=OF_THE_JUDGE)
+        auto_kind = "llm" if parts.profile.has_tagged_verdicts else "fast"
+        self.name = auto_kind if kind == "auto" else kind
+        self.settings = fingerprint(settings, "judge")
         fitted = [stage.fitted for stage in stages.values() if isinstance(stage, LearnedJudge)]
         self.settings["learned"] = [digest_of(each.model_dump_json()) for each in fitted]
-        self.seen = frozenset(task for each in fitted for task in each.tasks)
+        self.training_tasks = frozenset(task for each in fitted for task in each.tasks)
         if self.model:
             self.model.whole_prompts = True
             self.name += f" ({self.model.endpoint.model})"
-            self.settings |= {
-                "model": self.model.fingerprint,
-                "prompts": parts.profile.prompts.hash,
-            }
+            self.settings.update(model=self.model.fingerprint, prompts=parts.profile.prompts.hash)
 
-    async def ask(self, job: tuple[str, Any]) -> Prediction:
+    async def ask(self, name: str, step: Step) -> Prediction:
         """Ask every stage of a cascade, so that any threshold can be scored afterwards."""
-        name, step = job
         first = next(iter(self._reviews.values()))
         if len(self._reviews) == 1:
             return await _ask(first, name, step, None)
-        asked = [
+        by_stage = [
             {
                 stage: await _ask(review, name, step, [call])
                 for stage, review in self._reviews.items()
             }
             for call in first.parts.profile.subjects(step)
         ]
-        guesses = tuple(tuple(Guess.of(*pair) for pair in each.items()) for each in asked)
-        made = [list(each.values()) for each in asked]
-        stops = [settled_at(each, self._confidence) + 1 for each in guesses]
-        needed = [each[:stop] for each, stop in zip(made, stops, strict=True)]
-        spare = [answer for each, stop in zip(made, stops, strict=True) for answer in each[stop:]]
+        guesses = tuple(tuple(Guess.of(*pair) for pair in each.items()) for each in by_stage)
+        answers = [list(each.values()) for each in by_stage]
+        stops = [deciding_stage(each, self._confidence) + 1 for each in guesses]
+        needed = [each[:stop] for each, stop in zip(answers, stops, strict=True)]
+        unneeded = [
+            answer for each, stop in zip(answers, stops, strict=True) for answer in each[stop:]
+        ]
         label = turn_label(each[-1].pred_action_type for each in needed)
         deciding = next(
             (each[-1] for each in needed if each[-1].pred_action_type == label),
             Prediction(sample_id=name, abstained=True),
         )
         # Without the last stage's answer, the curve would count the step as its mistake.
-        failed = next((each[-1] for each in made if each[-1].error), deciding)
+        failed = next((each[-1] for each in answers if each[-1].error), deciding)
         return deciding.changed(
             error=failed.error,
             own_fault=failed.own_fault,
@@ -148,22 +135,22 @@ class ConfiguredRunner:
                 (sum(a.latency_seconds or 0 for a in each) for each in needed), default=0
             ),
             stages=guesses,
-            extra_usage=sum((answer.usage for answer in spare), Usage()),
+            extra_usage=sum((answer.usage for answer in unneeded), Usage()),
         )
 
 
 async def _ask(review: Review, name: str, step: Step, calls: list[int | None] | None) -> Prediction:
-    decision, failure = await review.label(step, calls)
+    decision, failure = await review.calls.label(step, calls)
     label = None if failure else decision.label
-    given = [verdict for verdict in decision.verdicts if verdict.label == label]
-    sure = [verdict.confidence for verdict in given if verdict.probabilities]
+    deciding = [verdict for verdict in decision.verdicts if verdict.label == label]
+    confidences = [verdict.confidence for verdict in deciding if verdict.probabilities]
     unusable = isinstance(failure, UnusableReplyError)
     return Prediction(
         sample_id=name,
         pred_action_type=label,
         abstained=label is None and failure is None,
-        confidence=(max if label == "noisy" else min)(sure, default=None),
-        content=describe(failure) if failure else "\n".join(v.reason for v in given).strip(),
+        confidence=(max if label == "noisy" else min)(confidences, default=None),
+        content=describe(failure) if failure else "\n".join(v.reason for v in deciding).strip(),
         error=describe(failure) if failure and not unusable else None,
         own_fault=isinstance(failure, ContextOverflowError),
         usage=decision.usage.get("judge", Usage()),
@@ -171,9 +158,12 @@ async def _ask(review: Review, name: str, step: Step, calls: list[int | None] | 
     )
 
 
-def _given(settings: Settings) -> set[str]:
-    """Name what the user set for the judge's model. In this process, the long deadline stands."""
+def _set_by_user(settings: Settings) -> set[str]:
+    """List the judge's settings that the official defaults must not replace."""
     endpoint = resolve(settings, "judge")
-    given = {name for name in ("temperature", "max_tokens") if getattr(endpoint, name) is not None}
-    timed = any(each.timeout_sec for each in (settings.judge, settings.world_model, settings.actor))
-    return given | ({"timeout_sec"} if timed or runs_in_process(endpoint) else set())
+    names = {name for name in ("temperature", "max_tokens") if getattr(endpoint, name) is not None}
+    has_timeout = any(
+        each.timeout_sec for each in (settings.judge, settings.world_model, settings.actor)
+    )
+    # An in-process model keeps its longer timeout.
+    return names | ({"timeout_sec"} if has_timeout or runs_in_process(endpoint) else set())

@@ -1,4 +1,4 @@
-"""Predictions that were made earlier: ours, the official script's, or AgentProcessBench's."""
+"""Reading saved predictions: our own, the official script's, or AgentProcessBench's."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -27,7 +27,7 @@ class _Published(Frozen):
     judges: dict[str, list[Any]]
 
     @model_validator(mode="after")
-    def _parallel(self) -> Self:
+    def _check_lengths(self) -> Self:
         for name, labels in {"gold": self.gold, **self.judges}.items():
             if len(labels) != len(self.steps):
                 raise ValueError(f"{name} has {len(labels)} labels for {len(self.steps)} steps")
@@ -46,7 +46,7 @@ def rows_in_published(files: Sequence[Path]) -> Iterator[Row]:
 
 
 def holds_predictions(data: Dataset) -> bool:
-    """Whether the data is such a file of published predictions."""
+    """Return whether the data is a file of published predictions, and so has no prompts."""
     return not next(data.questions(data.cases))[1]
 
 
@@ -54,20 +54,20 @@ def read_entrants(path: Path, data: Dataset) -> list[Entrant]:
     """Read a file of predictions, or the folder of an earlier benchmark."""
     file = path / PREDICTIONS_FILE if path.is_dir() else path
     entrants: list[Entrant] = []
-    found: dict[str, Prediction] = {}
+    predictions: dict[str, Prediction] = {}
     for line, record in read_records(file, torn_end=file.with_name(BATCH_FILE).exists()):
         with located(file, line):
             if "judges" in record:
-                entrants += _published(_Published.model_validate(record), data)
+                entrants += _published_entrants(_Published.model_validate(record), data)
                 continue
-            prediction = _prediction(lowered(record))
+            prediction = _read_prediction(lowered(record))
             # A script that resumes writes a failed row again.
-            if (earlier := found.get(prediction.sample_id)) and earlier.error is None:
+            if (earlier := predictions.get(prediction.sample_id)) and earlier.error is None:
                 raise ValueError(f"a second prediction for {prediction.sample_id!r:.80}")
-            found[prediction.sample_id] = prediction
-    strays = len(found.keys() - {case.id for case in data.cases})
-    note = f"{strays:,} predictions in {file.name} are for no step of the data." * bool(strays)
-    entrants = entrants or [Entrant(_name_of(file, data), [found], note)]
+            predictions[prediction.sample_id] = prediction
+    unknown = len(predictions.keys() - {case.id for case in data.cases})
+    note = f"{unknown:,} predictions in {file.name} are for no step of the data." * bool(unknown)
+    entrants = entrants or [Entrant(_name_of(file, data), [predictions], note)]
     if not any(case.id in entrants[0].rounds[0] for case in data.cases):
         raise InputError(f"{file}: none of its predictions is for a step in {data.path}")
     return entrants
@@ -83,36 +83,36 @@ def _name_of(file: Path, data: Dataset) -> str:
     return file.resolve().parent.name if stem == "predictions" else stem
 
 
-def _prediction(record: Json) -> Prediction:
+def _read_prediction(record: Json) -> Prediction:
     content = record.get("content") or ""
     if "pred_action_type" in record:
-        given = record["pred_action_type"]
-        label = None if str(given).lower() in ("none", "", "invalid") else label_of(given)
+        raw = record["pred_action_type"]
+        label = None if str(raw).lower() in ("none", "", "invalid") else label_of(raw)
     elif "content" in record or record.get("error"):
         label = label_in(split_thinking(str(content))[1])
     else:
         raise ValueError("a prediction needs pred_action_type or content")
     used = record.get("usage")
     usage = {k: v for k, v in used.items() if v is not None} if isinstance(used, dict) else {}
-    tidy = {
+    fields = {
         "pred_action_type": label,
         "content": content,
         "error": str(record["error"]) if record.get("error") else None,
         "usage": Usage.model_validate({"calls": 1} | usage if usage else {}),
     }
     if isinstance(record.get("sample_id"), int):
-        tidy["sample_id"] = str(record["sample_id"])
-    return Prediction.model_validate(record | tidy)
+        fields["sample_id"] = str(record["sample_id"])
+    return Prediction.model_validate(record | fields)
 
 
-def _published(published: _Published, data: Dataset) -> Iterator[Entrant]:
+def _published_entrants(published: _Published, data: Dataset) -> Iterator[Entrant]:
     ids = [f"{run}:{index}" for run, index in published.steps]
     golds = dict(zip(ids, published.gold, strict=True))
     for case in data.cases:
         if case.id in golds and label_of(golds[case.id], numbers=True) != case.gold:
             raise ValueError(f"it is for other data: its label of step {case.id} differs")
-    for name, given in published.judges.items():
-        labels = [None if label is None else label_of(label, numbers=True) for label in given]
+    for name, raw in published.judges.items():
+        labels = [None if label is None else label_of(label, numbers=True) for label in raw]
         predictions = {
             step: Prediction(sample_id=step, pred_action_type=label)
             for step, label in zip(ids, labels, strict=True)

@@ -1,16 +1,33 @@
 """Scripted models and small suites for comparisons."""
 
+import contextlib
 import io
 import json
 import re
 import tarfile
+from types import SimpleNamespace
 
 import docker
 import yaml
+from typer.testing import CliRunner
 
+from editact import EditActError
+from editact.cli import app
 from editact.sandbox.images import ensure_built
 from editact.testing import call, say, verdict
 from tests.helpers import bash, prompt_of
+
+
+def cli(*arguments, cwd="."):
+    """Run a command in this process, which saves the seconds that its imports take."""
+    with contextlib.chdir(cwd):
+        result = CliRunner().invoke(app, list(map(str, arguments)))
+    code, stderr = result.exit_code, result.stderr
+    if isinstance(result.exception, EditActError):
+        code, stderr = 2, f"{stderr}error: {result.exception}"
+    elif not isinstance(result.exception, SystemExit | None):
+        raise result.exception
+    return SimpleNamespace(returncode=code, stdout=result.stdout, stderr=stderr)
 
 
 def actor(commands):

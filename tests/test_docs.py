@@ -1,90 +1,113 @@
-"""The manual's examples run, and its reference is complete."""
+"""The manual's examples run. `make docs` checks the site's links and generates its reference."""
 
 import importlib
+import inspect
 import re
 import shlex
+import sys
+from itertools import pairwise
 
 import pytest
 import typer.main
 
 from editact.cli import app
 from editact.config.loading import load_settings
-from editact.config.settings import Section, Settings
 from editact.testing import say, verdict
-from tests.helpers import ROOT, TASK, TOOLS, bash, editact, prompt_of
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MANUAL = "\n".join(page.read_text() for page in PAGES)
-
-
-def blocks(language):
-    return [
-        pytest.param(code, id=f"{page.stem}-{number}")
-        for page in PAGES
-        for number, code in enumerate(
-            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
-        )
-    ]
+from tests.helpers import ROOT, prompt_of
+from tests.pages import PAGES, Block, blocks_on, commands_on, save_files
+from tests.scripted import cli
 
 
-@pytest.mark.parametrize("code", blocks("python"))
-def test_a_python_example_runs_with_no_fallback(code, serve, monkeypatch, tmp_path, caplog):
+def pages_with(is_wanted):
+    marks = {"own-loop": pytest.mark.slow}
+    wanted = [page for page in PAGES if any(map(is_wanted, blocks_on(page)))]
+    return [pytest.param(page, id=page.stem, marks=marks.get(page.stem, ())) for page in wanted]
+
+
+def is_program(block):
+    return block.language == "python" and not block.title
+
+
+def is_suite(block):
+    return block.language == "yaml" and block.text.startswith("- ")
+
+
+def is_config(block):
+    return block.language == "yaml" and not is_suite(block)
+
+
+@pytest.fixture
+def folder(page, tmp_path, monkeypatch):
+    save_files(page, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield tmp_path
+    for file in tmp_path.glob("*.py"):
+        sys.modules.pop(file.stem, None)
+
+
+@pytest.mark.parametrize("page", pages_with(is_program))
+def test_python_examples_print_what_the_page_says_with_no_fallback(
+    page, folder, serve, monkeypatch, caplog, capsys
+):
     def model(request):
-        return verdict("critical") if "<your_role>judge" in prompt_of(request) else say("Done.")
+        prompt = prompt_of(request)
+        if "<predicted_observation>" in prompt:
+            return say("<predicted_observation>port=7</predicted_observation>")
+        return verdict("critical") if "<your_role>judge" in prompt else say("Done.")
 
     server = serve(**{"my-model": model})
     for name, value in {"BASE_URL": server.url, "MODEL": "my-model", "API_KEY": "none"}.items():
         monkeypatch.setenv(f"OPENAI_{name}", value)
-    monkeypatch.chdir(tmp_path)
-    given = {"messages": list(TASK), "proposal": bash("ls"), "tools": TOOLS}
-    exec(re.sub(r"http://localhost:\d+/v1", server.url, code), given)
-    assert not caplog.messages
+    for block, following in pairwise([*blocks_on(page), Block("", "", "")]):
+        if is_program(block):
+            exec(re.sub(r"http://localhost:\d+/v1", server.url, block.text), {})
+            printed = capsys.readouterr().out
+            assert following.title != "Output" or printed.strip() == following.text.strip()
+    assert not [record for record in caplog.records if record.levelname != "INFO"]
 
 
-@pytest.mark.parametrize("text", blocks("yaml"))
-def test_a_config_example_loads(text, tmp_path):
-    (tmp_path / "example.yaml").write_text(text)
-    assert load_settings(tmp_path / "example.yaml").model_fields_set
+@pytest.mark.parametrize("page", pages_with(is_config))
+def test_config_examples_load(page, folder):
+    for block in filter(is_config, blocks_on(page)):
+        (folder / "example.yaml").write_text(block.text)
+        assert load_settings(folder / "example.yaml").model_fields_set
 
 
-@pytest.mark.parametrize("text", blocks("yaml tasks"))
-def test_a_suite_example_is_sound(text, tmp_path):
-    (tmp_path / "suite.yaml").write_text(text)
-    assert "1 of 1 task proved sound" in editact("check", tmp_path / "suite.yaml").stdout
+@pytest.mark.parametrize("page", pages_with(is_suite))
+def test_suite_examples_are_sound(page, folder):
+    for block in filter(is_suite, blocks_on(page)):
+        printed = cli("check", folder / block.title, "--sandbox=local").stdout
+        assert re.match(r"(\d+) of \1 tasks proved sound", printed)
 
 
-@pytest.mark.parametrize("line", re.findall(r"^(?:\w+=\S* )*editact (.*)$", MANUAL, re.M))
-def test_a_command_example_parses(line):
-    command, arguments = typer.main.get_command(app), shlex.split(line, comments=True)
-    while hasattr(command, "commands"):
-        command = command.commands[arguments.pop(0)]
-    assert command.make_context("editact", arguments).params
+@pytest.mark.parametrize("page", [*filter(commands_on, PAGES)], ids=lambda page: page.stem)
+def test_command_examples_parse(page):
+    for line in commands_on(page):
+        command = typer.main.get_command(app)
+        arguments = shlex.split(line.partition("editact ")[2], comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[arguments.pop(0)]
+        assert command.make_context("editact", arguments).params
 
 
-def commands(group):
-    for command in group.commands.values():
-        yield from commands(command) if hasattr(command, "commands") else [command]
-
-
-def setting_names(section):
-    for name, field in section.model_fields.items():
-        yield name
-        if isinstance(field.default, Section):
-            yield from setting_names(type(field.default))
-
-
-def test_every_setting_flag_and_export_is_documented():
-    names = set(setting_names(Settings))
-    for command in commands(typer.main.get_command(app)):
-        names |= {option.opts[0] for option in command.params if option.opts[0].startswith("--")}
+def test_the_docstring_of_each_public_function_describes_its_arguments():
+    functions = []
     for package in (ROOT / "editact").rglob("__init__.py"):
         module = importlib.import_module(".".join(package.parent.relative_to(ROOT).parts))
-        names |= {name for name in getattr(module, "__all__", ()) if getattr(module, name)}
-    assert [name for name in names if not re.search(rf"[`. ]{name}\b", MANUAL)] == []
+        public = (getattr(module, name) for name in getattr(module, "__all__", ()))
+        functions += filter(inspect.isfunction, public)
+    undescribed = [
+        (function.__name__, name)
+        for function in functions
+        for name in inspect.signature(function).parameters
+        if not re.search(rf"^ +\**{name}: ", function.__doc__, re.M)
+    ]
+    assert len(functions) > 10 and not undescribed
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
+@pytest.mark.parametrize("page", sorted(ROOT.glob("*.md")), ids=lambda page: page.stem)
+def test_links_from_outside_the_site_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists()

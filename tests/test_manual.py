@@ -22,12 +22,13 @@ from tests import scripted
 from tests.data.runs import kept, record
 from tests.helpers import ROOT, TASK, TOOLS, bash, prompt_of, refusal, result
 from tests.judge_bench import rows
+from tests.pages import PAGES, commands_on, save_files
 from tests.world.scripted import graded, predicted
 
 pytestmark = [pytest.mark.manual, pytest.mark.timeout(3600)]
 
 UV = Path(sys.executable).with_name("uv")
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LOCAL_URL = r"http://localhost:\d+/v1"
 # Each has tests of its own, on a sample in its format or on a real cluster.
 NOT_HERE = {
     r"--config (browsecomp|deepsearchqa)": "a search service's key",
@@ -117,15 +118,14 @@ def ask_through_the_proxy(command, **options):
             proxy.terminate()
 
 
-def commands_on(page):
-    return re.findall(r"^(?:\w+=\S* )*editact .*$", page.read_text(), re.M)
-
-
 @pytest.mark.parametrize("page", [*filter(commands_on, PAGES)], ids=lambda page: page.stem)
 def test_a_pages_commands_work_in_order(page, installed, serve, tmp_path):
     server = serve(**dict.fromkeys(("my-model", "gpt-5.2"), model))
     (folder := tmp_path / "work").mkdir()
     make_the_users_files(folder, page.read_text())
+    save_files(page, folder)
+    for config in folder.glob("*.yaml"):
+        config.write_text(re.sub(LOCAL_URL, server.url, config.read_text()))
     (tmp_path / "small.yaml").write_text(yaml.safe_dump(SMALL))
     variables = {"PATH": f"{installed}:{os.environ['PATH']}", "ACTOR_BASE_URL": server.url}
     variables |= {"ACTOR_MODEL": "my-model", "EDITACT_CONFIG": str(tmp_path / "small.yaml")}
@@ -134,7 +134,7 @@ def test_a_pages_commands_work_in_order(page, installed, serve, tmp_path):
         if lack := next((v for k, v in NOT_HERE.items() if re.search(k, written)), None):
             print(f"not run, for lack of {lack}: {written}")
             continue
-        command = re.sub(r"http://localhost:\d+/v1", server.url, written)
+        command = re.sub(LOCAL_URL, server.url, written)
         if command.startswith("editact serve"):
             ask_through_the_proxy(command, **options)
             assert list((folder / "decisions").iterdir())

@@ -1,1 +1,1 @@
-"""The one runner for long jobs: concurrent, within a budget, and resumable."""
+"""Running many jobs concurrently, within a budget, in a way that can be resumed."""

@@ -1,27 +1,42 @@
-"""Running many jobs, a few at a time, with only those in memory."""
+"""`run_resumable`: run a batch of jobs concurrently, within a budget, saving each result."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence, Set
 from datetime import timedelta
-from typing import Generic, NamedTuple, TypeVar
+from pathlib import Path
+from typing import Generic, NamedTuple, Protocol
 
-from editact.batch.journal import Journal, R
+from editact.batch.journal import Journal, R, open_journal
 from editact.config.endpoints import lacks_price, runs_in_process
 from editact.config.settings import Endpoint
+from editact.core.concurrency import run_sync
 from editact.core.errors import InputError
+from editact.core.jsonio import Json
 from editact.core.progress import quietly, show_status
 
-Job = TypeVar("Job")
+# A job's name, and the function that runs it. That returns None if the job is no longer needed.
+NamedJob = tuple[str, Callable[[], Awaitable[R | None]]]
 
 # Past this many, something is down, and the remaining jobs would only wait to fail too.
 MAX_ERRORS_IN_A_ROW = 100
 
 
-class Limits(NamedTuple):
-    """How many jobs run at once, and the budget past which no more begin.
+class BatchModel(Protocol):
+    """A model that a batch's jobs call, such as a `RoleModel`."""
 
-    Tokens and cost count from the batch's first start, and time from this one.
+    endpoint: Endpoint
+
+    @property
+    def role(self) -> str: ...
+
+    async def prepare(self) -> None: ...
+
+
+class Limits(NamedTuple):
+    """How many jobs run at once, and the budgets after which no more start.
+
+    Running jobs still finish. Tokens and cost add up over all resumptions, and time does not.
     """
 
     concurrency: int = 5
@@ -29,99 +44,123 @@ class Limits(NamedTuple):
     tokens: int | None = None
     cost_usd: float | None = None
 
-    def suited_to(self, models: Mapping[str, Endpoint], here: bool = True) -> "Limits":
-        """Refuse a cost budget that could never run out, and let no job queue for a local model."""
-        for role, endpoint in models.items():
-            if self.cost_usd and lacks_price(endpoint):
+    def for_models(self, models: Sequence[BatchModel], is_local: bool) -> "Limits":
+        """Require prices for a cost budget, and run one job at a time on an in-process model."""
+        for model in models:
+            if self.cost_usd and lacks_price(model.endpoint):
                 price = "{input: USD, output: USD} for a million tokens"
-                raise InputError(f"--budget-usd needs {role}.price: {price}")
-        queues = here and any(map(runs_in_process, models.values()))
-        return self._replace(concurrency=1) if queues else self
+                raise InputError(f"--budget-usd needs {model.role}.price: {price}")
+        in_process = is_local and any(runs_in_process(model.endpoint) for model in models)
+        return self._replace(concurrency=1) if in_process else self
 
 
-async def run_batch(
-    jobs: Iterable[tuple[str, Job]],
-    names: Collection[str],
-    work: Callable[[Job], Awaitable[R | None]],
-    journal: Journal[R],
+def run_resumable(
+    file: Path,
+    result_type: type[R],
+    settings: Json,
+    names: Set[str],
+    jobs: Iterable[NamedJob[R]],
     limits: Limits,
-) -> str | None:
-    """Do each named job that the journal lacks. Returns why it stopped early, if it did.
+    models: Sequence[BatchModel] = (),
+    *,
+    is_local: bool = True,
+    plan: Json | None = None,
+    on_start: Callable[[Journal[R]], None] = lambda _: None,
+) -> tuple[Iterator[R], str | None]:
+    """Run each named job that has no result in `file` yet, and append its result.
 
-    `names` are those of all the jobs; the journal may hold others too. Jobs in flight end and are
-    kept when a budget runs out, so it can be exceeded by those. Work that returns `None` was not
-    needed after all.
+    Args:
+        settings: All that the results depend on. A folder with other settings is refused.
+        jobs: Read lazily, so that only the running jobs are in memory.
+        models: Checked or loaded first, if there is a job to run.
+        is_local: False if the jobs run on other machines, which load in-process models themselves.
+        plan: Stored in `batch.json` as it is.
+        on_start: Called once the models are ready, before the first job.
+
+    Returns:
+        The results of the named jobs, read lazily, and why the batch stopped early, if it did.
     """
-    waiting = (job for name, job in jobs if name not in journal.done)
-    tally = _Tally(journal, names, limits)
-    stopped: str | None = None
+    limits = limits.for_models(models, is_local)
+    with open_journal(file, result_type, settings, plan) as journal:
+        for model in models if names - journal.done else ():
+            if is_local or not runs_in_process(model.endpoint):
+                show_status(f"checking the {model.role}'s model")
+                run_sync(model.prepare())
+        on_start(journal)
+        stopped = run_sync(_Runner(journal, names, limits).run(iter(jobs)))
+    return (result for result in journal if result.key in names), stopped
 
-    async def worker() -> None:
-        nonlocal stopped
-        for job in waiting:
-            if stopped := stopped or tally.reason_to_stop():
+
+class _Runner(Generic[R]):
+    """Runs the pending jobs, shows progress, and stops at a budget or an outage."""
+
+    def __init__(self, journal: Journal[R], names: Set[str], limits: Limits) -> None:
+        self._journal, self._limits, self._started = journal, limits, time.monotonic()
+        self._pending, self._total = set(names - journal.done), len(names)
+        self._done = self._done_earlier = self._total - len(self._pending)
+        self._errors = self._errors_in_a_row = 0
+        self._last_error: str | None = None
+        self._stopped: str | None = None
+
+    async def run(self, jobs: Iterator[NamedJob[R]]) -> str | None:
+        self._show_progress()
+        count = min(self._limits.concurrency, len(self._pending))
+        workers = [asyncio.create_task(self._work(jobs)) for _ in range(count)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+        return self._stopped
+
+    async def _work(self, jobs: Iterator[NamedJob[R]]) -> None:
+        for name, job in jobs:
+            if name not in self._pending:
+                continue
+            self._pending.remove(name)
+            self._stopped = self._stopped or self._reason_to_stop()
+            if self._stopped:
                 return
             with quietly():
-                result = await work(job)
-            tally.add(result)
+                result = await job()
+            self._record(result)
             await asyncio.sleep(0)  # Work that never waits must still let Ctrl-C in.
 
-    tally.show()
-    workers = [asyncio.ensure_future(worker()) for _ in range(min(limits.concurrency, len(names)))]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for each in workers:
-            each.cancel()
-        await asyncio.gather(*workers, return_exceptions=True)
-    return stopped
-
-
-class _Tally(Generic[R]):
-    def __init__(self, journal: Journal[R], names: Collection[str], limits: Limits) -> None:
-        self._journal = journal
-        self._total, self._limits = len(names), limits
-        self._started = time.monotonic()
-        self._resumed = len(journal.done.intersection(names))
-        self._of_others = len(journal.done) - self._resumed
-        self._errors = self._in_a_row = 0
-        self._last_error: str | None = None
-
-    def add(self, result: R | None) -> None:
+    def _record(self, result: R | None) -> None:
         if result is None:
             self._total -= 1
             return
         self._journal.add(result)
-        self._last_error = result.error
-        self._errors += result.error is not None
-        self._in_a_row = 0 if result.error is None else self._in_a_row + (not result.own_fault)
-        self.show()
+        self._done += 1
+        if result.error is None:
+            self._errors_in_a_row = 0
+        else:
+            self._errors, self._last_error = self._errors + 1, result.error
+            self._errors_in_a_row += not result.own_fault
+        self._show_progress()
 
-    def reason_to_stop(self) -> str | None:
-        if self._in_a_row >= MAX_ERRORS_IN_A_ROW:
-            return f"{self._in_a_row} jobs in a row failed: {self._last_error}"
-        spent, limits = self._journal.spent, self._limits
-        budgets = {
-            "time": (time.monotonic() - self._started, limits.seconds),
-            "token": (spent.total_tokens, limits.tokens),
-            "cost": (spent.cost_usd or 0, limits.cost_usd),
-        }
-        out = (name for name, (used, most) in budgets.items() if most is not None and used >= most)
-        return next((f"the {name} budget is spent" for name in out), None)
+    def _reason_to_stop(self) -> str | None:
+        if self._errors_in_a_row >= MAX_ERRORS_IN_A_ROW:
+            return f"{self._errors_in_a_row} jobs in a row failed: {self._last_error}"
+        for name, used, limit in (
+            ("time", time.monotonic() - self._started, self._limits.seconds),
+            ("token", self._journal.spent.total_tokens, self._limits.tokens),
+            ("cost", self._journal.spent.cost_usd or 0, self._limits.cost_usd),
+        ):
+            if limit is not None and used >= limit:
+                return f"the {name} budget is spent"
+        return None
 
-    def show(self) -> None:
-        done, spent = (
-            min(len(self._journal.done) - self._of_others, self._total),
-            self._journal.spent,
-        )
-        parts = [f"{done:,} of {self._total:,} done"]
+    def _show_progress(self) -> None:
+        parts, spent = [f"{self._done:,} of {self._total:,} done"], self._journal.spent
         if self._errors:
             parts.append(f"{self._errors:,} in error")
         if spent.total_tokens:
             parts.append(f"{spent.total_tokens:,} tokens")
         if spent.cost_usd:
             parts.append(f"${spent.cost_usd:.2f}")
-        if done > self._resumed:
-            each = (time.monotonic() - self._started) / (done - self._resumed)
-            parts.append(f"about {timedelta(seconds=round(each * (self._total - done)))} left")
+        if done_now := self._done - self._done_earlier:
+            seconds = (time.monotonic() - self._started) / done_now * (self._total - self._done)
+            parts.append(f"about {timedelta(seconds=round(seconds))} left")
         show_status(", ".join(parts))

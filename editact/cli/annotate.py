@@ -29,7 +29,9 @@ def annotate(
     settings = load_settings(config)
     limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)
     with showing_activity() as console, as_runs(runs) as folders:
-        lines = annotating.annotate(folders, out, settings, limits, votes, all_runs)
-        console.print(printable(next(lines)), soft_wrap=True)
-        summary = list(lines)
+
+        def show(estimate: str) -> None:
+            console.print(printable(estimate), soft_wrap=True)
+
+        summary = annotating.annotate(folders, out, settings, limits, votes, all_runs, show)
     print(*map(printable, summary), sep="\n")

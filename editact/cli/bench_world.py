@@ -16,7 +16,7 @@ world = typer.Typer(help="Measure a simulator on AgentWorldBench's rows.", rich_
 _Out = Annotated[
     Path, typer.Option("--output-dir", "--out", metavar="DIR", help="For the results.")
 ]
-_Saved = Annotated[Path, typer.Option(metavar="FILE", help="What the step before wrote.")]
+_Predictions = Annotated[Path, typer.Option(metavar="FILE", help="What the step before wrote.")]
 _Url = Annotated[str | None, typer.Option(metavar="URL", help="The server.")]
 _Name = Annotated[str | None, typer.Option(metavar="NAME", help="The model.")]
 _Key = Annotated[
@@ -53,12 +53,12 @@ def infer(
     limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)
     with showing_activity():
         scores = Scores(file := steps.infer(data_dir, output_dir, settings, limits))
-    _end_with(scores, f"Wrote {file}")
+    _print_and_exit(scores, f"Wrote {file}")
 
 
 @world.command()
 def judge(
-    predictions: _Saved,
+    predictions: _Predictions,
     judge_base_url: _Url = None,
     judge_model: _Name = None,
     judge_api_key: _Key = None,
@@ -86,16 +86,14 @@ def judge(
     settings = load_settings(config, grader=model)
     limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)
     with showing_activity():
-        scores = Scores(
-            steps.judge(predictions, output_dir, settings, limits, prompts, max_retries)
-        )
-        scores.write_page(page := output_dir / "report.html")
-    _end_with(scores, f"See {page}")
+        file = steps.judge(predictions, output_dir, settings, limits, prompts, max_retries)
+        (scores := Scores(file)).write_page(page := output_dir / "report.html")
+    _print_and_exit(scores, f"See {page}")
 
 
 @world.command()
 def score(
-    predictions: _Saved,
+    predictions: _Predictions,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page.")] = None,
     as_json: options.AsJson = False,
     config: options.Config = None,
@@ -104,10 +102,10 @@ def score(
     from editact.config.loading import load_settings
     from editact.reports.tables import print_tables
     from editact.world.bench.scores import Scores
-    from editact.world.bench.steps import JUDGED_FILE, PREDICTIONS_FILE, saved_at
+    from editact.world.bench.steps import JUDGED_FILE, PREDICTIONS_FILE, results_file
 
     load_settings(config)
-    scores = Scores(saved_at(predictions, JUDGED_FILE, PREDICTIONS_FILE))
+    scores = Scores(results_file(predictions, JUDGED_FILE, PREDICTIONS_FILE))
     if html:
         scores.write_page(html)
     if as_json:
@@ -116,12 +114,12 @@ def score(
         print_tables(scores.tables, scores.lines)
 
 
-def _endpoint(*given: object) -> dict[str, object]:
+def _endpoint(*values: object) -> dict[str, object]:
     names = ("model", "base_url", "api_key", "max_tokens", "temperature")
-    return dict(zip(names, given, strict=True))
+    return dict(zip(names, values, strict=True))
 
 
-def _end_with(scores: "Scores", line: str) -> None:
+def _print_and_exit(scores: "Scores", line: str) -> None:
     from editact.reports.tables import print_tables
 
     print_tables(scores.tables, [*scores.lines, line])

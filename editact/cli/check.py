@@ -23,15 +23,15 @@ def check(
     from editact.reports.activity import showing_activity
     from editact.reports.text import plural, printable
     from editact.tasks.plan import check_sandboxes, planned_tasks
-    from editact.tasks.soundness import try_tasks
+    from editact.tasks.soundness import check_tasks
 
     settings = options.run_settings(config, sandbox, network, None).sandbox
     with showing_activity(), tempfile.TemporaryDirectory() as folder:
         tasks, broken = planned_tasks(suite, task or (), settings, separate_verifier)
         with open_executor(ray) as executor:
             check_sandboxes(tasks if executor.is_local else (), settings)
-            tried = try_tasks(tasks, settings, Path(folder), executor, concurrency, idle=True)
-    results = [tried[each.id] for each in tasks]
+            checked = check_tasks(tasks, settings, Path(folder), executor, concurrency, idle=True)
+    results = [checked[each.id] for each in tasks]
     faults = [*broken, *((each.task, each.error) for each in results if each.error)]
     unproven = [each.task for each in results if not (each.error or each.solved)]
     for name, cause in faults:

@@ -37,8 +37,8 @@ def collect(
 ) -> None:
     """Sample runs, each with its verifier's reward, to train on. Run it again to resume."""
     from editact.batch.runner import Limits
+    from editact.compare.report import Comparison
     from editact.compare.run import Episodes
-    from editact.data.collect import collected
     from editact.reports.activity import showing_activity
     from editact.reports.text import printable
 
@@ -49,6 +49,7 @@ def collect(
         episodes = Episodes(suite, task or (), settings, agent, separate_verifier, skip_broken)
         for folder, name in plans.items():
             episodes.run([name], samples, folder, ray, limits, not no_check, until, real_only=True)
-    outcomes = [collected(folder) for folder in plans]
-    print(*(printable(line) for lines, _ in outcomes for line in lines), sep="\n")
-    raise typer.Exit(0 if all(worked for _, worked in outcomes) else 1)
+    reports = [Comparison(folder) for folder in plans]
+    for report in reports:
+        print(*map(printable, (report.pass_count, *report.notes)), sep="\n")
+    raise typer.Exit(1 if any(report.all_failed for report in reports) else 0)

@@ -7,7 +7,7 @@ import typer
 
 from editact.cli import options
 
-RUNS_A_TASK = 8
+RUNS_PER_TASK = 8
 
 
 def export(
@@ -23,7 +23,7 @@ def export(
     ] = None,
     max_per_task: Annotated[
         int, typer.Option(metavar="N", min=1, help="Runs of a task.")
-    ] = RUNS_A_TASK,
+    ] = RUNS_PER_TASK,
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Runs in all.")] = None,
     all_runs: options.AllRuns = False,
     ablations: Annotated[bool, typer.Option("--ablations", help="Keep their runs too.")] = False,
@@ -65,15 +65,20 @@ def export(
     kinds, settings = kinds_in(formats), load_settings(config, simulation={"domain": domain})
     benchmark = benchmark or (kinds == ["world"] and out.name.lower().endswith(ENDING))
     filters = Filters(all_runs, ablations, exclude or (), max_per_task, limit)
-    shape = Options(per_turn, reasoning_field, max_tokens, balance, validation, held_out, benchmark)
+    layout = Options(
+        per_turn, reasoning_field, max_tokens, balance, validation, held_out, benchmark
+    )
     check_target(runs, out, kinds == ["atif"])
     if kinds == ["atif"]:
-        if (filters, shape) != (Filters(all_runs, ablations, max_per_task=RUNS_A_TASK), Options()):
+        if (filters, layout) != (
+            Filters(all_runs, ablations, max_per_task=RUNS_PER_TASK),
+            Options(),
+        ):
             raise InputError("--format atif writes every run as it is, and takes no filter")
         with showing_activity(), as_runs(runs) as folders:
             export_atif(folders, out)
         return print_tables([], [f"Wrote {plural(len(folders), 'run')} to {out}"])
-    made = Export(kinds, settings, filters, shape)
+    dataset = Export(kinds, settings, filters, layout)
     with showing_activity(), as_runs(runs) as folders:
-        made.write(folders, out)
-    return print_tables(made.tables, [made.about, f"See {beside(out, 'card', '.md')}"])
+        dataset.write(folders, out)
+    return print_tables(dataset.tables, [dataset.about, f"See {beside(out, 'card', '.md')}"])

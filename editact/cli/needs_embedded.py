@@ -11,8 +11,8 @@ def needs_embedded(config: str | None = None) -> bool:
     """Whether torch must be installed. Bad settings are left for the demo to report."""
     try:
         settings = load_settings(config)
-        roles = ("actor", "judge", "reviser")
-        return any(runs_in_process(resolve(settings, role)) for role in roles)
+        endpoints = (resolve(settings, role) for role in ("actor", "judge", "reviser"))
+        return any(map(runs_in_process, endpoints))
     except InputError:
         return False
 

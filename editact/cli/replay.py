@@ -49,22 +49,22 @@ def replay(
     with (
         showing_activity() as console,
         as_runs(logs) as folders,
-        tempfile.TemporaryDirectory() as own,
+        tempfile.TemporaryDirectory() as scratch,
     ):
-        played = Replay(folders, settings, read_tools(tools) if tools else (), limit)
-        cost = printable(played.estimate())
+        batch = Replay(folders, settings, read_tools(tools) if tools else (), limit)
+        cost = printable(batch.estimate())
         if estimate:
             return print(cost)
         console.print(cost, soft_wrap=True)
-        stopped = played.run(out or Path(own), limits)
-    view, flagged = RunView(plain_console(), full=full), played.flagged
+        stopped = batch.run(out or Path(scratch), limits)
+    view, flagged = RunView(plain_console(), full=full), batch.flagged
     for entry in flagged if full else flagged[:SHOWN_TURNS]:
         view.entry(entry)
-    errors = [each.error for each in played.results if each.error]
-    more = 0 if full else max(len(flagged) - SHOWN_TURNS, 0)
-    notes = [f"{more:,} more flagged turns show with --full."] * bool(more)
+    errors = [each.error for each in batch.results if each.error]
+    hidden = 0 if full else max(len(flagged) - SHOWN_TURNS, 0)
+    notes = [f"{hidden:,} more flagged turns show with --full."] * bool(hidden)
     notes += [f"Not judged: {plural(len(errors), 'step')}, as in: {first}" for first in errors[:1]]
     notes += [f"Stopped early, since {stopped}."] * bool(stopped)
     print()
-    print_tables([played.rates], notes)
-    raise typer.Exit(1 if errors and len(errors) == len(played.results) else 0)
+    print_tables([batch.rates], notes)
+    raise typer.Exit(1 if errors and len(errors) == len(batch.results) else 0)

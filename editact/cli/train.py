@@ -30,7 +30,7 @@ def judge(
     against: options.Against = None,
     config: options.Config = None,
 ) -> None:
-    """Fit the learned judge, and cross-validate it by task."""
+    """Fit the learned judge to labelled steps, and cross-validate it by task."""
     from editact.config.loading import load_settings
     from editact.reports.activity import showing_activity
     from editact.reports.text import printable

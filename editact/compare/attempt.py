@@ -27,7 +27,7 @@ KEPT_LOG_CHARACTERS = 4000
 
 
 class TaskTools(NamedTuple):
-    """What an agent works with. A question has no sandbox, and a simulation has a scene."""
+    """An agent's tools. A question has no sandbox, and a simulation has a scene instead."""
 
     tools: list[Any]
     task_sandbox: TaskSandbox | None = None
@@ -35,7 +35,7 @@ class TaskTools(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """A run to make. `is_proven` says that the task's own solution has passed here."""
+    """One run in a folder. `is_proven` says that the task's own solution has passed here."""
 
     task: AnyTask
     variant: Variant
@@ -55,53 +55,49 @@ class Attempt(NamedTuple):
 
     @asynccontextmanager
     async def tools(self) -> AsyncIterator[TaskTools]:
-        """Set the task up, and remove all of it on the way out."""
+        """Set up the task's sandbox and tools, and remove them afterwards."""
         task, models = self.task, self.variant.models
         if models.world:
-            async with open_toolset(models) as added:
-                yield TaskTools(
-                    added.tools, None, scene_of(task, models.world.state_bytes, self.trial)
-                )
+            scene = scene_of(task, models.world.state_bytes, self.trial)
+            async with open_toolset(models) as toolset:
+                yield TaskTools(toolset.tools, None, scene)
         elif isinstance(task, Question):
-            async with open_toolset(models, source_for(task, models)) as added:
-                yield TaskTools([*added.tools, Finish()])
+            async with open_toolset(models, source_for(task, models)) as toolset:
+                yield TaskTools([*toolset.tools, Finish()])
         else:
             settings = models.settings.sandbox
             async with (
-                open_toolset(models) as added,
+                open_toolset(models) as toolset,
                 open_task_sandbox(task.environment, settings) as task_sandbox,
             ):
-                yield TaskTools([*sandbox_tools(task_sandbox.sandbox), *added.tools], task_sandbox)
+                yield TaskTools(
+                    [*sandbox_tools(task_sandbox.sandbox), *toolset.tools], task_sandbox
+                )
 
     def new_record(self, task_sandbox: TaskSandbox | None) -> RunWriter:
-        """Begin the run's record."""
         extra = {"task_id": self.task.id, "strategy": self.variant.name, "trial": self.trial}
-        run = new_run(
-            self.task.instruction,
-            self.variant.models,
-            task_sandbox.sandbox if task_sandbox else None,
-        )
+        sandbox = task_sandbox.sandbox if task_sandbox else None
+        run = new_run(self.task.instruction, self.variant.models, sandbox)
         return RunWriter(self.folder, run.changed(extra=extra))
 
-    def awaiting_grade(self) -> Run | None:
-        """Return an answer that could not be graded earlier, as a search can cost far more."""
+    def ungraded_run(self) -> Run | None:
+        """Return an earlier run whose grading failed, since searching again costs far more."""
         if not (isinstance(self.task, Question) and (self.folder / RUN_FILE).exists()):
             return None
         run = read_run(self.folder)
-        return run if run.extra.get("awaits_grade") == self._inputs else None
+        return run if run.extra.get("awaits_grade") == self._inputs_digest else None
 
     async def grade(self, run: Run, task_sandbox: TaskSandbox | None) -> Run:
-        """Give a run that has ended its reward, and store that.
-
-        With no real state to verify, a simulated task gets one only if its answer is what counts.
-        """
+        """Grade a finished run, and save its reward. A simulation is graded only by its answer."""
         task, answer = self.task, run.answer or ""
         extra = {key: value for key, value in run.extra.items() if key != "awaits_grade"}
         reward: float | None
         if isinstance(task, Question):
             assert self.marking
             if not run.simulated:
-                save_run(self.folder, run.changed(extra=extra | {"awaits_grade": self._inputs}))
+                save_run(
+                    self.folder, run.changed(extra=extra | {"awaits_grade": self._inputs_digest})
+                )
                 extra["verifier"] = f"The expected answer is {' or '.join(task.answers)}"
             reward, extra["scores"] = await self.marking.mark(task, answer)
         elif task_sandbox is None:
@@ -119,5 +115,5 @@ class Attempt(NamedTuple):
         return run
 
     @property
-    def _inputs(self) -> str:
+    def _inputs_digest(self) -> str:
         return digest_of(repr((self.task.digest, self.variant.fingerprint)))

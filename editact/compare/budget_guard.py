@@ -1,4 +1,4 @@
-"""What holds a user's own agent to its budget, and notes whose fault a failure is."""
+"""Enforcing the budget on a user's own agent, and recording server and sandbox failures."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ import openai
 from editact.config.settings import Budget, Endpoint
 from editact.core.errors import ModelError, SandboxError
 from editact.core.jsonio import Json
-from editact.core.protocols import Sandbox
+from editact.core.protocols import InterruptibleSandbox, Sandbox
 from editact.core.usage import Usage
 from editact.loop.budget import spent
 from editact.loop.state import State
@@ -21,7 +21,7 @@ class _Stopped(BaseException):
 
 
 class BudgetGuard:
-    """Stands between the agent and its model and sandbox, since a thread cannot be killed."""
+    """Wraps the agent's sandbox and model client to stop it, since a thread cannot be killed."""
 
     def __init__(
         self, sandbox: Sandbox, budget: Budget, record: RunWriter, endpoint: Endpoint
@@ -32,7 +32,7 @@ class BudgetGuard:
         self._closed = False
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(self._sandbox, name)
+        attribute = getattr(self._sandbox, name)
         if name in ("start", "close"):
             return lambda: None  # The verifier still needs it.
 
@@ -40,18 +40,18 @@ class BudgetGuard:
             if self._closed:
                 raise _Stopped
             try:
-                return found(*arguments, **options)
+                return attribute(*arguments, **options)
             except SandboxError as error:
                 self.fault = error
                 raise
 
-        return guarded if callable(found) else found
+        return guarded if callable(attribute) else attribute
 
     def close(self) -> None:
-        """Let nothing more through."""
+        """Refuse all further calls, and interrupt the running command."""
         self._closed = True
-        if interrupt := getattr(self._sandbox, "interrupt", None):
-            interrupt()
+        if isinstance(self._sandbox, InterruptibleSandbox):
+            self._sandbox.interrupt()
 
     def usage(self) -> dict[str, Usage]:
         """Return what each role has used."""
@@ -59,18 +59,16 @@ class BudgetGuard:
         return used | {"actor": priced(used.get("actor", Usage()), self.endpoint.price)}
 
     def client(self) -> openai.OpenAI:
-        """Connect to the actor's server."""
-        hooks: Any = {"request": [self._before], "response": [self._after]}
+        hooks: Any = {"request": [self._before_request], "response": [self._after_response]}
         return openai.OpenAI(**self._options(), http_client=httpx2.Client(event_hooks=hooks))
 
     def async_client(self) -> openai.AsyncOpenAI:
-        """Connect to the actor's server."""
 
         async def before(request: httpx2.Request) -> None:
-            self._before(request)
+            self._before_request(request)
 
         async def after(response: httpx2.Response) -> None:
-            self._after(response)
+            self._after_response(response)
 
         http = httpx2.AsyncClient(event_hooks={"request": [before], "response": [after]})
         return openai.AsyncOpenAI(**self._options(), http_client=http)
@@ -84,17 +82,20 @@ class BudgetGuard:
             "max_retries": endpoint.retries,
         }
 
-    def _before(self, request: httpx2.Request) -> None:
+    def _before_request(self, request: httpx2.Request) -> None:
         usage = {role: used.model_dump() for role, used in self.usage().items()}
-        self.status = spent(
-            self._budget, State(steps=self._record.run.steps, seconds=0, usage=usage)
-        )
+        state = State(steps=self._record.run.steps, seconds=0, usage=usage)
+        self.status = spent(self._budget, state)
         if self._closed or self.status:
             raise _Stopped
         self.fault = ModelError(f"{self.endpoint.base_url} gave no answer")
 
-    def _after(self, response: httpx2.Response) -> None:
+    def _after_response(self, response: httpx2.Response) -> None:
         code = response.status_code
         # A first request cannot be too long, so if it is refused, the server is set up wrongly.
-        down = code >= 400 and (code not in (400, 413, 422) or not self._record.run.steps)
-        self.fault = ModelError(f"{self.endpoint.base_url} answered {code}") if down else None
+        is_server_fault = code >= 400 and (
+            code not in (400, 413, 422) or not self._record.run.steps
+        )
+        self.fault = (
+            ModelError(f"{self.endpoint.base_url} answered {code}") if is_server_fault else None
+        )

@@ -1,4 +1,4 @@
-"""What came of a strategy's flags, for each check and in all."""
+"""Counts of a strategy's flagged turns and their outcomes, by check and in total."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -16,26 +16,18 @@ _COUNTED_AS = {
 
 
 def by_check(episodes: Sequence[Episode], base: Sequence[Episode]) -> Json:
-    """Count flags, and credit each fork's outcome to the check that caused its first change.
-
-    Args:
-        episodes: Those of one strategy.
-        base: Those of the ReAct strategy that it forks from, if it does.
-
-    Returns:
-        The totals as `flags`, and the same counts under `checks`. Nothing if it does not judge.
-    """
+    """Count a strategy's flags, and credit each fork's outcome to the check that caused it."""
     judged = [each for each in episodes if each.flags is not None and each.is_complete]
     if not judged:
         return {}
-    shared = {(each.task, each.trial): each for each in base}
+    react_episodes = {(each.task, each.trial): each for each in base}
     checks: dict[str, Counter[str]] = defaultdict(Counter)
     for episode in judged:
         for check, interventions in (episode.flags or {}).items():
             for intervention, count in interventions.items():
                 checks[check].update({"flags": count, _COUNTED_AS[intervention]: count})
         if episode.fork and episode.fork.check:
-            outcome = outcome_of(episode, shared.get((episode.task, episode.trial)))
+            outcome = outcome_of(episode, react_episodes.get((episode.task, episode.trial)))
             checks[episode.fork.check].update(("forks", outcome))
     ordered = sorted(checks, key=lambda check: (-checks[check]["flags"], check))
     return {
@@ -45,6 +37,6 @@ def by_check(episodes: Sequence[Episode], base: Sequence[Episode]) -> Json:
 
 
 def _figures(counts: Counter[str]) -> Json:
-    tried = counts["flags"] - counts["only_labelled"]
-    rate = counts["no_valid_revision"] / tried if tried else None
+    attempted = counts["flags"] - counts["only_labelled"]
+    rate = counts["no_valid_revision"] / attempted if attempted else None
     return {name: counts[name] for name in COUNTS} | {"no_valid_revision_rate": rate}

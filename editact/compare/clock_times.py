@@ -1,4 +1,4 @@
-"""Text and files without the clock times and durations that differ between any two runs."""
+"""Removing the clock times and durations that differ between any two runs."""
 
 import hashlib
 import io
@@ -48,7 +48,7 @@ def digest_without_times(data: bytes) -> str:
 
 
 def _members(data: bytes) -> bytes | None:
-    """List what a tar or zip archive holds."""
+    """List the names and checksums in a tar or zip archive, or return None for other data."""
     if data.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(io.BytesIO(data)) as zipped:
             return ascii(sorted((each.filename, each.CRC) for each in zipped.infolist())).encode()

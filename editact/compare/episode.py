@@ -1,11 +1,11 @@
-"""An episode, as it is stored."""
+"""The stored result of one episode: one strategy on one task, in one trial."""
 
 import hashlib
 import re
 from collections.abc import Mapping
 from typing import Literal
 
-from editact.batch.journal import Result
+from editact.batch.results import Result
 from editact.compare.statistics import passed
 from editact.core.messages import Frozen
 from editact.core.usage import Usage
@@ -48,6 +48,7 @@ class Episode(Result):
             the strategy does not judge, or an earlier release wrote the line.
         seconds: The whole run's time, with any part that it shares.
         usage: The whole run's usage, with any part that it shares.
+        grader_usage: What grading the answer used. It counts only toward the batch's budget.
     """
 
     task: str
@@ -64,6 +65,7 @@ class Episode(Result):
     usage: dict[str, Usage] = {}
     flags: dict[str, dict[str, int]] | None = None
     fork: Fork | None = None
+    grader_usage: Usage = Usage()
 
     @property
     def key(self) -> str:
@@ -71,20 +73,19 @@ class Episode(Result):
         return episode_name(self.task, self.strategy, self.trial)
 
     @property
-    def rests_on(self) -> Mapping[str, str]:
-        """Its task and its strategy."""
+    def inputs(self) -> Mapping[str, str]:
         return {"tasks": self.task, "strategies": self.strategy}
 
     @property
     def passed(self) -> bool:
-        """Only a full reward is a pass, and only for work that was really done."""
+        """Whether it got the full reward, in a run that was not simulated."""
         return passed(self.reward or 0) and not self.simulated
 
     @property
     def spent(self) -> Usage:
-        """What all roles really used, so without a shared part."""
-        used = beyond(self.usage, self.fork.shared_usage) if self.fork else self.usage
-        return sum(used.values(), Usage())
+        """The usage of all roles, without the part that the ReAct episode paid for."""
+        used = subtract_usage(self.usage, self.fork.shared_usage) if self.fork else self.usage
+        return sum(used.values(), self.grader_usage)
 
     @property
     def tokens(self) -> int:
@@ -103,7 +104,7 @@ class Episode(Result):
 
 
 def outcome_of(forked: Episode, base: Episode | None) -> Outcome:
-    """Say how a forked episode ended, against the ReAct episode that it forked from."""
+    """Compare a forked episode's result with that of the ReAct episode it forked from."""
     if base is None or base.reward is None or forked.reward is None:
         return "not scored"
     if passed(base.reward):
@@ -111,22 +112,22 @@ def outcome_of(forked: Episode, base: Episode | None) -> Outcome:
     return "rescued" if passed(forked.reward) else "both failed"
 
 
-def beyond(whole: Mapping[str, Usage], part: Mapping[str, Usage]) -> dict[str, Usage]:
-    """Subtract a part from a tally, role by role. A role with no call left is dropped."""
+def subtract_usage(whole: Mapping[str, Usage], part: Mapping[str, Usage]) -> dict[str, Usage]:
+    """Subtract usage role by role, and drop the roles that have no call left."""
     rest = {}
     for role, used in whole.items():
-        taken = part.get(role, Usage()).model_dump()
-        left = {
-            name: value and max(0, value - (taken[name] or 0))
+        subtracted = part.get(role, Usage()).model_dump()
+        counts = {
+            name: value and max(0, value - (subtracted[name] or 0))
             for name, value in used.model_dump().items()
         }
-        if left["calls"]:
-            rest[role] = Usage(**left)
+        if counts["calls"]:
+            rest[role] = Usage(**counts)
     return rest
 
 
 def episode_name(task: str, strategy: str, trial: int) -> str:
-    """Make a name that is safe for a folder, and that no other episode has in any letter case."""
+    """Return a folder name that is unique to the episode, even where case is ignored."""
     plain = f"{task}__{strategy}"
     safe = re.sub(r"[^a-z0-9_@-]", "-", plain.lower())[:150]
     if safe != plain:

@@ -1,4 +1,4 @@
-"""A run's noisy turns, counted by the check that flagged each."""
+"""Counting a run's noisy turns by the check that flagged each."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable

@@ -4,9 +4,9 @@ import time
 from contextlib import AsyncExitStack, suppress
 
 from editact.compare.attempt import Attempt
-from editact.compare.episode import Fork, beyond
+from editact.compare.episode import Fork, subtract_usage
 from editact.compare.flags import check_of
-from editact.compare.restoring import masked_key, replay
+from editact.compare.restoring import find_masked_key, repeat_calls
 from editact.compare.shared_run import SharedRun
 from editact.core.concurrency import in_thread
 from editact.core.errors import EditActError
@@ -27,10 +27,9 @@ class NotRestoredError(EditActError):
 
 
 class ForkedRun:
-    """Reviews the shared run, and gets a sandbox of its own only where it departs from that.
+    """Reviews the ReAct run's steps, and starts a sandbox only at the first changed turn.
 
-    Its record is that of an ordinary run, with the shared part's time and tokens, and with a
-    `Fork` under `extra.fork`.
+    Its record is an ordinary run's, with the shared time and tokens, and a `Fork` in `extra.fork`.
     """
 
     def __init__(self, attempt: Attempt, shared: SharedRun) -> None:
@@ -49,15 +48,18 @@ class ForkedRun:
 
     @property
     def fork(self) -> Fork:
-        """What it has shared so far."""
+        """What it has shared with the ReAct run so far."""
         agent, shared = self._agent, self._shared
-        whole, next_one = shared.steps[: agent.shared_steps], shared.steps[agent.shared_steps :][:1]
-        proposed = [step.decision for step in next_one if agent.proposed_steps > len(whole)]
+        completed, following = (
+            shared.steps[: agent.shared_steps],
+            shared.steps[agent.shared_steps :][:1],
+        )
+        proposed = [step.decision for step in following if agent.proposed_steps > len(completed)]
         usage = add_usage(
-            *(add_usage(step.decision.usage, step.tool_usage) for step in whole),
+            *(add_usage(step.decision.usage, step.tool_usage) for step in completed),
             *(decision.usage for decision in proposed),
         )
-        seconds = sum(step.seconds for step in whole)
+        seconds = sum(step.seconds for step in completed)
         seconds += sum(decision.seconds.get("actor", 0) for decision in proposed)
         return self._fork.changed(
             check=check_of(agent.changed, agent.models) if agent.changed else "",
@@ -66,32 +68,30 @@ class ForkedRun:
         )
 
     async def run(self) -> Run:
-        """Play, and return the run with its reward. It has none if its restored state differed."""
+        """Run and grade it. It gets no reward if its restored state differed."""
         agent, record = self._agent, self._attempt.new_record(None)
         async with self._stack:
             with suppress(NotRestoredError):
                 await record_attempt(record, run_agent(agent, record))
-            # Restoring stands for work that the shared part has already been charged for.
+            # Restoring repeats steps whose time is already counted in the shared part.
             ended = (record.run.ended or 0) - self._fork.restore_seconds
             if not agent.changed:
                 if agent.shared_steps == len(self._shared.steps):
-                    return self._take_the_result(record)
+                    return self._copy_shared_result(record)
                 with suppress(NotRestoredError):  # Judging used up the budget before the end.
                     await self._restore(agent.shared_steps)
             run = self._save(record, self.fork, ended)
-            return (
-                run
-                if self._fork.differences
-                else await self._attempt.grade(run, self._task_sandbox)
-            )
+            if self._fork.differences:
+                return run
+            return await self._attempt.grade(run, self._task_sandbox)
 
-    def _take_the_result(self, record: RunWriter) -> Run:
+    def _copy_shared_result(self, record: RunWriter) -> Run:
         base, fork = self._shared.run, self.fork
         for name, content in self._shared.work.items():
             write_whole(record.folder / name, content)
         record.run = record.run.changed(
             **base.model_dump(include={"status", "answer", "error", "reward"}),
-            usage=add_usage(record.run.usage, beyond(base.usage, fork.shared_usage)),
+            usage=add_usage(record.run.usage, subtract_usage(base.usage, fork.shared_usage)),
             extra=base.extra | record.run.extra,
         )
         seconds = (base.ended or base.started) - base.started
@@ -106,23 +106,29 @@ class ForkedRun:
         )
 
     async def _restore(self, steps: int) -> Agent:
-        """Return an agent whose tools are in the state after so many of the shared steps."""
+        """Return an agent whose tools are in the state after this many of the shared steps."""
         attempt, started = self._attempt, time.monotonic()
-        given = await self._stack.enter_async_context(attempt.tools())
-        self._task_sandbox = given.task_sandbox
-        agent = Agent(attempt.variant.models, given.tools, attempt.budget, given.scene)
+        setup = await self._stack.enter_async_context(attempt.tools())
+        self._task_sandbox = setup.task_sandbox
+        agent = Agent(attempt.variant.models, setup.tools, attempt.budget, setup.scene)
         shared = self._shared.steps[:steps]
         # A simulation's whole state is its history.
-        difference = masked_key(shared) or (None if given.scene else await replay(agent, shared))
-        found: list[str] | None = [difference] if difference else []
-        if given.task_sandbox and not found:
-            found = await in_thread(self._shared.snapshots.differences, steps, given.task_sandbox)
+        difference = find_masked_key(shared) or (
+            None if setup.scene else await repeat_calls(agent, shared)
+        )
+        differences: list[str] | None = [difference] if difference else []
+        if setup.task_sandbox and not differences:
+            differences = await in_thread(
+                self._shared.snapshots.differences, steps, setup.task_sandbox
+            )
         self._fork = self._fork.changed(
             step=steps + 1,
-            differences=(found or [])[:KEPT_DIFFERENCES],
-            files_checked=found is not None,
+            differences=(differences or [])[:KEPT_DIFFERENCES],
+            files_checked=differences is not None,
             restore_seconds=time.monotonic() - started,
         )
-        if found:
-            raise NotRestoredError(f"the restored state differs from the original: {found[0]}")
+        if differences:
+            raise NotRestoredError(
+                f"the restored state differs from the original: {differences[0]}"
+            )
         return agent

@@ -12,7 +12,7 @@ from editact.compare.shared_run import SharedRun
 from editact.compare.snapshots import SnapshotAgent
 from editact.compare.variants import Variant
 from editact.core.errors import describe
-from editact.core.usage import metered
+from editact.core.usage import Usage, metered
 from editact.loop.agent import Agent
 from editact.loop.recording import record_attempt, run_agent
 from editact.loop.strategies.best_trajectory import attempt_folders, keep_best
@@ -27,10 +27,8 @@ from editact.world.sandbox import SimulatedSandbox
 class Job(NamedTuple):
     """An episode to run.
 
-    Attributes:
-        is_proven: Whether the task's own solution has passed here.
-        is_shared: Whether other strategies may fork from this run, so that it needs snapshots.
-        forks_from: The ReAct run that it shares its first steps with.
+    `is_proven` says that the task's own solution has passed here, and `is_shared` that other
+    strategies may fork from this run, so that it needs snapshots.
     """
 
     task: AnyTask
@@ -43,11 +41,10 @@ class Job(NamedTuple):
 
     @property
     def key(self) -> str:
-        """The episode's name."""
         return episode_name(self.task.id, self.variant.name, self.trial)
 
-    def failed(self, error: str, own_fault: bool = False) -> Episode:
-        """Return the episode as an infrastructure error."""
+    def failed(self, error: str | None, own_fault: bool = False) -> Episode:
+        """Return the episode with no result, and with this infrastructure error."""
         return Episode(
             task=self.task.id,
             strategy=self.variant.name,
@@ -58,69 +55,69 @@ class Job(NamedTuple):
         )
 
     async def run(self, folder: Path) -> Episode:
-        """Record the episode in a folder. Whatever goes wrong, there is a result."""
+        """Run and record the episode in a folder. Any exception becomes the result's error."""
         forked = None
         with metered() as usage:
             try:
                 models = self.variant.models
-                await models.prepare()
+                if self.variant.files:  # On a Ray worker, the models are new.
+                    await models.prepare()
                 if self.forks_from:
-                    forked = ForkedRun(self._attempt_in(folder), self.forks_from)
+                    forked = ForkedRun(self._attempt(folder), self.forks_from)
                 folders = attempt_folders(folder, models.strategy.attempts)
-                run, *others = [await self._run(self._attempt_in(f), forked) for f in folders]
+                run, *others = [await self._run_attempt(self._attempt(f), forked) for f in folders]
                 if models.selector and others:
                     run = await keep_best(models.selector, folder, len(folders))
                 flags = count_flags(read_events(folder), models) if models.review else None
             except Exception as error:
                 failed = self.failed(describe(error), own_fault=isinstance(error, TaskError))
                 return failed.changed(usage=dict(usage), fork=forked and forked.fork)
-        return self.failed("").changed(
-            error=None,
-            attempts=[
-                r for r in run.extra.get("selection", {}).get("rewards", ()) if r is not None
-            ],
+        rewards = run.extra.get("selection", {}).get("rewards", ())
+        return self.failed(None).changed(
+            attempts=[reward for reward in rewards if reward is not None],
             seconds=(run.ended or run.started) - run.started,
             flags=flags,
+            grader_usage=usage.get("grader", Usage()),
             fork=run.extra.get("fork"),
             **run.model_dump(
                 include={"reward", "status", "steps", "rewrites", "fallbacks", "usage"}
             ),
         )
 
-    def _attempt_in(self, folder: Path) -> Attempt:
+    def _attempt(self, folder: Path) -> Attempt:
         return Attempt(self.task, self.variant, self.trial, self.marking, self.is_proven, folder)
 
-    async def _run(self, attempt: Attempt, forked: ForkedRun | None) -> Run:
-        if run := attempt.awaiting_grade():
+    async def _run_attempt(self, attempt: Attempt, forked: ForkedRun | None) -> Run:
+        if run := attempt.ungraded_run():
             return await attempt.grade(run, None)
         shutil.rmtree(attempt.folder, ignore_errors=True)
         if forked:
             return await forked.run()
-        async with attempt.tools() as given:
-            record = attempt.new_record(given.task_sandbox)
-            play_with = self._own_agent if self.variant.agent else self._our_loop
-            await play_with(attempt, given, record)
-            return await attempt.grade(record.run, given.task_sandbox)
+        async with attempt.tools() as setup:
+            record = attempt.new_record(setup.task_sandbox)
+            start = self._run_own_agent if self.variant.agent else self._run_loop
+            await start(attempt, setup, record)
+            return await attempt.grade(record.run, setup.task_sandbox)
 
-    async def _our_loop(self, attempt: Attempt, given: TaskTools, record: RunWriter) -> None:
-        parts = (self.variant.models, given.tools, attempt.budget, given.scene)
+    async def _run_loop(self, attempt: Attempt, setup: TaskTools, record: RunWriter) -> None:
+        parts = (self.variant.models, setup.tools, attempt.budget, setup.scene)
         if not self.is_shared:
             await record_attempt(record, run_agent(Agent(*parts), record))
             return
-        agent = SnapshotAgent(given.task_sandbox, *parts)
+        agent = SnapshotAgent(setup.task_sandbox, *parts)
         await record_attempt(record, run_agent(agent, record))
         agent.save(record.folder)
         record.update(ended=(record.run.ended or 0) - agent.snapshot_seconds)
 
-    async def _own_agent(self, attempt: Attempt, given: TaskTools, record: RunWriter) -> None:
+    async def _run_own_agent(self, attempt: Attempt, setup: TaskTools, record: RunWriter) -> None:
         agent, models = self.variant.agent, self.variant.models
         assert agent
-        if given.task_sandbox:
-            playing = agent.run_agent(models, given.task_sandbox.sandbox, attempt.budget, record)
-            await record_attempt(record, playing)
+        if setup.task_sandbox:
+            sandbox = setup.task_sandbox.sandbox
+            await record_attempt(record, agent.run(models, sandbox, attempt.budget, record))
             return
-        assert models.world and given.scene
-        shell = SimulatedSandbox(models.world, given.scene)
+        assert models.world and setup.scene
+        shell = SimulatedSandbox(models.world, setup.scene)
         with metered() as usage:
-            await record_attempt(record, agent.run_agent(models, shell, attempt.budget, record))
+            await record_attempt(record, agent.run(models, shell, attempt.budget, record))
         record.update(usage=dict(usage) | record.run.usage)

@@ -4,7 +4,6 @@ import asyncio
 import copy
 import hashlib
 import inspect
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,23 +14,20 @@ from editact.config.settings import Budget, Endpoint, Settings
 from editact.core.concurrency import in_thread
 from editact.core.errors import InputError, describe
 from editact.core.jsonio import Json
+from editact.core.progress import log
 from editact.core.protocols import Sandbox
 from editact.editing.background import flush
 from editact.editing.editor import Editor
 from editact.integrations.http.wrap import wrap
 from editact.io.redaction import redact
 from editact.loop.models import AgentModels
-from editact.loop.strategies.ablations import NoReviser, RandomGate
+from editact.loop.strategies.editors import NoReviser, RandomGate
 from editact.records.log import DecisionLog
 from editact.records.writer import RunWriter
 
-log = logging.getLogger("editact")
-
-_ONE: Json = {"conversation_id": "episode"}
-
 
 class OwnAgent:
-    """A function of the instruction, a client and the sandbox, which returns the answer."""
+    """A user's function that takes the instruction, a client and the sandbox, and answers."""
 
     STRATEGIES = ("react", "editact", "best-trajectory")
 
@@ -56,15 +52,17 @@ class OwnAgent:
         if len({actor.model for actor in actors}) > 1 and not self._takes_model:
             raise InputError("to compare several actors, the agent must take a `model` argument")
 
-    async def run_agent(
+    async def run(
         self, models: AgentModels, sandbox: Sandbox, budget: Budget, record: RunWriter
     ) -> Json:
-        """Run the agent on a thread of its own, and return how it ended.
+        """Run the agent in a thread, and return how it ended.
 
-        Its own crash is its failure. If the model's server or the sandbox is at fault, this raises.
+        A crash of the agent is a result. A failure of the model's server or the sandbox is raised.
         """
         endpoint = models.actor.model.endpoint
-        editor = copy.copy(models.editor) or _never_editing()
+        editor = copy.copy(models.editor) or Editor(  # For ReAct, one that only records.
+            judge=RandomGate(0), reviser=NoReviser(), config=Settings()
+        )
         editor.decision_log = DecisionLog(record.folder, record)
         guard = BudgetGuard(sandbox, budget, record, endpoint)
         try:
@@ -83,24 +81,24 @@ class OwnAgent:
         return ending | {"usage": guard.usage()}
 
     def _call(self, instruction: str, editor: Editor, guard: BudgetGuard) -> Json:
-        more = {"model": guard.endpoint.model} if self._takes_model else {}
+        keywords = {"model": guard.endpoint.model} if self._takes_model else {}
+
+        def call(client: Any) -> Any:
+            wrapped = wrap(client, editor, conversation_id="episode")
+            return self.function(instruction, wrapped, guard, **keywords)
 
         async def call_async() -> Any:
             async with guard.async_client() as client:
-                return await self.function(instruction, wrap(client, editor, **_ONE), guard, **more)
+                return await call(client)
 
         try:
             if inspect.iscoroutinefunction(self.function):
                 answer = asyncio.run(call_async())
             else:
                 with guard.client() as client:
-                    answer = self.function(instruction, wrap(client, editor, **_ONE), guard, **more)
+                    answer = call(client)
         except BaseException as error:  # An agent may well end in `sys.exit`.
             if guard.status:
                 return {"status": guard.status}
             return {"status": "error", "error": redact(describe(error))}
         return {"status": "finished", "answer": None if answer is None else str(answer)}
-
-
-def _never_editing() -> Editor:
-    return Editor(judge=RandomGate(0), reviser=NoReviser(), config=Settings())

@@ -1,4 +1,4 @@
-"""Two strategies on the tasks that both have a score for."""
+"""Comparing a strategy with a baseline on the tasks that both have a score for."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -13,118 +13,112 @@ from editact.core.jsonio import Json
 
 
 class Match(NamedTuple):
-    """Scored episodes of one task that are set against each other."""
+    """The scored episodes of a strategy and of its baseline, on one task or in one trial."""
 
-    ours: list[Episode]
-    theirs: list[Episode]
+    episodes: list[Episode]
+    baseline: list[Episode]
 
     @property
-    def gap(self) -> float:
-        """Our mean reward less theirs."""
-        return fmean(_rewards(self.ours)) - fmean(_rewards(self.theirs))
+    def difference(self) -> float:
+        return fmean(_rewards(self.episodes)) - fmean(_rewards(self.baseline))
 
     @property
     def rescued(self) -> float:
-        """The share of pairs of episodes in which only ours passed."""
-        return statistics.flip_chance(_rewards(self.theirs), _rewards(self.ours))
+        """The share of pairs of episodes in which only the strategy passed."""
+        return statistics.flip_chance(_rewards(self.baseline), _rewards(self.episodes))
 
     @property
     def broken(self) -> float:
-        """The share of pairs of episodes in which only theirs passed."""
-        return statistics.flip_chance(_rewards(self.ours), _rewards(self.theirs))
+        """The share of pairs of episodes in which only the baseline passed."""
+        return statistics.flip_chance(_rewards(self.episodes), _rewards(self.baseline))
 
     @property
-    def pass_gap(self) -> float:
-        """Our pass rate less theirs."""
-        return _pass_rate(self.ours) - _pass_rate(self.theirs)
+    def pass_difference(self) -> float:
+        return _pass_rate(self.episodes) - _pass_rate(self.baseline)
 
 
-def paired(ours: Sequence[Episode], theirs: Sequence[Episode], plan: Plan) -> Json | None:
-    """Compare two strategies, as `versus` in `summary.json` holds it.
+def paired(episodes: Sequence[Episode], baseline: Sequence[Episode], plan: Plan) -> Json | None:
+    """Return `versus` of `summary.json`, or None if no task is scored for both strategies.
 
     Strategies that share their ReAct runs are matched trial by trial. So a trial that one of them
     has no score for is left out of both, and a run with no rewrite differs by exactly 0.
-
-    Args:
-        ours: The episodes of one strategy.
-        theirs: Those of the strategy that it is compared with.
-        plan: It has the tasks' families, and what each strategy forks from.
-
-    Returns:
-        None if they have no scored task in common.
     """
-    if not (ours and theirs):
+    if not (episodes and baseline):
         return None
-    forked = plan.share_runs(ours[0].strategy, theirs[0].strategy)
-    if not (tasks := _matches(ours, theirs, by_trial=forked)):
+    forked = plan.share_runs(episodes[0].strategy, baseline[0].strategy)
+    if not (tasks := _matches(episodes, baseline, by_trial=forked)):
         return None
 
     def by_task(figure: Callable[[Match], float]) -> list[float]:
         return [fmean(map(figure, matches)) for matches in tasks.values()]
 
-    def ratio(above: Callable[[Match], float], below: Callable[[Match], float]) -> float | None:
-        return sum(by_task(above)) / total if (total := sum(by_task(below))) else None
+    def ratio(top: Callable[[Match], float], bottom: Callable[[Match], float]) -> float | None:
+        return sum(by_task(top)) / total if (total := sum(by_task(bottom))) else None
+
+    def mean_ratio(cost: Callable[[Episode], float]) -> float | None:
+        return ratio(lambda m: fmean(map(cost, m.episodes)), lambda m: fmean(map(cost, m.baseline)))
 
     families = plan.families_of(tasks)
-    gaps = Sample.of(by_task(lambda m: m.gap), families)
-    low, high = statistics.difference_interval(gaps)
+    differences = Sample.of(by_task(lambda m: m.difference), families)
+    low, high = statistics.difference_interval(differences)
     return {
-        "baseline": theirs[0].strategy,
+        "baseline": baseline[0].strategy,
         "forked": forked,
         "tasks": len(tasks),
         "families": len(set(families)),
-        "difference": gaps.mean,
+        "difference": differences.mean,
         "interval": (low, high),
         "within_noise": low <= 0 <= high,
-        "to_settle": _to_settle(gaps, low, high),
+        "to_settle": _tasks_to_settle(differences, low, high),
         "rescued": sum(by_task(lambda m: m.rescued)),
         "broken": sum(by_task(lambda m: m.broken)),
-        "flip_anyway": _own_flips(tasks),
-        "rescued_tasks": [t for t, each in tasks.items() if any(m.pass_gap > 0 for m in each)],
-        "broken_tasks": [t for t, each in tasks.items() if any(m.pass_gap < 0 for m in each)],
-        "token_ratio": ratio(
-            lambda m: fmean(e.tokens for e in m.ours), lambda m: fmean(e.tokens for e in m.theirs)
-        ),
+        "flip_anyway": _baseline_flips(tasks),
+        "rescued_tasks": [
+            t for t, each in tasks.items() if any(m.pass_difference > 0 for m in each)
+        ],
+        "broken_tasks": [
+            t for t, each in tasks.items() if any(m.pass_difference < 0 for m in each)
+        ],
+        "token_ratio": mean_ratio(lambda e: e.tokens),
         "token_ratio_on_passed": ratio(
-            lambda m: fmean(e.tokens for e in m.ours) * _pass_rate(m.theirs),
-            lambda m: fmean(e.tokens * statistics.passed(e.reward or 0) for e in m.theirs),
+            lambda m: fmean(e.tokens for e in m.episodes) * _pass_rate(m.baseline),
+            lambda m: fmean(e.tokens * statistics.passed(e.reward or 0) for e in m.baseline),
         ),
-        "time_ratio": ratio(
-            lambda m: fmean(e.seconds for e in m.ours), lambda m: fmean(e.seconds for e in m.theirs)
-        ),
+        "time_ratio": mean_ratio(lambda e: e.seconds),
     }
 
 
 def _matches(
-    ours: Iterable[Episode], theirs: Iterable[Episode], by_trial: bool
+    episodes: Iterable[Episode], baseline: Iterable[Episode], by_trial: bool
 ) -> dict[str, list[Match]]:
-    found: dict[tuple[str, int], Match] = defaultdict(lambda: Match([], []))
-    for side, episodes in enumerate((ours, theirs)):
-        for episode in episodes:
+    matches: dict[tuple[str, int], Match] = defaultdict(lambda: Match([], []))
+    for side, members in enumerate((episodes, baseline)):
+        for episode in members:
             if episode.reward is not None:
-                found[episode.task, episode.trial if by_trial else 0][side].append(episode)
+                matches[episode.task, episode.trial if by_trial else 0][side].append(episode)
     tasks = defaultdict(list)
-    for (task, _), match in found.items():
-        if match.ours and match.theirs:
+    for (task, _), match in matches.items():
+        if match.episodes and match.baseline:
             tasks[task].append(match)
     return dict(tasks)
 
 
-def _own_flips(tasks: dict[str, list[Match]]) -> float | None:
-    trials = ([e for match in matches for e in match.theirs] for matches in tasks.values())
+def _baseline_flips(tasks: dict[str, list[Match]]) -> float | None:
+    """Estimate how many tasks go from fail to pass between two trials of the baseline."""
+    trials = ([e for match in matches for e in match.baseline] for matches in tasks.values())
     repeated = [_rewards(each) for each in trials if len(each) > 1]
     return fmean(map(statistics.own_flip_chance, repeated)) * len(tasks) if repeated else None
 
 
-def _to_settle(gaps: Sample, low: float, high: float) -> Json | None:
-    """A question is open while the interval holds both 0 and a difference that matters."""
+def _tasks_to_settle(differences: Sample, low: float, high: float) -> Json | None:
+    """Return the further tasks needed, if the interval holds both 0 and a large difference."""
     if not low <= 0 <= high or max(-low, high) <= statistics.NEGLIGIBLE_DIFFERENCE:
         return None
-    ways = {
-        "difference": statistics.tasks_to_show(gaps),
-        "negligible": statistics.tasks_to_bound(gaps),
+    needed = {
+        "difference": statistics.tasks_to_show(differences),
+        "negligible": statistics.tasks_to_bound(differences),
     }
-    more, shows = min((more, shows) for shows, more in ways.items() if more is not None)
+    more, shows = min((more, shows) for shows, more in needed.items() if more is not None)
     return {"more_tasks": more, "shows": shows}
 
 

@@ -12,13 +12,12 @@ from editact.io.json_files import located, read_stored
 
 
 class Plan(Frozen):
-    """What the latest command asked for. A folder may hold more episodes, from earlier ones.
+    """What the latest command asked for. A folder may also hold episodes of earlier commands.
 
     Attributes:
-        until: The passes after which a task is left.
+        until: The number of passes after which a task is no longer sampled.
         families: The family of each task that has one, from earlier commands too.
-        bases: The ReAct strategy that each strategy run with `--fork` shares its runs with, from
-            earlier commands too.
+        bases: The ReAct strategy that each strategy forks from, from earlier commands too.
     """
 
     tasks: list[str]
@@ -28,15 +27,15 @@ class Plan(Frozen):
     families: dict[str, str] = {}
     bases: dict[str, str] = {}
 
-    def after(self, earlier: Self) -> Self:
-        """Add what an earlier plan knew of the tasks and strategies that this one does not name."""
+    def merged_with(self, earlier: Self) -> Self:
+        """Add an earlier plan's families and bases for the tasks and strategies not named here."""
         tasks = set(self.tasks)
         families = {task: name for task, name in earlier.families.items() if task not in tasks}
         bases = {name: base for name, base in earlier.bases.items() if name not in self.strategies}
         return self.changed(families=families | self.families, bases=bases | self.bases)
 
     def covering(self, episodes: Sequence[Episode]) -> Self:
-        """Widen it to all of these episodes, in the order in which they first ran."""
+        """Extend the plan to all these episodes, in the order in which they first ran."""
         strategies = dict.fromkeys([*(e.strategy for e in episodes), *self.strategies])
         tasks = dict.fromkeys([*self.tasks, *(e.task for e in episodes)])
         return self.changed(
@@ -46,25 +45,23 @@ class Plan(Frozen):
         )
 
     def pending(self, episodes: Sequence[Episode]) -> int:
-        """Count what one strategy still has to run, at the most."""
-        done, passes = (
-            Counter(e.task for e in episodes),
-            Counter(e.task for e in episodes if e.passed),
-        )
+        """Return the most episodes that a strategy with these episodes still has to run."""
+        done = Counter(e.task for e in episodes)
+        passes = Counter(e.task for e in episodes if e.passed)
         unmet = (task for task in self.tasks if not self.until or passes[task] < self.until)
         return sum(self.trials - done[task] for task in unmet)
 
-    def among(self, episodes: Iterable[Episode]) -> list[Episode]:
-        """Keep the episodes that belong to it, in its order."""
-        tasks = {name: place for place, name in enumerate(self.tasks)}
-        ours = (e for e in episodes if e.task in tasks and e.strategy in self.strategies)
+    def select(self, episodes: Iterable[Episode]) -> list[Episode]:
+        """Return the episodes that belong to the plan, in its order."""
+        tasks = {name: index for index, name in enumerate(self.tasks)}
+        planned = (e for e in episodes if e.task in tasks and e.strategy in self.strategies)
         return sorted(
-            (episode for episode in ours if episode.trial <= self.trials),
+            (episode for episode in planned if episode.trial <= self.trials),
             key=lambda e: (tasks[e.task], self.strategies.index(e.strategy), e.trial),
         )
 
     def families_of(self, tasks: Iterable[str]) -> list[tuple[str, str]]:
-        """Return each task's family. A task with none is related to no other."""
+        """Return each task's family. A task with none is its own family."""
         return [("family", self.families[t]) if t in self.families else ("task", t) for t in tasks]
 
     def share_runs(self, one: str, other: str) -> bool:
@@ -72,15 +69,15 @@ class Plan(Frozen):
         return one in self.bases and self.bases[one] == self.bases.get(other)
 
     def baseline_of(self, name: str) -> str | None:
-        """Name what it forks from, else ReAct under its config, else any ReAct, else the first."""
+        """Return its fork base, else ReAct with its config, else any ReAct, else the first."""
         if (base := self.bases.get(name)) != name and base in self.strategies:
             return base
         same_config = "react" + "".join(name.partition("@")[1:])
         reacts = (each for each in self.strategies if each.startswith("react"))
-        root = "react" if "react" in self.strategies else next(reacts, self.strategies[0])
+        default = "react" if "react" in self.strategies else next(reacts, self.strategies[0])
         if same_config in self.strategies and same_config != name:
             return same_config
-        return None if name == root else root
+        return None if name == default else default
 
 
 def read_batch(folder: Path) -> tuple[Batch, Plan]:

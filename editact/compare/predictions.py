@@ -1,6 +1,5 @@
-"""The patches of a batch, in the form that each benchmark's own harness takes."""
+"""Writing a batch's patches in the format of each benchmark's own harness."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,11 +7,10 @@ from pathlib import Path
 from editact.compare.episode import RUNS_FOLDER, Episode, episode_name
 from editact.core import jsonio
 from editact.core.jsonio import Json
+from editact.core.progress import log
 from editact.io.files import write_whole
 from editact.records.format import PATCH_FILE
 from editact.tasks.task import AnyTask, Task
-
-log = logging.getLogger("editact")
 
 _KEYS = {"swe-bench": ("model_patch", "model_name_or_path"), "swe-bench-pro": ("patch", "prefix")}
 
@@ -29,8 +27,8 @@ def write_predictions(tasks: Sequence[AnyTask], episodes: Iterable[Episode], out
             if (patch := data.decode(errors="replace")).encode() != data:
                 log.warning("%s is not UTF-8, so its prediction differs from what was graded", file)
             name = episode_name(harness, episode.strategy, episode.trial)
-            diff, author = _KEYS[harness]
-            files[name].append({"instance_id": episode.task, diff: patch, author: name})
+            patch_key, name_key = _KEYS[harness]
+            files[name].append({"instance_id": episode.task, patch_key: patch, name_key: name})
     for name, predictions in files.items():
         (out / "predictions").mkdir(exist_ok=True)
         write_whole(out / "predictions" / f"{name}.json", jsonio.encode(predictions))

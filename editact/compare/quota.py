@@ -1,4 +1,4 @@
-"""Rejection sampling that leaves a task once enough of its runs have passed."""
+"""`collect --until`: stop sampling a task once enough of its runs have passed."""
 
 import asyncio
 import math
@@ -10,7 +10,7 @@ from editact.compare.job import Job
 
 
 class Quota:
-    """Lets an episode begin only while it could still be needed, so none is paid for in vain."""
+    """Starts an episode only if it is needed even when all running ones pass."""
 
     def __init__(self, until: int | None, earlier: Iterable[Episode]) -> None:
         self._until = until or math.inf
@@ -18,11 +18,11 @@ class Quota:
         self._running, self._changed = Counter[str](), asyncio.Condition()
 
     def is_met(self, job: Job) -> bool:
-        """Whether the job's task has its passes."""
+        """Return whether the job's task has enough passes."""
         return self._passes[job.task.id] >= self._until
 
-    async def run(self, job: Job, start: Callable[[], Awaitable[Episode]]) -> Episode | None:
-        """Wait until it is clear whether the episode is needed, and then run it or not."""
+    async def run(self, job: Job, start: Callable[[Job], Awaitable[Episode]]) -> Episode | None:
+        """Run the job once it is known to be needed, or return None if the quota is met first."""
         task = job.task.id
         async with self._changed:
             await self._changed.wait_for(
@@ -31,7 +31,7 @@ class Quota:
             if self.is_met(job):
                 return None
             self._running[task] += 1
-        episode = await start()
+        episode = await start(job)
         async with self._changed:
             self._running[task] -= 1
             self._passes[task] += episode.passed

@@ -1,4 +1,4 @@
-"""A comparison in words, tables and a page. It is made from the folder alone."""
+"""A comparison's report: its verdicts, tables and HTML page, built from its folder."""
 
 import json
 from collections import defaultdict
@@ -12,34 +12,41 @@ from editact.compare.fork_view import ForkView, fork_views
 from editact.compare.plan import read_batch
 from editact.compare.summary import summarise
 from editact.compare.tables import tables_of
-from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.io.files import write_whole
 from editact.reports.charts import Point
 from editact.reports.page import write_page
 from editact.reports.run_page import RunPage, room_for
-from editact.reports.tables import Table, percent
+from editact.reports.tables import percent
 from editact.reports.text import plural
 
 _PAGE = Path(__file__).with_name("templates") / "report.html"
 
 
 class Comparison:
-    """The episodes in a folder, whether or not all have run."""
+    """The report on the episodes in a folder, whether or not all have run."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        batch, asked = read_batch(folder)
+        batch, requested = read_batch(folder)
         stored = list(read_results(folder / EPISODES_FILE, Episode))
-        self.plan = asked.covering(stored) if asked.bases else asked
-        self.episodes, self._stored = self.plan.among(stored), len(stored)
-        self.summary = summarise(self.plan, self.episodes, asked)
+        self.plan = requested.covering(stored) if requested.bases else requested
+        self.episodes, self._stored = self.plan.select(stored), len(stored)
+        self.summary = summarise(self.plan, self.episodes, requested)
         self.strategies: dict[str, Json] = self.summary["strategies"]
         self.scored = {name: s for name, s in self.strategies.items() if s["score"] is not None}
-        given = batch.settings.get("strategies", {})
-        models = (given.get(name, {}).get("actor", {}).get("model") for name in self.strategies)
+        fingerprints = batch.settings.get("strategies", {})
+        models = (
+            fingerprints.get(name, {}).get("actor", {}).get("model") for name in self.strategies
+        )
         self.actors: list[str] = list(dict.fromkeys(filter(None, models)))
         self.pending: int = sum(each["pending"] for each in self.strategies.values())
+        self.versus = {
+            name: each["versus"] for name, each in self.scored.items() if "versus" in each
+        }
+        self.tables = tables_of(self.summary)
+        self.is_priced = all(each["mean_cost_usd"] is not None for each in self.scored.values())
+        self._max_bytes = room_for(sum(episode.steps for episode in self.episodes))
 
     @property
     def all_failed(self) -> bool:
@@ -48,34 +55,39 @@ class Comparison:
 
     def write(self) -> None:
         """Write `summary.json` and `report.html`."""
-        try:
-            summary = json.dumps(self.summary, indent=2)
-            write_whole(self.folder / "summary.json", f"{summary}\n".encode())
-        except OSError as error:
-            raise InputError(f"{self.folder}: cannot write there: {error.strerror}") from None
+        summary = json.dumps(self.summary, indent=2)
+        write_whole(self.folder / "summary.json", f"{summary}\n".encode())
         self.write_page(self.folder / "report.html")
 
     def write_page(self, file: Path) -> None:
-        """Write the page, one run at a time."""
+        """Write the HTML page, with one run in memory at a time."""
         write_page(file, _PAGE, report=self, count=wording.count, percent=percent)
-
-    @property
-    def versus(self) -> dict[str, Json]:
-        """Each strategy that has a baseline, against that baseline."""
-        return {name: each["versus"] for name, each in self.scored.items() if "versus" in each}
 
     @property
     def verdicts(self) -> list[str]:
         """What the comparison shows, a sentence or two for each strategy."""
         paired = [wording.verdict(name, versus) for name, versus in self.versus.items()]
-        alone = [f"{name} scores {wording.score(s)}." for name, s in self.scored.items()]
-        made_up = ", ".join(name for name, s in self.strategies.items() if s["simulated"])
-        warning = f"Simulated: for {made_up}, a model made up each result, and nothing is verified."
-        return [warning] * bool(made_up) + (paired or alone or ["No episode was scored."])
+        unpaired = [f"{name} scores {wording.score(s)}." for name, s in self.scored.items()]
+        simulated = ", ".join(name for name, s in self.strategies.items() if s["simulated"])
+        warning = (
+            f"Simulated: for {simulated}, a model made up each result, and nothing is verified."
+        )
+        lines = paired or unpaired or ["No episode was scored."]
+        return [warning, *lines] if simulated else lines
+
+    @property
+    def pass_count(self) -> str:
+        """A sentence on how many runs passed, for `editact collect`."""
+        runs = plural(sum(each.reward is not None for each in self.episodes), "run")
+        passes = [each.task for each in self.episodes if each.passed]
+        return (
+            f"{self.folder}: {len(passes):,} of {runs} of {self.plan.strategies[0]} "
+            f"passed, on {len(set(passes)):,} of {plural(len(self.plan.tasks), 'task')}."
+        )
 
     @property
     def notes(self) -> Iterator[str]:
-        """What limits those verdicts."""
+        """Warnings that limit the verdicts."""
         yield from wording.notes_on_episodes(self.episodes)
         if self.pending:
             yield f"Not yet run: {plural(self.pending, 'episode')}. The same command resumes."
@@ -83,7 +95,8 @@ class Comparison:
             yield f"Not shown: {plural(others, 'earlier episode')}. Name them all to see them."
         if self.plan.until:
             yield "Sampling stopped at each task's quota of passes, so this is no fair score."
-        if len({each["tasks"] for each in self.scored.values()}) > 1:
+        scored = [episode for episode in self.episodes if episode.reward is not None]
+        if len({frozenset(e.task for e in scored if e.strategy == n) for n in self.scored}) > 1:
             yield "The scores are over different tasks, so trust only the paired differences."
         for name, each in self.scored.items():
             yield from wording.notes_on_strategy(name, each)
@@ -94,26 +107,14 @@ class Comparison:
         for name, versus in self.versus.items():
             if versus["within_noise"]:
                 yield wording.open_question(name, versus)
-        if len(self.versus) > 2:
+        if len(self.versus) + len(self.summary["pairs"]) > 2:
             yield "Each interval is for one pair. Among many pairs, one may stand out by chance."
-
-    @property
-    def tables(self) -> list[Table]:
-        """Scores, paired differences, checks and effort."""
-        return tables_of(self.summary)
-
-    @property
-    def cost_title(self) -> str:
-        """Dollars where every model has a price, and else tokens."""
-        priced = all(each["mean_cost_usd"] is not None for each in self.scored.values())
-        return f"{'US dollars' if priced else 'Tokens of all roles'} for an episode"
 
     @property
     def points(self) -> Iterator[Point]:
         """Each strategy's score against its cost."""
         for name, each in self.scored.items():
-            in_dollars = self.cost_title.startswith("US")
-            cost = each["mean_cost_usd"] if in_dollars else sum(each["mean_tokens"].values())
+            cost = each["mean_cost_usd"] if self.is_priced else sum(each["mean_tokens"].values())
             low, high = (100 * end for end in each["interval"])
             kind = "ours" if name.startswith("editact") else "other"
             yield Point(name, 100 * each["score"], low, high, kind, cost)
@@ -128,15 +129,11 @@ class Comparison:
 
     @property
     def forks(self) -> dict[str, list[ForkView]]:
-        """For each strategy, the episodes that depart from their ReAct episode."""
-        return fork_views(self.episodes, self.folder / RUNS_FOLDER, self._room)
+        """For each strategy, the episodes that differ from their ReAct episode."""
+        return fork_views(self.episodes, self.folder / RUNS_FOLDER, self._max_bytes)
 
     @property
     def runs(self) -> Iterator[tuple[Episode, RunPage]]:
         """Each episode with its record."""
-        room = self._room
-        return ((e, RunPage(self.folder / RUNS_FOLDER / e.key, room)) for e in self.episodes)
-
-    @property
-    def _room(self) -> int:
-        return room_for(sum(episode.steps for episode in self.episodes))
+        for episode in self.episodes:
+            yield episode, RunPage(self.folder / RUNS_FOLDER / episode.key, self._max_bytes)

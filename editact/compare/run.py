@@ -1,42 +1,39 @@
-"""Episodes as a batch, for a comparison or a collection."""
+"""Running episodes as a batch, for `editact compare` and `editact collect`."""
 
-import logging
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from editact.batch.executors import Executor, open_executor
-from editact.batch.journal import BATCH_FILE, open_journal, read_results
-from editact.batch.runner import Limits, run_batch
+from editact.batch.journal import BATCH_FILE, Journal, read_results
+from editact.batch.runner import Limits, run_resumable
 from editact.compare import forks
 from editact.compare.episode import EPISODES_FILE, RUNS_FOLDER, Episode
+from editact.compare.fork_scheduler import ForkScheduler, ordered_jobs
 from editact.compare.job import Job
 from editact.compare.own_agent import OwnAgent
 from editact.compare.plan import Plan, read_batch
 from editact.compare.predictions import write_predictions
 from editact.compare.quota import Quota
-from editact.compare.sharing import Sharing, in_order
 from editact.compare.variants import Variant, read_variants
-from editact.config.endpoints import runs_in_process
 from editact.config.loading import load_settings
 from editact.config.settings import Settings
 from editact.core.concurrency import run_sync
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
-from editact.core.progress import show_status
+from editact.core.progress import log, show_status
 from editact.loop.toolset import Toolset
 from editact.tasks.plan import check_sandboxes, planned_tasks, refuse_or_skip
 from editact.tasks.questions import Marking, source_for
-from editact.tasks.soundness import Soundness, try_tasks
-from editact.tasks.task import AnyTask, Question, Task
-
-log = logging.getLogger("editact")
+from editact.tasks.soundness import Soundness, check_tasks
+from editact.tasks.task import Question, Task
 
 WEB_FOLDER = "web"
 
 
 class Episodes:
-    """A suite and an agent, read and checked, that strategies can then be run on."""
+    """Loads a suite and any user's agent, and runs strategies on them."""
 
     def __init__(
         self,
@@ -50,7 +47,7 @@ class Episodes:
         self._tasks, broken = planned_tasks(suite, patterns, settings.sandbox, separate_verifier)
         refuse_or_skip(broken, len(self._tasks), skip_broken)
         self._settings, self._agent = settings, OwnAgent(agent) if agent else None
-        self._web = settings.search.cache
+        self._web_cache = settings.search.cache
 
     def run(
         self,
@@ -64,21 +61,10 @@ class Episodes:
         real_only: bool = False,
         fork: bool = False,
     ) -> None:
-        """Run each episode that a folder lacks.
-
-        Args:
-            strategies: Their names, each of which may end in `@CONFIG`.
-            trials: The runs of each task and strategy.
-            out: The folder.
-            ray: The address of a Ray cluster to run on.
-            limits: The concurrency and the budget of the whole batch.
-            check_first: Whether to try each task's own solution first.
-            until: Leave a task once so many of its runs have passed.
-            real_only: Whether to refuse a simulation.
-            fork: Whether strategies that judge share ReAct's run until their first changed turn.
-        """
-        self._web = self._web or out / WEB_FOLDER  # A control sees the web of the first batch.
-        settings = load_settings(self._settings, search={"cache": self._web})
+        """Run each episode that `out` lacks. The arguments are the commands' flags."""
+        # A later batch, such as a control, uses the first one's cache and so sees the same web.
+        self._web_cache = self._web_cache or out / WEB_FOLDER
+        settings = load_settings(self._settings, search={"cache": self._web_cache})
         questions = [task for task in self._tasks if isinstance(task, Question)]
         names = forks.with_react(strategies) if fork else strategies
         variants = read_variants(names, settings, self._agent, bool(questions))
@@ -95,15 +81,86 @@ class Episodes:
             families={t.id: t.family for t in self._tasks if isinstance(t, Task) and t.family},
             bases=forks.bases_of(variants) if fork else {},
         )
-        with open_executor(ray, [self._agent.function] if self._agent else []) as executor:
-            if stopped := _run(
-                self._tasks, variants, plan, marking, out, executor, limits, check_first
-            ):
-                log.warning("stopped early, since %s", stopped)
+        with open_executor(ray, self._agent and self._agent.function) as executor:
+            self._run_batch(variants, plan, marking, out, executor, limits, check_first)
+
+    def _run_batch(
+        self,
+        variants: Sequence[Variant],
+        plan: Plan,
+        marking: Marking | None,
+        out: Path,
+        executor: Executor,
+        limits: Limits,
+        check_first: bool,
+    ) -> None:
+        settings: Json = {
+            "tasks": {task.id: task.digest for task in self._tasks},
+            "strategies": forks.fingerprints(variants, plan.bases),
+        } | ({"grading": marking.fingerprint} if marking else {})
+        file, bases, earlier = out / EPISODES_FILE, plan.bases, list[Episode]()
+        if file.exists() and (out / BATCH_FILE).exists():
+            batch, earlier_plan = read_batch(out)
+            earlier = [each for each in read_results(file, Episode) if each.error is None]
+            forks.refuse_mixing(out, batch.settings, settings, earlier)
+            plan = plan.merged_with(earlier_plan)
+        quota, done = Quota(plan.until, plan.select(earlier)), {each.key for each in earlier}
+        every_job = chain.from_iterable(self._jobs(variants, plan.trials))
+        needed = {j.key: j.task.id for j in every_job if j.key in done or not quota.is_met(j)}
+        pending = {task for key, task in needed.items() if key not in done}
+        tasks = [task for task in self._tasks if task.id in pending]
+        sandboxes = [variant.settings.sandbox for variant in variants if not variant.is_simulated]
+        for sandbox in sandboxes if executor.is_local else ():
+            show_status("checking the sandbox")
+            check_sandboxes(tasks, sandbox)
+        models = [model for variant in variants for model in variant.models.by_role.values()]
+        concurrency = limits.for_models(models, executor.is_local).concurrency
+        scheduler = ForkScheduler(bases, out / RUNS_FOLDER, executor)
+        checked: dict[str, Soundness] = {}
+
+        def on_start(journal: Journal[Episode]) -> None:
+            scheduler.done.update(journal.done)
+            if tasks and marking and marking.grader:
+                run_sync(marking.grader.model.prepare())
+            if check_first and sandboxes:
+                folder = out / "checked"
+                checked.update(check_tasks(tasks, sandboxes[0], folder, executor, concurrency))
+            for task, error in ((k, each.error) for k, each in checked.items() if each.error):
+                log.warning("task %s is not run, and counts as an error: %s", task, error)
+
+        async def run_job(job: Job) -> Episode | None:
+            if (check := checked.get(job.task.id)) and check.error:
+                return job.failed(check.error, own_fault=True)
+            job = job._replace(marking=marking, is_proven=bool(check and check.solved))
+            return await quota.run(job, scheduler.run)
+
+        sent = [each if executor.is_local else each.for_other_machines() for each in variants]
+        jobs = ordered_jobs(self._jobs(sent, plan.trials), bases, concurrency)
+        episodes, stopped = run_resumable(
+            file,
+            Episode,
+            settings,
+            needed.keys(),
+            ((job.key, partial(run_job, job)) for job in jobs),
+            limits,
+            models,
+            is_local=executor.is_local,
+            plan=plan.model_dump(),
+            on_start=on_start,
+        )
+        write_predictions(self._tasks, plan.select(episodes), out)
+        if stopped:
+            log.warning("stopped early, since %s", stopped)
+
+    def _jobs(self, variants: Sequence[Variant], trials: int) -> Iterator[list[Job]]:
+        """Group jobs by trial and task, so that an early stop treats all strategies alike."""
+        for trial in range(1, trials + 1):
+            for task in self._tasks:
+                yield [Job(task, variant, trial) for variant in variants]
 
 
 def _check_tools(variant: Variant, questions: Sequence[Question], on_ray: bool) -> None:
-    """Name what the variant's tools lack, before any model is called."""
+    """Raise `InputError`, before any model is called, if the variant lacks a tool it needs."""
     for question in () if variant.is_simulated else questions:
         source_for(question, variant.models)
     searches = variant.models.reader is not None
@@ -117,97 +174,3 @@ def _check_tools(variant: Variant, questions: Sequence[Question], on_ray: bool) 
         )
     if not on_ray:
         Toolset(variant.models).close()
-
-
-def _run(
-    tasks: Sequence[AnyTask],
-    variants: Sequence[Variant],
-    plan: Plan,
-    marking: Marking | None,
-    out: Path,
-    executor: Executor,
-    limits: Limits,
-    check_first: bool,
-) -> str | None:
-    """A task whose own solution fails here gets no model's call, and its episodes are errors."""
-    settings: Json = {
-        "tasks": {task.id: task.digest for task in tasks},
-        "strategies": forks.fingerprints(variants, plan.bases),
-    } | ({"grading": marking.fingerprint} if marking else {})
-    file, bases = out / EPISODES_FILE, plan.bases
-    if file.exists() and (out / BATCH_FILE).exists():
-        batch, earlier = read_batch(out)
-        done = {each.strategy for each in read_results(file, Episode) if each.error is None}
-        forks.refuse_mixing(out, batch.settings.get("strategies", {}), settings["strategies"], done)
-        plan = plan.after(earlier)
-    with open_journal(file, Episode, settings, plan.model_dump()) as journal:
-        quota = Quota(plan.until, plan.among(journal))
-        jobs = chain.from_iterable(_jobs(tasks, variants, plan.trials))
-        waiting = {j.task.id for j in jobs if j.key not in journal.done and not quota.is_met(j)}
-        if not (open_tasks := [task for task in tasks if task.id in waiting]):
-            write_predictions(tasks, plan.among(journal), out)
-            return None
-        limits = _prepared(open_tasks, variants, executor, limits)
-        if marking and marking.grader:
-            run_sync(marking.grader.model.prepare())
-        real = [variant for variant in variants if not variant.is_simulated]
-        tried = _tried(open_tasks, real[0], out, executor, limits) if check_first and real else {}
-
-        sharing = Sharing(bases, out / RUNS_FOLDER, journal.done)
-
-        async def start(job: Job) -> Episode:
-            return await executor.run(job, out / RUNS_FOLDER / job.key)
-
-        async def work(job: Job) -> Episode | None:
-            if (found := tried.get(job.task.id)) and found.error:
-                return job.failed(found.error, own_fault=True)
-            job = job._replace(marking=marking, is_proven=bool(found and found.solved))
-            return await quota.run(job, lambda: sharing.run(job, start))
-
-        sent = (
-            variants
-            if executor.is_local
-            else [variant.for_other_machines() for variant in variants]
-        )
-        ordered = in_order(_jobs(tasks, sent, plan.trials), bases, limits.concurrency)
-        named = ((job.key, job) for job in ordered)
-        keys = [job.key for group in _jobs(tasks, variants, plan.trials) for job in group]
-        stopped = run_sync(run_batch(named, keys, work, journal, limits))
-        write_predictions(tasks, plan.among(journal), out)
-        return stopped
-
-
-def _jobs(
-    tasks: Sequence[AnyTask], variants: Sequence[Variant], trials: int
-) -> Iterator[list[Job]]:
-    """Strategies take turns, so that a batch that stops early, or a slow hour, is fair to each."""
-    return (
-        [Job(task, variant, n) for variant in variants]
-        for n in range(1, trials + 1)
-        for task in tasks
-    )
-
-
-def _prepared(
-    tasks: Sequence[AnyTask], variants: Sequence[Variant], executor: Executor, limits: Limits
-) -> Limits:
-    show_status("checking the sandbox and the models")
-    for variant in variants:
-        endpoints = {role: model.endpoint for role, model in variant.models.by_role.items()}
-        limits = limits.suited_to(endpoints, executor.is_local)
-        if executor.is_local and not variant.is_simulated:
-            check_sandboxes(tasks, variant.settings.sandbox)
-        if executor.is_local or not any(map(runs_in_process, endpoints.values())):
-            run_sync(variant.models.prepare())
-    return limits
-
-
-def _tried(
-    tasks: Sequence[AnyTask], variant: Variant, out: Path, executor: Executor, limits: Limits
-) -> dict[str, Soundness]:
-    folder, settings = out / "checked", variant.settings.sandbox
-    tried = try_tasks(tasks, settings, folder, executor, limits.concurrency, idle=False)
-    for task in tasks:
-        if fault := tried[task.id].error:
-            log.warning("task %s is not run, and counts as an error: %s", task.id, fault)
-    return tried

@@ -13,7 +13,7 @@ from editact.tasks.grading import WORK_FILE
 
 
 class SharedRun(NamedTuple):
-    """It is picklable, for Ray workers. `work` holds the patch or the files that were graded."""
+    """Picklable, for Ray workers. `work` holds the patch or the files that were graded."""
 
     strategy: str
     run: Run
@@ -24,19 +24,15 @@ class SharedRun(NamedTuple):
 
     @classmethod
     def read(cls, strategy: str, folder: Path) -> Self:
-        """Read a run's folder.
-
-        Raises:
-            InputError: If a file is missing or damaged.
-        """
+        """Read a run's folder, or raise `InputError` if a file is missing or damaged."""
         events = list(read_events(folder))
         snapshots = read_stored(folder / SNAPSHOTS_FILE, Snapshots, FORMAT_VERSION)
-        offered = next((event.tools for event in events if isinstance(event, ToolsEvent)), [])
+        chats = next((event.tools for event in events if isinstance(event, ToolsEvent)), [])
         steps = [
             step._replace(tool_usage=usage)
             for step, usage in zip(recorded_steps(events), snapshots.tool_usage, strict=True)
         ]
         files = (folder / name for name in (PATCH_FILE, WORK_FILE))
         work = {file.name: file.read_bytes() for file in files if file.exists()}
-        tools = list(map(ToolSpec.from_chat, offered))
+        tools = list(map(ToolSpec.from_chat, chats))
         return cls(strategy, read_run(folder), tools, steps, snapshots, work)

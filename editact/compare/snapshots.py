@@ -45,11 +45,7 @@ class Snapshots(Frozen):
     tool_usage: list[dict[str, Usage]] = []
 
     def differences(self, steps: int, task_sandbox: TaskSandbox) -> list[str] | None:
-        """Compare a working directory with the one after so many steps. It blocks.
-
-        Returns:
-            A line for each path that differs, or None if they could not be compared.
-        """
+        """Describe each path that differs from a snapshot. None means that none could be taken."""
         if steps >= len(self.changes) or self.changes[steps] is None:
             return None
         if (now := list_files(task_sandbox)) is None:
@@ -119,7 +115,7 @@ def list_files(task_sandbox: TaskSandbox) -> Listing | None:
     if task_sandbox.workspace == "/":
         return None
     file, words = scratch_file("/dev/shm"), [read_text(_SCRIPT), "sh", task_sandbox.workspace]
-    # Apart from the agent's functions, and with none of the agent's options or traps.
+    # A new shell has none of the agent's functions, options or traps.
     done = task_sandbox.command(
         f"/bin/sh -c {shlex.join(words)} >{file} 2>/dev/null", None, LISTING_TIMEOUT_SEC
     )

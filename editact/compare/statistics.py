@@ -1,4 +1,4 @@
-"""Estimates from rewards.
+"""Confidence intervals and other estimates from rewards.
 
 The unit is the task, since trials of one task are not independent. Tasks of one family are not
 independent either, so they count for less, by how much they agree.
@@ -17,12 +17,12 @@ _MAX_TASKS = 10**9
 
 
 class Sample(NamedTuple):
-    """One value for each task, reduced to what an interval needs.
+    """The statistics of one value for each task.
 
     Attributes:
         tasks: The number of values.
-        size: The number of independent tasks that would say as much.
-        families: The number of equally large families that would say as much.
+        size: The effective sample size: `tasks` divided by the design effect.
+        families: The effective number of families, which gives the degrees of freedom.
     """
 
     mean: float
@@ -33,12 +33,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, values: Sequence[float], families: Sequence[Hashable] | None = None) -> Self:
-        """Measure the design effect with the cluster-robust (CR2) variance.
-
-        Args:
-            values: One for each task.
-            families: Each task's family. By default all are unrelated.
-        """
+        """Summarise values, with the design effect from the cluster-robust (CR2) variance."""
         count, mean = len(values), fmean(values)
         variance = fmean((value - mean) ** 2 for value in values)
         residuals = defaultdict(list)
@@ -46,24 +41,24 @@ class Sample(NamedTuple):
             residuals[family].append(value - mean)
         groups = residuals.values()
         # With one family, or no spread, nothing shows that a family's tasks can disagree.
-        effect = most = sum(len(group) ** 2 for group in groups) / count
+        effect = max_effect = sum(len(group) ** 2 for group in groups) / count
         if len(groups) > 1 and min(values) < max(values):
             between = sum(sum(group) ** 2 / (count - len(group)) for group in groups)
-            effect = min(most, max(1, between * (count - 1) / (count * variance)))
+            effect = min(max_effect, max(1, between * (count - 1) / (count * variance)))
             # Few families often hide how alike their tasks are, so add one whose tasks all agree.
-            effect += (most - effect) / (len(groups) + 1)
-        return cls(mean, variance, count, count / effect, count / most)
+            effect += (max_effect - effect) / (len(groups) + 1)
+        return cls(mean, variance, count, count / effect, count / max_effect)
 
     def grown(self, more: int) -> Self:
-        """Return it with more tasks like its own, in new families."""
-        times = 1 + more / self.tasks
+        """Return the sample with `more` similar tasks, in new families."""
+        factor = 1 + more / self.tasks
         return self._replace(
-            tasks=self.tasks + more, size=self.size * times, families=self.families * times
+            tasks=self.tasks + more, size=self.size * factor, families=self.families * factor
         )
 
 
 def passed(reward: float) -> bool:
-    """Only a full reward is a pass."""
+    """Return whether a reward is full. Only that is a pass."""
     return reward >= 1
 
 
@@ -78,31 +73,33 @@ def score_interval(means: Sample) -> tuple[float, float]:
     return max(0, min(score, centre - half)), min(1, max(score, centre + half))
 
 
-def difference_interval(gaps: Sample) -> tuple[float, float]:
+def difference_interval(differences: Sample) -> tuple[float, float]:
     """Return a 95% t interval for paired differences, with one win and one loss added.
 
     That is Bonett and Price's adjustment. Without it, three wins in three tasks would look certain.
     """
-    centre, error = _adjusted(gaps)
-    half = _t(gaps.families) * error
-    return max(-1, min(gaps.mean, centre - half)), min(1, max(gaps.mean, centre + half))
+    centre, error = _adjusted(differences)
+    half = _t(differences.families) * error
+    return max(-1, min(differences.mean, centre - half)), min(
+        1, max(differences.mean, centre + half)
+    )
 
 
-def tasks_to_show(gaps: Sample) -> int | None:
+def tasks_to_show(differences: Sample) -> int | None:
     """Return the further tasks that give an 80% chance of an interval without 0.
 
     It assumes that the observed difference is the true one, and returns None if that is 0.
     """
-    return _more_tasks(gaps, abs, Z_80)
+    return _more_tasks(differences, abs, Z_80)
 
 
-def tasks_to_bound(gaps: Sample) -> int | None:
+def tasks_to_bound(differences: Sample) -> int | None:
     """Return the further tasks that give an 80% chance of an interval of negligible values only.
 
     It assumes that the observed difference is the true one, and returns None if that is too large.
     """
     # The interval can be too long at either end, so each end must hold 90% of the time.
-    return _more_tasks(gaps, lambda centre: NEGLIGIBLE_DIFFERENCE - abs(centre), Z_90)
+    return _more_tasks(differences, lambda centre: NEGLIGIBLE_DIFFERENCE - abs(centre), Z_90)
 
 
 def pass_at(k: int, rewards: Sequence[float]) -> float | None:
@@ -117,26 +114,28 @@ def flip_chance(before: Sequence[float], after: Sequence[float]) -> float:
 
 
 def own_flip_chance(rewards: Sequence[float]) -> float:
-    """Return that share for two different trials of one strategy."""
+    """Return `flip_chance` between two different trials of one strategy."""
     return flip_chance(rewards, rewards) * len(rewards) / (len(rewards) - 1)
 
 
-def _more_tasks(gaps: Sample, room: Callable[[float], float], z: float) -> int | None:
-    """Search for the size at which half the interval, and `z` more errors, fit the room."""
+def _more_tasks(differences: Sample, margin: Callable[[float], float], z: float) -> int | None:
+    """Find the fewest more tasks at which half the interval plus `z` errors fits the margin."""
 
     def is_enough(more: int) -> bool:
-        centre, error = _adjusted(grown := gaps.grown(more))
-        return (_t(grown.families) + z) * error <= room(centre)
+        centre, error = _adjusted(grown := differences.grown(more))
+        return (_t(grown.families) + z) * error <= margin(centre)
 
     needed = bisect_left(range(_MAX_TASKS), True, key=is_enough)
     return needed if needed < _MAX_TASKS else None
 
 
-def _adjusted(gaps: Sample) -> tuple[float, float]:
+def _adjusted(differences: Sample) -> tuple[float, float]:
     """Return the mean and its standard error, with one win and one loss added."""
-    count = gaps.size + 2
-    centre = gaps.mean * gaps.size / count
-    squares = gaps.size * (gaps.variance + gaps.mean**2) + 2 - count * centre**2
+    count = differences.size + 2
+    centre = differences.mean * differences.size / count
+    squares = (
+        differences.size * (differences.variance + differences.mean**2) + 2 - count * centre**2
+    )
     return centre, math.sqrt(squares / (count - 1) / count)
 
 

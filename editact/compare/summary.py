@@ -1,4 +1,4 @@
-"""A comparison's figures, as they stand in `summary.json`."""
+"""The figures of a comparison, as `summary.json` holds them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,22 +17,18 @@ FORMAT_VERSION = 1
 Rewards = dict[str, list[float]]
 
 
-def summarise(plan: Plan, episodes: Sequence[Episode], asked: Plan | None = None) -> Json:
-    """Score each strategy, and pair it with its baseline and with the others, task by task.
-
-    Args:
-        plan: The tasks, strategies and trials to cover.
-        episodes: Those that belong to the plan.
-        asked: What the latest command asked for, if that is less. Only that can be pending.
-    """
+def summarise(plan: Plan, episodes: Sequence[Episode], requested: Plan | None = None) -> Json:
+    """Score and pair the plan's strategies. Only what was `requested` last can be pending."""
     by_name = {name: [e for e in episodes if e.strategy == name] for name in plan.strategies}
-    strategies, asked = {}, asked or plan
-    for name, own in by_name.items():
-        pending = asked.pending(asked.among(own)) if name in asked.strategies else 0
-        figures = _scores(own, plan) | {"pending": pending} | _effort(own)
+    strategies, requested = {}, requested or plan
+    for name, members in by_name.items():
+        pending = (
+            requested.pending(requested.select(members)) if name in requested.strategies else 0
+        )
+        figures = _scores(members, plan) | {"pending": pending} | _effort(members)
         baseline = by_name.get(plan.baseline_of(name) or "", [])
-        strategies[name] = figures | by_check(own, baseline)
-        if versus := paired(own, baseline, plan):
+        strategies[name] = figures | by_check(members, baseline)
+        if versus := paired(members, baseline, plan):
             strategies[name]["versus"] = versus
     return {
         "version": FORMAT_VERSION,
@@ -69,8 +65,8 @@ def _scores(episodes: Sequence[Episode], plan: Plan) -> Json:
     for episode in episodes:
         attempts[episode.task] += episode.attempts
     k = max((len(episode.attempts) for episode in episodes), default=0)
-    pool, k = (attempts, k) if k else (rewards, plan.trials)
-    chances = [p for runs in pool.values() if (p := statistics.pass_at(k, runs)) is not None]
+    samples, k = (attempts, k) if k else (rewards, plan.trials)
+    chances = [p for runs in samples.values() if (p := statistics.pass_at(k, runs)) is not None]
     ceiling = (
         {"k": k, "value": fmean(chances), "tasks": len(chances)} if k > 1 and chances else None
     )
@@ -87,7 +83,7 @@ def _scores(episodes: Sequence[Episode], plan: Plan) -> Json:
 
 
 def _effort(episodes: Sequence[Episode]) -> Json:
-    """Means are over the scored episodes, and `usage` is the total over all."""
+    """Return mean steps, time and cost of the complete episodes, and the usage of all."""
     scored = [episode for episode in episodes if episode.is_complete]
     count, steps = max(len(scored), 1), sum(episode.steps for episode in scored)
     choices = sum(1 if episode.attempts else episode.steps for episode in scored)

@@ -7,7 +7,7 @@ from editact.reports.tables import Table, percent
 
 
 def tables_of(summary: Json) -> list[Table]:
-    """Return the tables that have a row."""
+    """Return the tables that are not empty."""
     strategies: dict[str, Json] = summary["strategies"]
     tables = (
         _scores(strategies),
@@ -35,7 +35,7 @@ def _scores(strategies: dict[str, Json]) -> Table:
         "The score is the mean over tasks of mean reward, in percent, with its 95% interval. "
         "The ceiling is what a selector that saw the verifier would reach, so it is no score."
     )
-    return Table("Scores", ["Strategy", "Score", *map(_head, counts), "Ceiling"], rows, note)
+    return Table("Scores", ["Strategy", "Score", *map(_heading, counts), "Ceiling"], rows, note)
 
 
 _PAIR_HEADS = ["Strategy", "Baseline", "Tasks", "Difference", "Rescued", "Broken", "Tokens"]
@@ -49,13 +49,13 @@ def _pair(name: str, versus: Json) -> list[str]:
         wording.difference(versus),
         wording.count(versus["rescued"]),
         wording.count(versus["broken"]),
-        _times(versus["token_ratio"]),
+        _ratio(versus["token_ratio"]),
     ]
 
 
 def _against_baselines(strategies: dict[str, Json]) -> Table:
     rows = [
-        [*_pair(name, v), _times(v["token_ratio_on_passed"]), _own_flips(v)]
+        [*_pair(name, v), _ratio(v["token_ratio_on_passed"]), _baseline_flips(v)]
         for name, v in ((name, s.get("versus")) for name, s in strategies.items())
         if v
     ]
@@ -71,7 +71,7 @@ def _other_pairs(pairs: list[Json]) -> Table:
     rows = [
         [
             *_pair(v["strategy"], v),
-            _times(v["time_ratio"]),
+            _ratio(v["time_ratio"]),
             f"{wording.more_tasks(v):,}" if v["to_settle"] else "settled",
         ]
         for v in pairs
@@ -97,7 +97,7 @@ def _by_check(strategies: dict[str, Json]) -> Table:
         "forbids a rewrite, and the share with no valid revision leaves those out. With --fork, an "
         "episode's outcome is counted for the check behind its first rewrite."
     )
-    return Table("By check", ["Strategy and check", *map(_head, COUNTS)], rows, note)
+    return Table("By check", ["Strategy and check", *map(_heading, COUNTS)], rows, note)
 
 
 def _effort(scored: dict[str, Json]) -> Table:
@@ -115,15 +115,15 @@ def _effort(scored: dict[str, Json]) -> Table:
     return Table("Effort", heads, rows, note)
 
 
-def _own_flips(versus: Json) -> str:
+def _baseline_flips(versus: Json) -> str:
     if versus["flip_anyway"] is not None:
         return wording.count(versus["flip_anyway"])
     return "" if versus["forked"] else "needs --trials 2"
 
 
-def _times(ratio: float | None) -> str:
+def _ratio(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:,.2f}x"
 
 
-def _head(key: str) -> str:
+def _heading(key: str) -> str:
     return key.replace("_", " ").capitalize()

@@ -1,4 +1,4 @@
-"""The things that are compared: a strategy, with the settings and the agent that it runs on."""
+"""The variants that a comparison runs: each is a strategy with its settings and agent."""
 
 import functools
 import io
@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from editact.compare.own_agent import OwnAgent
+from editact.config.fingerprints import fingerprint
 from editact.config.loading import load_settings, overlaid
 from editact.config.settings import Settings
 from editact.core.errors import InputError
@@ -21,64 +22,51 @@ from editact.loop.strategies import Strategy
 from editact.tasks.files import Files
 from editact.tools.search.corpus import Corpus, read_corpus
 
-_OF_THE_LOOP = {"strategy", "tools", "budget", "sandbox", "simulation", "finish_tools", "call_ids"}
-_OF_EDITING = {
-    *("judge", "reviser", "profile", "domain", "judge_replies", "revise_to_reply"),
-    *("revise_to_finish", "protected_tools", "read_only_tools", "reasoning_in", "text_actions"),
-    *("checks", "max_rewrites", "max_rewrites_in_a_row", "exempt_tools"),
-}
-_SERVICE = {"kind", "base_url"}
-_OF_SEARCH: Json = {"engine": _SERVICE, "pages": _SERVICE, "results": True}
-_OF_A_ROLE = {"kind", "threshold", "stages", "confidence", "options", "only_at", "attempts"}
-
 
 @dataclass
 class Variant:
-    """It pickles with all that another machine needs: models, keys, prompts and a learned judge."""
+    """One strategy and its settings in a comparison. Picklable, for Ray workers."""
 
     name: str
     settings: Settings
     agent: OwnAgent | None = None
+    files: Files | None = None  # Set by `for_other_machines`.
     corpus: Corpus | None = None
     searches: bool = False
     _key: str = field(default_factory=lambda: uuid.uuid4().hex)
-    _travelling: Files | None = None
 
     @property
     def models(self) -> AgentModels:
         """The variant's models, made once in each process."""
         if self._key not in _models_by_key:
             _models_by_key[self._key] = AgentModels(
-                self._settings_here(), corpus=self.corpus, searches=self.searches
+                self._local_settings(), corpus=self.corpus, searches=self.searches
             )
         return _models_by_key[self._key]
 
     @property
     def is_simulated(self) -> bool:
-        """Whether a model stands in for its tools."""
         return self.settings.simulation.domain is not None
 
     @functools.cached_property
     def fingerprint(self) -> Json:
-        """All that its results depend on."""
+        """The settings, models and prompts that its results depend on."""
         models, settings = self.models, self.models.settings
-        used = _OF_THE_LOOP | (_OF_EDITING if models.review else set())
-        used |= {"profile"} if models.selector else set()
-        used |= {"gate_rate"} if models.strategy.kind == "random-gate" else set()
-        values = settings.model_dump(mode="json", include=used, exclude_defaults=True)
-        for role in values.keys() & {"judge", "reviser"}:
-            values[role] = {key: values[role][key] for key in _OF_A_ROLE & set(values[role])}
+        groups = ["strategy", "loop"]
+        groups += ["judge", "replies", "reviser", "rewrite_caps"] if models.review else []
+        groups += ["selector"] if models.selector else []
+        groups += ["random_gate"] if models.strategy.kind == "random-gate" else []
+        values = fingerprint(settings, *groups, exclude_defaults=True)
         for role, model in models.by_role.items():
             values[role] = values.get(role, {}) | model.fingerprint
-        for name, server in settings.mcp.items():
-            values[f"mcp.{name}"] = server.model_dump(
-                mode="json", include={"command", "url", "tools"}
-            )
+        values |= {
+            f"mcp.{name}": each for name, each in fingerprint(settings, "mcp")["mcp"].items()
+        }
         if models.reader:
-            chosen = settings.search.model_dump(mode="json", include=_OF_SEARCH)
-            values["search"] = chosen | {"corpus": settings.search.corpus and repr(models.source)}
+            corpus = settings.search.corpus and repr(models.source)
+            values["search"] = fingerprint(settings, "search")["search"] | {"corpus": corpus}
         if models.review and settings.judge.path:
-            values["learned"] = _copy_of({"judge": settings.judge.path}).digest
+            values["learned"] = _copy_files(judge=settings.judge.path).digest
         files = (
             models.review.parts.profile.prompts if models.review else PromptFiles(settings.prompts)
         )
@@ -87,26 +75,21 @@ class Variant:
         return values | {"prompts": prompts, "agent": agent}
 
     def for_other_machines(self) -> "Variant":
-        """Return the variant with nothing left to this machine's environment or disk."""
-        endpoints = {
-            role: model.endpoint.model_copy(update={"api_key_env": None})
+        """Return a copy that holds its own API keys, prompt files and learned judge."""
+        sections = {
+            role: getattr(self.settings, role).model_copy(
+                update=dict(model.endpoint) | {"api_key_env": None}
+            )
             for role, model in self.models.by_role.items()
         }
-        sections = {
-            role: getattr(self.settings, role).model_copy(update=dict(endpoint))
-            for role, endpoint in endpoints.items()
-        }
-        paths = {"prompts": self.settings.prompts, "judge": self.settings.judge.path}
-        files = _copy_of({name: path for name, path in paths.items() if path})
-        return Variant(
-            self.name, self.settings.model_copy(update=sections), self.agent, _travelling=files
-        )
+        files = _copy_files(prompts=self.settings.prompts, judge=self.settings.judge.path)
+        return Variant(self.name, self.settings.model_copy(update=sections), self.agent, files)
 
-    def _settings_here(self) -> Settings:
-        if self._travelling is None:
+    def _local_settings(self) -> Settings:
+        if self.files is None:
             return self.settings
-        folder = _kept_folder()
-        archives.unpack(io.BytesIO(self._travelling.archive()), folder)
+        folder = _temporary_folder()
+        archives.unpack(io.BytesIO(self.files.archive()), folder)
         return load_settings(
             self.settings,
             prompts=self.settings.prompts and folder / "prompts",
@@ -121,21 +104,22 @@ _folders: list[tempfile.TemporaryDirectory[str]] = []
 def read_variants(
     names: Sequence[str], settings: Settings, agent: OwnAgent | None, searches: bool
 ) -> list[Variant]:
-    """Read names such as `editact`, or `editact@FILE` with that config laid over the settings."""
+    """Parse names such as `editact`, or `editact@FILE` with a config that overrides settings."""
     variants: dict[str, Variant] = {}
-    corpus_at = functools.cache(read_corpus)
-    for given in filter(None, map(str.strip, names)):
-        strategy, _, config = given.partition("@")
-        kind = Strategy.named(strategy).kind
-        if agent and kind not in OwnAgent.STRATEGIES:
+    cached_corpus = functools.cache(read_corpus)
+    for text in filter(None, map(str.strip, names)):
+        strategy, _, config = text.partition("@")
+        if Strategy.named(strategy).kind not in OwnAgent.STRATEGIES and agent:
             raise InputError(f"--agent runs react, editact and best3-trajectory, not {strategy}")
         name = strategy.strip().lower() + (f"@{Path(config).stem}" if config else "")
         if name in variants:
             raise InputError(f"--strategies names {name} twice")
-        own = overlaid(settings, config) if config else settings
+        merged = overlaid(settings, config) if config else settings
         update = {"strategy": strategy.strip().lower(), "mode": "edit", "log": None}
-        corpus = corpus_at(own.search.corpus) if own.search.corpus else None
-        variants[name] = Variant(name, own.model_copy(update=update), agent, corpus, searches)
+        corpus = cached_corpus(merged.search.corpus) if merged.search.corpus else None
+        variants[name] = Variant(
+            name, merged.model_copy(update=update), agent, None, corpus, searches
+        )
     if not variants:
         raise InputError("--strategies names no strategy")
     if agent:
@@ -143,17 +127,17 @@ def read_variants(
     return list(variants.values())
 
 
-def _kept_folder() -> Path:
+def _temporary_folder() -> Path:
     """Make a folder that lasts as long as this process."""
     _folders.append(tempfile.TemporaryDirectory(prefix="editact-"))
     return Path(_folders[-1].name)
 
 
-def _copy_of(paths: dict[str, Path]) -> Files:
-    folder, large = _kept_folder(), shutil.ignore_patterns(".git", ".venv", "report.*")
+def _copy_files(**paths: Path | None) -> Files:
+    folder, large = _temporary_folder(), shutil.ignore_patterns(".git", ".venv", "report.*")
     for name, path in paths.items():
-        if path.is_dir():
+        if path and path.is_dir():
             shutil.copytree(path, folder / name, ignore=large)
-        else:
+        elif path:
             shutil.copy(path, folder / name)
     return Files(folder)

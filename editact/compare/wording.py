@@ -1,4 +1,4 @@
-"""A comparison's verdicts, and the notes that limit them."""
+"""The sentences of a comparison's report: verdicts, and the warnings that limit them."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,14 +20,13 @@ def verdict(name: str, versus: Json) -> str:
     if versus["within_noise"]:
         opening = f"{name} and {baseline} are within noise of each other on {tasks}"
     else:
-        opening = (
-            f"{name} {'beats' if versus['difference'] > 0 else 'loses to'} {baseline} on {tasks}"
-        )
-    price = f", for {ratio:.1f} times the tokens" if (ratio := versus["token_ratio"]) else ""
-    moved = f"It rescued {count(versus['rescued'])} and broke {count(versus['broken'])}"
+        verb = "beats" if versus["difference"] > 0 else "loses to"
+        opening = f"{name} {verb} {baseline} on {tasks}"
+    cost = f", for {ratio:.1f} times the tokens" if (ratio := versus["token_ratio"]) else ""
+    changes = f"It rescued {count(versus['rescued'])} and broke {count(versus['broken'])}"
     if versus["flip_anyway"] is not None and not versus["forked"]:
-        moved += f", where {count(versus['flip_anyway'])} flip each way anyway"
-    return f"{opening}: {difference(versus)} points{price}. {moved}."
+        changes += f", where {count(versus['flip_anyway'])} flip each way anyway"
+    return f"{opening}: {difference(versus)} points{cost}. {changes}."
 
 
 def open_question(name: str, versus: Json) -> str:
@@ -69,7 +68,7 @@ def notes_on_episodes(episodes: Sequence[Episode]) -> Iterator[str]:
 
 
 def notes_on_strategy(name: str, figures: Json) -> Iterator[str]:
-    """Say where a scored strategy did not run as it is meant to."""
+    """Warn if a strategy often fell back, or if its agent crashed."""
     if figures["fallback_rate"] > MANY_FALLBACKS:
         share = f"{figures['fallback_rate']:.0%}"
         yield f"In {name}, {share} of its choices fell back, so it ran partly as ReAct."
@@ -78,17 +77,17 @@ def notes_on_strategy(name: str, figures: Json) -> Iterator[str]:
 
 
 def score(figures: Json) -> str:
-    """Write a strategy's score with its interval."""
+    """Format a strategy's score with its interval."""
     return "none" if figures["score"] is None else percent(figures["score"], figures["interval"])
 
 
 def difference(versus: Json) -> str:
-    """Write a pair's difference with its interval."""
+    """Format a pair's difference with its interval."""
     return percent(versus["difference"], versus["interval"], signed=True)
 
 
 def count(tasks: float) -> str:
-    """Write a number of tasks, which is a mean over trials."""
+    """Format a number of tasks, which is a mean over trials."""
     return f"{round(tasks, 1):g}"
 
 

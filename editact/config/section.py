@@ -37,9 +37,9 @@ class Section(BaseModel):
         return values
 
 
-def dumped_if_changed(default: Any, *, description: str) -> Any:
+def dumped_if_changed(default: Any) -> Any:
     """Declare a setting that dumps omit at its default, so that older folders still resume."""
-    return Field(default, description=description, exclude_if=lambda value: value == default)
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 def _check_url(url: str) -> str:

@@ -1,4 +1,4 @@
-"""Every setting, with its default and the description that the manual shows."""
+"""Every setting, with its default. The manual shows the docstring under each."""
 
 import re
 import shlex
@@ -29,131 +29,89 @@ WorldDomain = Literal["mcp", "search", "terminal", "swe", "android", "web", "os"
 class Price(Section):
     """What a model's tokens cost."""
 
-    input: NonNegativeFloat = Field(
-        description="The price of a million prompt tokens, in US dollars."
-    )
-    output: NonNegativeFloat = Field(
-        description="The price of a million completion tokens, in US dollars."
-    )
-    cached_input: NonNegativeFloat | None = Field(
-        None,
-        description="The price of a million prompt tokens that the server had cached. If unset, "
-        "they cost as much as `input`.",
-    )
+    input: NonNegativeFloat
+    """The price of a million prompt tokens, in US dollars."""
+    output: NonNegativeFloat
+    """The price of a million completion tokens, in US dollars."""
+    cached_input: NonNegativeFloat | None = None
+    """The price of a million prompt tokens that the server had cached. If unset, they cost as much
+    as `input`."""
 
 
 class Endpoint(Section):
     """A model, its server, and the options of requests to it."""
 
-    model: str | None = Field(
-        None,
-        description="The model's name on the server. With no `base_url`, `hf:ID` or a folder runs "
-        "in this process, and `module:Class` loads your own class.",
-    )
-    base_url: BaseUrl | None = Field(
-        None,
-        description="The server's address, usually ending in `/v1`. If no role gives one, it is "
-        "`OPENAI_BASE_URL`, or else OpenAI's.",
-    )
-    api_key_env: Variable | None = Field(
-        None, description="The name of the environment variable that holds the API key."
-    )
-    api_key: SecretStr | None = Field(
-        None, exclude=True, description="The API key itself. It is never recorded."
-    )
-    temperature: NonNegativeFloat | None = Field(
-        None, description="The sampling temperature. If unset, the server chooses."
-    )
-    max_tokens: PositiveInt | None = Field(
-        None, description="The most tokens in one reply. If unset, the server chooses."
-    )
-    context_tokens: PositiveInt | None = Field(
-        None,
-        description="The context size that long histories are folded to fit. If unset, commands "
-        "use the size that the server reports, and otherwise it is 128,000.",
-    )
-    timeout_sec: PositiveFloat | None = Field(
-        None,
-        description="The deadline for one call with all its retries. If unset, it is 600 for the "
-        "actor, 120 for the judge, 300 for other roles and 1,200 for a model in this process.",
-    )
-    retries: NonNegativeInt = Field(
-        3,
-        description="How often a call is repeated after a connection error, a broken stream, or "
-        "status 408, 409, 429 or 5xx.",
-    )
-    stream: bool = Field(
-        False,
-        description="Ask for replies as streams. Turn this on for a gateway that closes silent "
-        "connections.",
-    )
-    actions: Literal["native", "text"] | None = Field(
-        None,
-        description="How tool calls are written: `native`, or as `text` for a model whose chat "
-        "template has no tools. If unset, it is `native` on a server and `text` in this process.",
-    )
-    reasoning_field: Literal["auto", "reasoning_content", "reasoning", "content"] = Field(
-        "auto",
-        description="The message field in which earlier reasoning is sent back to the model. "
-        "`auto` finds one that the server accepts.",
-    )
-    empty_content: Literal["auto", "none", "blank", "filled"] = Field(
-        "auto",
-        description="What is sent as the content of a turn that has only tool calls: null "
-        "(`none`), an empty string (`blank`) or a placeholder (`filled`). `auto` finds one that "
-        "the server accepts.",
-    )
-    extra_body: Json = Field(
-        {}, description="More fields for the body of every request, such as `top_p`."
-    )
-    price: Price | None = Field(
-        None,
-        description="What the model's tokens cost. Costs are only counted for a model with a "
-        "price.",
-    )
-    options: Json = Field({}, description="Keyword arguments for your own class.")
+    model: str | None = None
+    """The model's name on the server. With no `base_url`, `hf:ID` or a folder runs in this process,
+    and `module:Class` loads your own class."""
+    base_url: BaseUrl | None = None
+    """The server's address, usually ending in `/v1`. If no role gives one, it is `OPENAI_BASE_URL`,
+    or else OpenAI's."""
+    api_key_env: Variable | None = None
+    """The name of the environment variable that holds the API key."""
+    api_key: SecretStr | None = Field(None, exclude=True)
+    """The API key itself. It is never recorded."""
+    temperature: NonNegativeFloat | None = None
+    """The sampling temperature. If unset, the server chooses."""
+    max_tokens: PositiveInt | None = None
+    """The most tokens in one reply. If unset, the server chooses."""
+    context_tokens: PositiveInt | None = None
+    """The context size that long histories are folded to fit. If unset, commands use the size that
+    the server reports, and otherwise it is 128,000."""
+    timeout_sec: PositiveFloat | None = None
+    """The deadline for one call with all its retries. If unset, it is 600 for the actor, 120 for
+    the judge, 300 for other roles and 1,200 for a model in this process."""
+    retries: NonNegativeInt = 3
+    """How often a call is repeated after a connection error, a broken stream, or status 408, 409,
+    429 or 5xx."""
+    stream: bool = False
+    """Ask for replies as streams. Turn this on for a gateway that closes silent connections."""
+    actions: Literal["native", "text"] | None = None
+    """How tool calls are written: `native`, or as `text` for a model whose chat template has no
+    tools. If unset, it is `native` on a server and `text` in this process."""
+    reasoning_field: Literal["auto", "reasoning_content", "reasoning", "content"] = "auto"
+    """The message field in which earlier reasoning is sent back to the model. `auto` finds one that
+    the server accepts."""
+    empty_content: Literal["auto", "none", "blank", "filled"] = "auto"
+    """What is sent as the content of a turn that has only tool calls: null (`none`), an empty
+    string (`blank`) or a placeholder (`filled`). `auto` finds one that the server accepts."""
+    extra_body: Json = {}
+    """More fields for the body of every request, such as `top_p`."""
+    price: Price | None = None
+    """What the model's tokens cost. Costs are only counted for a model with a price."""
+    options: Json = {}
+    """Keyword arguments for your own class."""
 
 
 class JudgeSettings(Endpoint):
     """The kind of judge, its options, and its model."""
 
-    kind: str = Field(
-        "auto",
-        description="The kind of judge, such as `llm`, `fast`, `checks`, `learned` or `cascade`, "
-        "or your own `module:Class`. `auto` is `llm`, or `fast` with the `compact` profile; the "
-        "embedded model has its own default.",
-    )
-    threshold: Fraction = Field(
-        0.5, description="The probability of `noisy` from which the `fast` judge gives that label."
-    )
-    path: UserPath | None = Field(None, description="The folder or file of the `learned` judge.")
-    stages: tuple[str, ...] = Field(
-        (),
-        description="The judges that a `cascade` asks in turn, the cheapest first. If empty, they "
-        "are `rules`, then `learned` if there is a `path`, then `auto`.",
-    )
-    confidence: Fraction = Field(
-        0.9, description="The probability from which an early stage of a `cascade` settles a step."
-    )
-    only_at: tuple[Literal["finish", "write", "after_failure"], ...] = dumped_if_changed(
-        (),
-        description="Ask a model judge only at these kinds of step: one that ends the run "
-        "(`finish`), one that changes something (`write`), or the one `after_failure`. If empty, "
-        "it is asked at every step.",
-    )
+    kind: str = "auto"
+    """The kind of judge, such as `llm`, `fast`, `checks`, `learned` or `cascade`, or your own
+    `module:Class`. `auto` is `llm`, or `fast` with the `compact` profile; the embedded model has
+    its own default."""
+    threshold: Fraction = 0.5
+    """The probability of `noisy` from which the `fast` judge gives that label."""
+    path: UserPath | None = None
+    """The folder or file of the `learned` judge."""
+    stages: tuple[str, ...] = ()
+    """The judges that a `cascade` asks in turn, the cheapest first. If empty, they are `rules`,
+    then `learned` if there is a `path`, then `auto`."""
+    confidence: Fraction = 0.9
+    """The probability from which an early stage of a `cascade` settles a step."""
+    only_at: tuple[Literal["finish", "write", "after_failure"], ...] = dumped_if_changed(())
+    """Ask a model judge only at these kinds of step: one that ends the run (`finish`), one that
+    changes something (`write`), or the one `after_failure`. If empty, it is asked at every step."""
 
 
 class CheckSettings(Section):
     """Changes to the checks that run by default."""
 
-    enable: tuple[str | Callable[..., Any], ...] = Field(
-        (),
-        description="More checks to run. Each is the name of a built-in check, a "
-        "`module:function`, or a function.",
-    )
-    disable: tuple[str, ...] = Field(
-        (), description="The names of checks not to run. This wins over `enable`."
-    )
+    enable: tuple[str | Callable[..., Any], ...] = ()
+    """More checks to run. Each is the name of a built-in check, a `module:function`, or a
+    function."""
+    disable: tuple[str, ...] = ()
+    """The names of checks not to run. This wins over `enable`."""
 
     @field_serializer("enable", when_used="json")
     def _dump_names(self, checks: tuple[Any, ...]) -> list[str]:
@@ -166,123 +124,96 @@ class CheckSettings(Section):
 class ReviserSettings(Endpoint):
     """The kind of reviser, its options, and its model."""
 
-    kind: str = Field("llm", description="The kind of reviser: `llm`, or your own `module:Class`.")
-    attempts: Annotated[int, Field(ge=1, le=16)] = Field(
-        1, description="How many tries the reviser gets to write a valid revision."
-    )
+    kind: str = "llm"
+    """The kind of reviser: `llm`, or your own `module:Class`."""
+    attempts: Annotated[int, Field(ge=1, le=16)] = 1
+    """How many tries the reviser gets to write a valid revision."""
 
 
 class Breaker(Section):
     """When to stop calling a judge or reviser that keeps failing."""
 
-    failures: PositiveInt = Field(
-        3,
-        description="After this many failures in a row, the judge or reviser is not called for a "
-        "while.",
-    )
-    pause_sec: NonNegativeFloat = Field(30, description="How long it is then not called.")
+    failures: PositiveInt = 3
+    """After this many failures in a row, the judge or reviser is not called for a while."""
+    pause_sec: NonNegativeFloat = 30
+    """How long it is then not called."""
 
 
 class TextActions(Section):
     """How to find the actions of an agent that writes them as text."""
 
-    action: re.Pattern[str] | None = Field(
-        None,
-        description="A regular expression that finds an action in a message's text. Its group, if "
-        "it has one, is the action itself.",
-    )
-    finish: re.Pattern[str] | None = Field(
-        None,
-        description="A regular expression that marks an action as ending the run. It is also "
-        "searched for in the arguments of native tool calls.",
-    )
-    protected: re.Pattern[str] | None = Field(
-        None,
-        description="A regular expression that marks an action as one that a revision may never "
-        "add or change. It is also searched for in the arguments of native tool calls.",
-    )
-    exactly_one: bool = Field(
-        False, description="Set this if the agent refuses a message with no action or with several."
-    )
+    action: re.Pattern[str] | None = None
+    """A regular expression that finds an action in a message's text. Its group, if it has one, is
+    the action itself."""
+    finish: re.Pattern[str] | None = None
+    """A regular expression that marks an action as ending the run. It is also searched for in the
+    arguments of native tool calls."""
+    protected: re.Pattern[str] | None = None
+    """A regular expression that marks an action as one that a revision may never add or change. It
+    is also searched for in the arguments of native tool calls."""
+    exactly_one: bool = False
+    """Set this if the agent refuses a message with no action or with several."""
 
 
 class Budget(Section):
     """Limits that end a run cleanly."""
 
-    steps: PositiveInt = Field(100, description="The most turns in a run.")
-    seconds: PositiveFloat | None = Field(
-        None,
-        description="The most time for a run, judging included. It interrupts a model call or a "
-        "command.",
-    )
-    task_seconds: PositiveFloat | None = Field(
-        None, description="In a suite, a time limit that replaces each task's own."
-    )
-    tokens: PositiveInt | None = Field(
-        None,
-        description="The most prompt and completion tokens of all roles together. It is checked "
-        "after each step.",
-    )
-    cost_usd: PositiveFloat | None = Field(
-        None,
-        description="The most US dollars for all roles together, checked after each step. Each "
-        "model that is not in this process needs a `price`.",
-    )
+    steps: PositiveInt = 100
+    """The most turns in a run."""
+    seconds: PositiveFloat | None = None
+    """The most time for a run, judging included. It interrupts a model call or a command."""
+    task_seconds: PositiveFloat | None = None
+    """In a suite, a time limit that replaces each task's own."""
+    tokens: PositiveInt | None = None
+    """The most prompt and completion tokens of all roles together. It is checked after each
+    step."""
+    cost_usd: PositiveFloat | None = None
+    """The most US dollars for all roles together, checked after each step. Each model that is not
+    in this process needs a `price`."""
 
 
 class SandboxSettings(Section):
     """Where commands run, and their limits."""
 
-    kind: str = Field(
-        "auto",
-        description="Where commands run: `docker`, `bubblewrap`, `local` (not isolated) or your "
-        "own `module:Class`. `auto` is Docker if its engine answers, and otherwise bubblewrap.",
-    )
-    image: str | None = Field(
-        None,
-        description="The Docker image, which is pulled if it is missing. If unset, EditAct builds "
-        "and uses its own.",
-    )
-    workdir: Annotated[str, Field(pattern="^/")] | None = Field(
-        None,
-        description="The absolute path of the working folder in a Docker container. If unset, it "
-        "is the image's.",
-    )
-    user: str | None = Field(
-        None,
-        description="The user that runs commands in a Docker container. If unset, it is the "
-        "image's.",
-    )
-    network: bool = Field(False, description="Let commands use the network.")
-    memory_mb: Annotated[int, Field(ge=16)] = Field(
-        4096, description="The most memory that commands may use, in MiB."
-    )
-    cpus: PositiveFloat = Field(2, description="How many CPUs commands may use.")
-    processes: Annotated[int, Field(ge=16)] = Field(
-        1024, description="The most processes at a time."
-    )
-    timeout_sec: PositiveFloat = Field(
-        120, description="The time limit of a command that gives none itself."
-    )
-    max_output_bytes: Annotated[int, Field(ge=256)] = Field(
-        30_000, description="The most output of one tool call. Longer output loses its middle."
-    )
-    options: Json = Field({}, description="Keyword arguments for your own class.")
+    kind: str = "auto"
+    """Where commands run: `docker`, `bubblewrap`, `local` (not isolated) or your own
+    `module:Class`. `auto` is Docker if its engine answers, and otherwise bubblewrap."""
+    image: str | None = None
+    """The Docker image, which is pulled if it is missing. If unset, EditAct builds and uses its
+    own."""
+    workdir: Annotated[str, Field(pattern="^/")] | None = None
+    """The absolute path of the working folder in a Docker container. If unset, it is the
+    image's."""
+    user: str | None = None
+    """The user that runs commands in a Docker container. If unset, it is the image's."""
+    network: bool = False
+    """Let commands use the network."""
+    memory_mb: Annotated[int, Field(ge=16)] = 4096
+    """The most memory that commands may use, in MiB."""
+    cpus: PositiveFloat = 2
+    """How many CPUs commands may use."""
+    processes: Annotated[int, Field(ge=16)] = 1024
+    """The most processes at a time."""
+    timeout_sec: PositiveFloat = 120
+    """The time limit of a command that gives none itself."""
+    max_output_bytes: Annotated[int, Field(ge=256)] = 30_000
+    """The most output of one tool call. Longer output loses its middle."""
+    options: Json = {}
+    """Keyword arguments for your own class."""
 
 
 class Service(Section):
     """A web service. A string such as `serpapi` is short for `{kind: serpapi}`."""
 
-    kind: str = Field(description="The name of the service.")
-    base_url: Url | None = Field(
-        None, description="The service's address. If unset, it is the service's public one."
-    )
-    api_key_env: Variable | None = Field(
-        None,
-        description="The name of the environment variable that holds the API key. The service's "
-        "usual variable is only used for its usual address.",
-    )
-    retries: NonNegativeInt = Field(5, description="How often a failed request is repeated.")
+    kind: str
+    """The name of the service."""
+    base_url: Url | None = None
+    """The service's address. If unset, it is the service's public one."""
+    api_key_env: Variable | None = None
+    """The name of the environment variable that holds the API key. The service's usual variable is
+    only used for its usual address."""
+    retries: NonNegativeInt = 5
+    """How often a failed request is repeated."""
 
     @model_validator(mode="wrap")
     @classmethod
@@ -293,44 +224,36 @@ class Service(Section):
 class SearchEngine(Service):
     """A service that searches the web."""
 
-    kind: Literal["serpapi", "searxng"] = Field(
-        description="The search engine: `serpapi`, whose key is in `SERPAPI_API_KEY`, or "
-        "`searxng`, which needs a `base_url` and no key."
-    )
+    kind: Literal["serpapi", "searxng"]
+    """The search engine: `serpapi`, whose key is in `SERPAPI_API_KEY`, or `searxng`, which needs a
+    `base_url` and no key."""
 
 
 class PageService(Service):
     """A service that fetches web pages."""
 
-    kind: Literal["jina"] = Field(
-        description="The service: `jina`, which uses `JINA_API_KEY` if that is set. It also "
-        "renders scripts and reads PDF files."
-    )
+    kind: Literal["jina"]
+    """The service: `jina`, which uses `JINA_API_KEY` if that is set. It also renders scripts and
+    reads PDF files."""
 
 
 class SearchSettings(Section):
     """Where the search tools look: a corpus, or the web."""
 
-    corpus: UserPath | None = Field(
-        None,
-        description="Local pages to search instead of the web: a folder of text files, a JSONL "
-        "file, or one JSON object of texts by title.",
-    )
-    engine: SearchEngine | None = Field(
-        None, description="The engine that searches the web. Give this or a `corpus`, not both."
-    )
-    pages: PageService | None = Field(
-        None, description="A service that fetches web pages. If unset, this machine fetches them."
-    )
-    results: Annotated[int, Field(ge=1, le=100)] = Field(
-        5, description="How many results each search returns."
-    )
-    timeout_sec: PositiveFloat = Field(60, description="The time limit of each request.")
-    cache: UserPath | None = Field(
-        None,
-        description="A folder that keeps the first answer to each search and page, so that all "
-        "strategies see the same web. In a batch it defaults to `web/` in the output folder.",
-    )
+    corpus: UserPath | None = None
+    """Local pages to search instead of the web: a folder of text files, a JSONL file, or one JSON
+    object of texts by title."""
+    engine: SearchEngine | None = None
+    """The engine that searches the web. Give this or a `corpus`, not both."""
+    pages: PageService | None = None
+    """A service that fetches web pages. If unset, this machine fetches them."""
+    results: Annotated[int, Field(ge=1, le=100)] = 5
+    """How many results each search returns."""
+    timeout_sec: PositiveFloat = 60
+    """The time limit of each request."""
+    cache: UserPath | None = None
+    """A folder that keeps the first answer to each search and page, so that all strategies see the
+    same web. In a batch it defaults to `web/` in the output folder."""
 
     @model_validator(mode="after")
     def _check_one_source(self) -> Self:
@@ -342,29 +265,20 @@ class SearchSettings(Section):
 class McpServer(Section):
     """An MCP server: a program to start, or an address."""
 
-    command: list[str] = Field(
-        [],
-        description="The command that starts a server which speaks over stdio. It runs on this "
-        "machine, outside the sandbox.",
-    )
-    variables: tuple[Variable, ...] = Field(
-        (),
-        description="The environment variables that the command gets, beside basic ones such as "
-        "`PATH`. Their values are treated as secrets.",
-    )
-    url: Url | None = Field(
-        None,
-        description="The address of a server that speaks Streamable HTTP. Give this or a "
-        "`command`.",
-    )
-    api_key_env: Variable | None = Field(
-        None,
-        description="The name of the environment variable that holds the bearer token for `url`.",
-    )
-    tools: tuple[str, ...] = Field(
-        (), description="The only tools of this server to offer. If empty, all are offered."
-    )
-    timeout_sec: PositiveFloat = Field(120, description="The time limit of each request.")
+    command: list[str] = []
+    """The command that starts a server which speaks over stdio. It runs on this machine, outside
+    the sandbox."""
+    variables: tuple[Variable, ...] = ()
+    """The environment variables that the command gets, beside basic ones such as `PATH`. Their
+    values are treated as secrets."""
+    url: Url | None = None
+    """The address of a server that speaks Streamable HTTP. Give this or a `command`."""
+    api_key_env: Variable | None = None
+    """The name of the environment variable that holds the bearer token for `url`."""
+    tools: tuple[str, ...] = ()
+    """The only tools of this server to offer. If empty, all are offered."""
+    timeout_sec: PositiveFloat = 120
+    """The time limit of each request."""
 
     @field_validator("command", mode="before")
     @classmethod
@@ -381,271 +295,173 @@ class McpServer(Section):
 class Faults(Section):
     """Which simulated tool calls fail."""
 
-    rate: Fraction = Field(0, description="The share of simulated tool calls that fail.")
-    calls: tuple[PositiveInt, ...] = Field(
-        (), description="The numbers of calls that always fail, counted from 1."
-    )
-    messages: list[Annotated[str, Field(pattern=r"\S")]] = Field(
-        [], description="The error messages to draw from. If empty, the domain's own are used."
-    )
+    rate: Fraction = 0
+    """The share of simulated tool calls that fail."""
+    calls: tuple[PositiveInt, ...] = ()
+    """The numbers of calls that always fail, counted from 1."""
+    messages: list[Annotated[str, Field(pattern="\\S")]] = []
+    """The error messages to draw from. If empty, the domain's own are used."""
 
 
 class Simulation(Section):
     """A simulated environment: a model predicts each tool's result, and nothing runs."""
 
-    domain: WorldDomain | None = Field(
-        None, description="The kind of environment to simulate. Setting it turns simulation on."
-    )
-    state: str = Field("", description="Your description of the environment's initial state.")
-    instruction: str = Field(
-        "", description="More instructions for the simulator, such as how a tool should behave."
-    )
-    faults: Faults = Field(Faults(), description="Which simulated tool calls fail.")
-    withhold: bool = Field(
-        False,
-        description="Make search results only hint at the answer, so that the agent must open a "
-        "page.",
-    )
-    fiction: NonNegativeInt | None = Field(
-        None,
-        description="The seed of an invented world, whose table of facts is given to the "
-        "simulator.",
-    )
-    seed: int = Field(
-        0, description="The seed from which faults are drawn, together with the task and the trial."
-    )
+    domain: WorldDomain | None = None
+    """The kind of environment to simulate. Setting it turns simulation on."""
+    state: str = ""
+    """Your description of the environment's initial state."""
+    instruction: str = ""
+    """More instructions for the simulator, such as how a tool should behave."""
+    faults: Faults = Faults()
+    """Which simulated tool calls fail."""
+    withhold: bool = False
+    """Make search results only hint at the answer, so that the agent must open a page."""
+    fiction: NonNegativeInt | None = None
+    """The seed of an invented world, whose table of facts is given to the simulator."""
+    seed: int = 0
+    """The seed from which faults are drawn, together with the task and the trial."""
 
 
 class TrainSettings(Section):
     """Settings for training a model."""
 
-    model: str = Field("", description="The model to train: a name on Hugging Face, or a folder.")
-    lora_rank: NonNegativeInt = Field(
-        0, description="The rank of a LoRA adapter. 0 trains all weights."
-    )
-    epochs: PositiveFloat = Field(1, description="How many passes to make over the data.")
-    max_steps: PositiveInt | None = Field(
-        None, description="The number of optimizer steps. It overrides `epochs`."
-    )
-    learning_rate: PositiveFloat | None = Field(
-        None,
-        description="The learning rate. If unset, it is 2e-5 for SFT and 1e-6 for GRPO, and ten "
-        "times that with LoRA.",
-    )
-    batch_size: PositiveInt = Field(
-        4, description="The sequences (SFT) or groups (GRPO) in one optimizer step, on each device."
-    )
-    max_length: PositiveInt | None = Field(
-        None, description="The most tokens in a sequence. If unset, it is the model's context size."
-    )
-    save_steps: PositiveInt = Field(50, description="The number of steps between checkpoints.")
-    loss: Literal["turns", "all"] = Field(
-        "turns",
-        description="Which tokens SFT trains on: the assistant `turns` that carry loss, or `all`.",
-    )
-    actions: Literal["native", "text"] | None = Field(
-        None,
-        description="Whether tool calls are written in the chat template's `native` form or as "
-        "`text`. If unset, it is `native` where the template has tools.",
-    )
-    group_size: Annotated[int, Field(ge=2)] = Field(
-        8, description="How many samples GRPO compares for each prompt."
-    )
-    max_new_tokens: PositiveInt = Field(
-        512, description="The most tokens that GRPO generates for one turn."
-    )
-    options: Json = Field(
-        {},
-        description="More keyword arguments for TRL's `SFTConfig` or `GRPOConfig`, such as "
-        "`deepspeed`.",
-    )
+    model: str = ""
+    """The model to train: a name on Hugging Face, or a folder."""
+    lora_rank: NonNegativeInt = 0
+    """The rank of a LoRA adapter. 0 trains all weights."""
+    epochs: PositiveFloat = 1
+    """How many passes to make over the data."""
+    max_steps: PositiveInt | None = None
+    """The number of optimizer steps. It overrides `epochs`."""
+    learning_rate: PositiveFloat | None = None
+    """The learning rate. If unset, it is 2e-5 for SFT and 1e-6 for GRPO, and ten times that with
+    LoRA."""
+    batch_size: PositiveInt = 4
+    """The sequences (SFT) or groups (GRPO) in one optimizer step, on each device."""
+    max_length: PositiveInt | None = None
+    """The most tokens in a sequence. If unset, it is the model's context size."""
+    save_steps: PositiveInt = 50
+    """The number of steps between checkpoints."""
+    loss: Literal["turns", "all"] = "turns"
+    """Which tokens SFT trains on: the assistant `turns` that carry loss, or `all`."""
+    actions: Literal["native", "text"] | None = None
+    """Whether tool calls are written in the chat template's `native` form or as `text`. If unset,
+    it is `native` where the template has tools."""
+    group_size: Annotated[int, Field(ge=2)] = 8
+    """How many samples GRPO compares for each prompt."""
+    max_new_tokens: PositiveInt = 512
+    """The most tokens that GRPO generates for one turn."""
+    options: Json = {}
+    """More keyword arguments for TRL's `SFTConfig` or `GRPOConfig`, such as `deepspeed`."""
 
 
 class Settings(Section):
     """All of EditAct's settings, as an immutable pydantic model.
 
-    Each field is a key of the config file and a keyword of `Editor`, and has its own description.
+    Each field is a key of the config file and a keyword of `Editor`.
     `load_settings` builds this from files, presets and keywords.
     """
 
-    actor: Endpoint = Field(
-        Endpoint(),
-        description="The agent's own model. If unset, it is the world model, and with neither it "
-        "is the embedded model.",
-    )
-    world_model: Endpoint = Field(
-        Endpoint(),
-        description="The model behind the judge, reviser, selector, grader and simulator. It "
-        "defaults to the actor.",
-    )
-    judge: JudgeSettings = Field(
-        JudgeSettings(),
-        description="The judge, which labels each proposed turn. Its model defaults to the world "
-        "model.",
-    )
-    reviser: ReviserSettings = Field(
-        ReviserSettings(),
-        description="The reviser, which rewrites a noisy turn. Its model defaults to the world "
-        "model.",
-    )
-    selector: Endpoint = Field(
-        Endpoint(),
-        description="The model that picks the best candidate in the Best@N and lookahead "
-        "strategies. It defaults to the world model.",
-    )
-    reader: Endpoint = Field(
-        Endpoint(),
-        description="The model that answers a question from a web page for the search tools. It "
-        "defaults to the actor.",
-    )
-    grader: Endpoint = Field(
-        Endpoint(),
-        description="The model that grades answers to questions. It defaults to the world model.",
-    )
-    simulator: Endpoint = Field(
-        Endpoint(),
-        description="The model that predicts tool results in a simulation. It defaults to the "
-        "world model.",
-    )
+    actor: Endpoint = Endpoint()
+    """The agent's own model. If unset, it is the world model, and with neither it is the embedded
+    model."""
+    world_model: Endpoint = Endpoint()
+    """The model behind the judge, reviser, selector, grader and simulator. It defaults to the
+    actor."""
+    judge: JudgeSettings = JudgeSettings()
+    """The judge, which labels each proposed turn. Its model defaults to the world model."""
+    reviser: ReviserSettings = ReviserSettings()
+    """The reviser, which rewrites a noisy turn. Its model defaults to the world model."""
+    selector: Endpoint = Endpoint()
+    """The model that picks the best candidate in the Best@N and lookahead strategies. It defaults
+    to the world model."""
+    reader: Endpoint = Endpoint()
+    """The model that answers a question from a web page for the search tools. It defaults to the
+    actor."""
+    grader: Endpoint = Endpoint()
+    """The model that grades answers to questions. It defaults to the world model."""
+    simulator: Endpoint = Endpoint()
+    """The model that predicts tool results in a simulation. It defaults to the world model."""
 
-    mode: Literal["edit", "observe"] = Field(
-        "edit",
-        description="`edit` replaces noisy turns. `observe` labels and logs them, and changes "
-        "nothing.",
-    )
-    checks: CheckSettings = dumped_if_changed(
-        CheckSettings(), description="Changes to the checks that run by default."
-    )
-    max_rewrites: NonNegativeInt | None = Field(
-        None,
-        description="The most rewrites in one conversation. Past it, a noisy turn is only "
-        "labelled.",
-    )
-    max_rewrites_in_a_row: NonNegativeInt | None = Field(
-        None,
-        description="The most rewrites with none of the agent's own turns between them. Past it, a "
-        "noisy turn is only labelled.",
-    )
-    exempt_tools: tuple[str, ...] = dumped_if_changed(
-        (),
-        description="Tools whose calls are never judged or replaced. Like all tool lists, it takes "
-        "shell-style patterns in any letter case.",
-    )
-    profile: Literal["auto", "shared", "aewm", "compact"] = Field(
-        "auto",
-        description="The layout of the judge's and reviser's prompts: `shared` suits most models, "
-        "`aewm` the AEWM checkpoint and `compact` small models. `auto` chooses by the world model.",
-    )
-    domain: Domain | None = Field(
-        None,
-        description="The kind of task, which some prompts depend on. If unset, it is guessed from "
-        "the tools.",
-    )
-    prompts: UserPath | None = Field(
-        None,
-        description="A folder of prompt files that replace the built-in ones of the same names.",
-    )
-    judge_replies: bool = Field(
-        False,
-        description="Also judge turns that call no tool, so that a premature answer can be "
-        "replaced.",
-    )
-    revise_to_reply: bool = Field(
-        False,
-        description="Let a revision be a reply with no tool call, such as a question or a refusal.",
-    )
-    revise_to_finish: bool = Field(
-        False, description="Let a revision call one of the `finish_tools`."
-    )
-    finish_tools: tuple[str, ...] = Field(
-        ("finish", "final_answer", "final_result", "submit"), description="Tools that end a run."
-    )
-    protected_tools: tuple[str, ...] = Field(
-        (), description="Tools that a revision may never call anew or with other arguments."
-    )
-    read_only_tools: tuple[str, ...] = Field(
-        (), description="Tools that change nothing. They are exceptions to `protected_tools`."
-    )
-    reasoning_in: Literal["auto", "field", "content"] = Field(
-        "auto",
-        description="Where a revision's reasoning goes: in the message's reasoning `field`, or in "
-        "its `content`. `auto` uses the field if the history shows that the agent sends it back.",
-    )
-    call_ids: Literal["auto", "openai", "mistral", "kimi"] = Field(
-        "auto",
-        description="The format of the ids of new tool calls. `auto` follows the actor's ids.",
-    )
-    on_error: Literal["fallback", "raise"] = Field(
-        "fallback",
-        description="What happens if the judge or reviser fails. `fallback` lets the original turn "
-        "go ahead and logs why; `raise` raises `ReviewError`.",
-    )
-    breaker: Breaker = Field(
-        Breaker(), description="When to stop calling a judge or reviser that keeps failing."
-    )
-    text_actions: TextActions = Field(
-        TextActions(), description="How to find the actions of an agent that writes them as text."
-    )
-    provider_state: Literal["edit", "label"] = Field(
-        "edit",
-        description="What to do with a noisy turn that the provider has signed or stored: `edit` "
-        "it, or only `label` it.",
-    )
-    observe_revisions: bool = Field(
-        False, description="In `observe` mode, also write and log the revision of each noisy turn."
-    )
-    warm_cache: bool = Field(
-        False,
-        description="Send each history to the judge's server while the actor is still writing. For "
-        "one more request a step, this saves time where the judge has hardware of its own.",
-    )
-    log: UserPath | None = Field(
-        None,
-        description="A folder for the decision log of an `Editor`, a wrapped client, the "
-        "middleware or the proxy.",
-    )
+    mode: Literal["edit", "observe"] = "edit"
+    """`edit` replaces noisy turns. `observe` labels and logs them, and changes nothing."""
+    checks: CheckSettings = dumped_if_changed(CheckSettings())
+    """Changes to the checks that run by default."""
+    max_rewrites: NonNegativeInt | None = None
+    """The most rewrites in one conversation. Past it, a noisy turn is only labelled."""
+    max_rewrites_in_a_row: NonNegativeInt | None = None
+    """The most rewrites with none of the agent's own turns between them. Past it, a noisy turn is
+    only labelled."""
+    exempt_tools: tuple[str, ...] = dumped_if_changed(())
+    """Tools whose calls are never judged or replaced. Like all tool lists, it takes shell-style
+    patterns in any letter case."""
+    profile: Literal["auto", "shared", "aewm", "compact"] = "auto"
+    """The layout of the judge's and reviser's prompts: `shared` suits most models, `aewm` the AEWM
+    checkpoint and `compact` small models. `auto` chooses by the world model."""
+    domain: Domain | None = None
+    """The kind of task, which some prompts depend on. If unset, it is guessed from the tools."""
+    prompts: UserPath | None = None
+    """A folder of prompt files that replace the built-in ones of the same names."""
+    judge_replies: bool = False
+    """Also judge turns that call no tool, so that a premature answer can be replaced."""
+    revise_to_reply: bool = False
+    """Let a revision be a reply with no tool call, such as a question or a refusal."""
+    revise_to_finish: bool = False
+    """Let a revision call one of the `finish_tools`."""
+    finish_tools: tuple[str, ...] = ("finish", "final_answer", "final_result", "submit")
+    """Tools that end a run."""
+    protected_tools: tuple[str, ...] = ()
+    """Tools that a revision may never call anew or with other arguments."""
+    read_only_tools: tuple[str, ...] = ()
+    """Tools that change nothing. They are exceptions to `protected_tools`."""
+    reasoning_in: Literal["auto", "field", "content"] = "auto"
+    """Where a revision's reasoning goes: in the message's reasoning `field`, or in its `content`.
+    `auto` uses the field if the history shows that the agent sends it back."""
+    call_ids: Literal["auto", "openai", "mistral", "kimi"] = "auto"
+    """The format of the ids of new tool calls. `auto` follows the actor's ids."""
+    on_error: Literal["fallback", "raise"] = "fallback"
+    """What happens if the judge or reviser fails. `fallback` lets the original turn go ahead and
+    logs why; `raise` raises `ReviewError`."""
+    breaker: Breaker = Breaker()
+    """When to stop calling a judge or reviser that keeps failing."""
+    text_actions: TextActions = TextActions()
+    """How to find the actions of an agent that writes them as text."""
+    provider_state: Literal["edit", "label"] = "edit"
+    """What to do with a noisy turn that the provider has signed or stored: `edit` it, or only
+    `label` it."""
+    observe_revisions: bool = False
+    """In `observe` mode, also write and log the revision of each noisy turn."""
+    warm_cache: bool = False
+    """Send each history to the judge's server while the actor is still writing. For one more
+    request a step, this saves time where the judge has hardware of its own."""
+    log: UserPath | None = None
+    """A folder for the decision log of an `Editor`, a wrapped client, the middleware or the
+    proxy."""
 
-    strategy: str = Field(
-        "editact",
-        description="How EditAct's own loop chooses each turn: `editact`, `react`, `best3-step`, "
-        "`lookahead` or another strategy.",
-    )
-    run_ahead: bool = Field(
-        False,
-        description="Run a turn while it is being judged, if all its calls are to "
-        "`read_only_tools`. If the turn is rejected, its results are dropped.",
-    )
-    gate_rate: Fraction = Field(
-        0.3, description="The share of turns that the `random-gate` strategy rewrites."
-    )
-    system_prompt: str | None = Field(
-        None,
-        description="The actor's instructions in EditAct's own loop. If unset, the built-in ones "
-        "are used.",
-    )
-    tools: tuple[str, ...] = Field(
-        (),
-        description="More tools for EditAct's own loop, each as `module:name` or `file.py:name`.",
-    )
-    search: SearchSettings = Field(
-        SearchSettings(),
-        description="Where the search tools look. With a corpus or an engine, every run gets those "
-        "tools.",
-    )
-    mcp: dict[str, McpServer] = Field(
-        {}, description="MCP servers whose tools the agent gets, each under a name that you choose."
-    )
-    grading: Literal["auto", "match", "f1", "model"] = Field(
-        "auto",
-        description="How an answer to a question is scored: by exact `match`, by `f1` of its "
-        "words, or by the grader `model`. `auto` follows the suite.",
-    )
-    budget: Budget = Field(Budget(), description="Limits that end a run cleanly.")
-    sandbox: SandboxSettings = Field(
-        SandboxSettings(), description="Where commands run, and their limits."
-    )
-    simulation: Simulation = Field(
-        Simulation(),
-        description="A simulated environment, in which a model predicts each tool's result.",
-    )
-    train: TrainSettings = Field(TrainSettings(), description="Settings for `editact train`.")
+    strategy: str = "editact"
+    """How EditAct's own loop chooses each turn: `editact`, `react`, `best3-step`, `lookahead` or
+    another strategy."""
+    run_ahead: bool = False
+    """Run a turn while it is being judged, if all its calls are to `read_only_tools`. If the turn
+    is rejected, its results are dropped."""
+    gate_rate: Fraction = 0.3
+    """The share of turns that the `random-gate` strategy rewrites."""
+    system_prompt: str | None = None
+    """The actor's instructions in EditAct's own loop. If unset, the built-in ones are used."""
+    tools: tuple[str, ...] = ()
+    """More tools for EditAct's own loop, each as `module:name` or `file.py:name`."""
+    search: SearchSettings = SearchSettings()
+    """Where the search tools look. With a corpus or an engine, every run gets those tools."""
+    mcp: dict[str, McpServer] = {}
+    """MCP servers whose tools the agent gets, each under a name that you choose."""
+    grading: Literal["auto", "match", "f1", "model"] = "auto"
+    """How an answer to a question is scored: by exact `match`, by `f1` of its words, or by the
+    grader `model`. `auto` follows the suite."""
+    budget: Budget = Budget()
+    """Limits that end a run cleanly."""
+    sandbox: SandboxSettings = SandboxSettings()
+    """Where commands run, and their limits."""
+    simulation: Simulation = Simulation()
+    """A simulated environment, in which a model predicts each tool's result."""
+    train: TrainSettings = TrainSettings()
+    """Settings for `editact train`."""

@@ -57,20 +57,7 @@ class Step(Frozen):
     def from_chat(
         cls, messages: Iterable[Any], proposal: Any, tools: Iterable[Any] | None, tool_choice: Any
     ) -> Self:
-        """Make a step from OpenAI chat dicts.
-
-        Args:
-            messages: The history.
-            proposal: The assistant message under review.
-            tools: The request's `tools`.
-            tool_choice: The request's `tool_choice`.
-
-        Returns:
-            The step.
-
-        Raises:
-            InputError: If a message or a tool is not in OpenAI's format.
-        """
+        """Make a step from OpenAI chat dicts, or raise `InputError`."""
         turn = Message.from_chat(proposal)
         if turn.role != "assistant":
             raise InputError(f"the proposal must be an assistant message, not a {turn.role} one")

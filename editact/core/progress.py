@@ -1,4 +1,4 @@
-"""Progress messages, sent as log records."""
+"""EditAct's logger, and progress messages, which are sent as log records."""
 
 import functools
 import logging
@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-log = logging.getLogger("editact.progress")
+log = logging.getLogger("editact")
+status_log = logging.getLogger("editact.progress")
 _quiet = ContextVar("editact_quiet", default=False)
 
 
 def show_status(status: str) -> None:
     """Log the task that is starting. The command line shows it beside a spinner."""
     if not _quiet.get():
-        log.info("%s", status, extra={"is_status": True})
+        status_log.info("%s", status, extra={"is_status": True})
 
 
 def report(activity: str) -> None:
     """Log a detail of the current task."""
-    log.info("%s", activity)
+    status_log.info("%s", activity)
 
 
 @contextmanager
@@ -34,4 +35,4 @@ def quietly() -> Iterator[None]:
 @functools.cache
 def warn_once(text: str) -> None:
     """Log a warning, once per process for each distinct text."""
-    logging.getLogger("editact").warning("%s", text)
+    log.warning("%s", text)

@@ -1,21 +1,21 @@
-"""`editact annotate`: a batch of hindsight labels, written beside copies of the runs."""
+"""`editact annotate`: label recorded turns with hindsight, and save copies of the runs."""
 
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-from editact.batch.journal import open_journal
-from editact.batch.runner import Limits, run_batch
+from editact.batch.journal import Journal
+from editact.batch.runner import Limits, run_resumable
 from editact.config.settings import Settings
-from editact.core.concurrency import run_sync
 from editact.core.digests import digest_of
-from editact.core.errors import ContextOverflowError, InputError, ModelError, describe
-from editact.core.progress import show_status
-from editact.core.usage import Usage, metered
-from editact.data.annotator import FILTERS, PROMPTS, Annotator, Past
+from editact.core.errors import InputError, ModelError
+from editact.core.jsonio import Json
+from editact.data.annotator import FILTERS, PROMPTS, Annotator, PastTurn
 from editact.data.sources import Source, TurnResult, estimate, sources_in
 from editact.editing.policy import Policy
+from editact.records.format import DecisionEvent
 from editact.records.history import final_history, turns_in
 from editact.records.labels import Hindsight, write_labels
 from editact.records.reader import read_events
@@ -23,7 +23,7 @@ from editact.reports.text import plural
 
 
 class Annotation(TurnResult):
-    """A line of `annotations.jsonl`. Its turn is the id of an event."""
+    """A line of `annotations.jsonl`. `turn` is an event's id, and `found` is its label."""
 
     found: Hindsight | None = None
 
@@ -35,76 +35,84 @@ def annotate(
     limits: Limits,
     votes: int,
     all_runs: bool,
-) -> Iterator[str]:
-    """Label the turns of the verified runs, or of all. Yields the lines to show, as they come."""
+    show_estimate: Callable[[str], None],
+) -> list[str]:
+    """Label the turns of the verified runs, or of all runs, and return a summary in lines."""
     sources = [each for each in sources_in(folders, settings) if all_runs or each.run.passed]
     if not sources:
         raise InputError("no run has passed a verifier; --all-runs labels the others too")
     annotator = Annotator(settings, votes)
-    limits = limits.suited_to({"judge": annotator.model.endpoint})
-    given = {
+    inputs = {
         "model": annotator.model.fingerprint,
         "votes": votes,
         "prompts": digest_of(*(prompt.text for prompt in PROMPTS.values())),
         "runs": {source.name: source.digest for source in sources},
     }
-    with open_journal(out / "annotations.jsonl", Annotation, given) as journal:
-        show_status("checking the model")
-        run_sync(annotator.model.prepare())
-        sizes = {name: annotator.tokens_for(job[1]) for name, job in _jobs(sources)}
-        waiting = [size for name, size in sizes.items() if name not in journal.done]
-        yield estimate(len(waiting) * (votes + 1), sum(waiting), annotator.model.endpoint)
+    names = {
+        f"{source.name}:{event.id}"
+        for source in sources
+        for event in read_events(source.folder)
+        if isinstance(event, DecisionEvent)
+    }
 
-        async def work(job: tuple[str, Past]) -> Annotation:
-            made = Annotation(run=job[0], turn=job[1].event)
-            with metered() as usage:
-                try:
-                    made = made.changed(found=await annotator.label(job[1]))
-                except ModelError as error:
-                    too_long = isinstance(error, ContextOverflowError)
-                    made = made.changed(error=describe(error), own_fault=too_long)
-            return made.changed(usage=usage.get("judge", Usage()))
+    def on_start(journal: Journal[Annotation]) -> None:
+        sizes = [
+            annotator.tokens_for(t) for new, t in _turns(sources) if new.key not in journal.done
+        ]
+        show_estimate(estimate(len(sizes) * (votes + 1), sum(sizes), annotator.model.endpoint))
 
-        if stopped := run_sync(run_batch(_jobs(sources), sizes, work, journal, limits)):
-            yield f"Stopped early, since {stopped}. The same command resumes."
-        made = [each for each in journal if each.key in sizes]
-        settled = {each.key for each in made if each.found or each.own_fault}
-        unfinished = {key.rpartition(":")[0] for key in sizes.keys() - settled}
-        yield from _saved(made, sources, unfinished, out)
+    async def run_job(annotation: Annotation, turn: PastTurn) -> Annotation:
+        async def label() -> Json:
+            return {"found": await annotator.label(turn)}
+
+        return await annotation.filled(label())
+
+    file, models = out / "annotations.jsonl", [annotator.model]
+    jobs = ((new.key, partial(run_job, new, turn)) for new, turn in _turns(sources))
+    results, stopped = run_resumable(
+        file, Annotation, inputs, names, jobs, limits, models, on_start=on_start
+    )
+    lines = list(_save(list(results), sources, names, out))
+    return (
+        [f"Stopped early, since {stopped}. The same command resumes.", *lines] if stopped else lines
+    )
 
 
-def _jobs(sources: Sequence[Source]) -> Iterator[tuple[str, tuple[str, Past]]]:
+def _turns(sources: Sequence[Source]) -> Iterator[tuple[Annotation, PastTurn]]:
+    """Yield each turn with its annotation, which is still empty."""
     for source in sources:
         events, text = list(read_events(source.folder)), Policy(source.settings).text
-        last = final_history(events)
+        history = final_history(events)
         for turn in turns_in(events):
-            step, place = turn.as_it_ran, len(turn.step.history)
+            step, index = turn.as_it_ran, len(turn.step.history)
             # After the agent compacted its history, an earlier turn's results are out of reach.
-            on_the_path = [m.chat for m in last[place : place + 1]] == [turn.committed.chat]
-            whole = text.with_observations(step.changed(history=last)).history
-            later = whole[place + 1 :] if on_the_path else []
-            past = Past(turn.event.id, text.with_observations(step), later, source.settings)
-            yield f"{source.name}:{turn.event.id}", (source.name, past)
+            is_in_history = [m.chat for m in history[index : index + 1]] == [turn.committed.chat]
+            whole = text.with_observations(step.changed(history=history)).history
+            later = whole[index + 1 :] if is_in_history else []
+            past = PastTurn(turn.event.id, text.with_observations(step), later, source.settings)
+            yield Annotation(run=source.name, turn=turn.event.id), past
 
 
-def _saved(
-    made: Sequence[Annotation], sources: Sequence[Source], unfinished: set[str], out: Path
+def _save(
+    results: Sequence[Annotation], sources: Sequence[Source], names: set[str], out: Path
 ) -> Iterator[str]:
-    """A run gets its labels only when it has them all, since a gap would read as a dropped turn."""
-    errors = [each.error for each in made if each.error]
-    if errors and len(errors) == len(made):
+    """Copy the runs. Only complete ones get labels, since a gap would read as a dropped turn."""
+    errors = [each.error for each in results if each.error]
+    if errors and len(errors) == len(results):
         raise ModelError(f"no turn could be labelled. The first error: {errors[0]}")
+    finished = {each.key for each in results if each.found or each.own_fault}
+    unfinished = {name.rpartition(":")[0] for name in names - finished}
     by_run: dict[str, list[Hindsight]] = defaultdict(list)
-    for each in sorted(made, key=lambda each: each.turn):
+    for each in sorted(results, key=lambda each: each.turn):
         by_run[each.run] += [each.found] if each.found else []
     for source in sources:
         if (copy := out / "runs" / source.name).resolve() != source.folder.resolve():
             shutil.copytree(source.folder, copy, dirs_exist_ok=True)
         if source.name not in unfinished:
             write_labels(copy, by_run[source.name])
-    found = [each.found for each in made if each.found]
-    kept = Counter(each.label for each in found if not each.dropped)
-    dropped = Counter(each.dropped for each in found)
+    labels = [each.found for each in results if each.found]
+    kept = Counter(each.label for each in labels if not each.dropped)
+    dropped = Counter(each.dropped for each in labels)
     shares = ", ".join(f"{count:,} {label}" for label, count in kept.most_common())
     counts = f"{plural(kept.total(), 'turn')} of {plural(len(sources), 'run')}"
     yield f"{counts} model-labelled: {shares or 'none'}."

@@ -4,24 +4,22 @@ import random
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from editact.batch.journal import open_journal
-from editact.batch.runner import Limits, run_batch
+from editact.batch.runner import Limits, run_resumable
+from editact.config.fingerprints import fingerprint
 from editact.config.loading import load_settings
 from editact.config.settings import Settings
-from editact.core.concurrency import run_sync
 from editact.core.decisions import Decision, Step
 from editact.core.digests import digest_of
-from editact.core.errors import ContextOverflowError, describe
+from editact.core.jsonio import Json
 from editact.core.messages import ToolSpec
 from editact.core.progress import show_status
-from editact.core.usage import Usage
 from editact.data.sources import Source, TurnResult, estimate, sources_in
 from editact.data.tool_schemas import inferred
 from editact.editing.editor import Editor
-from editact.editing.judges.kinds import OF_THE_JUDGE
 from editact.editing.judges.learned import LearnedJudge
 from editact.editing.review import Review
 from editact.models.role import HISTORY_SHARE
@@ -38,7 +36,7 @@ class Replayed(TurnResult):
 
 
 class Replay:
-    """Each turn is judged on the history that it really had. A limit takes whole runs at random."""
+    """Judges each recorded turn on the history it had. `limit` takes whole runs at random."""
 
     def __init__(
         self,
@@ -52,59 +50,64 @@ class Replay:
         if limit:
             random.Random(0).shuffle(self._sources)
         self._reviews: dict[int, Review] = {}
-        self._models = self._review(self._sources[0]).parts.models
+        self._parts = self._review(self._sources[0]).parts
         show_status("reading the logs")
         self._inferred = {} if tools else self._infer_tools()
         self._names: set[str] = set()
         self.results: list[Replayed] = []
 
     def estimate(self) -> str:
-        """Say what judging every turn will cost."""
-        judge, calls, tokens = self._models.get("judge"), 0, 0
-        for name, (source, _, step) in self._jobs():
-            self._names.add(name)
+        """Describe what judging every turn will cost. Call it before `run`."""
+        judge, calls, tokens = self._parts.models.get("judge"), 0, 0
+        for source, number, step in self._turns():
+            self._names.add(f"{source.name}:{number}")
             if judge:
                 profile = self._review(source).parts.profile
                 subjects = profile.subjects(step)
-                asked = profile.judge_request(step, subjects[0]).messages if subjects else ()
-                size = min(sum(m.tokens for m in asked), int(judge.context_tokens * HISTORY_SHARE))
+                messages = profile.judge_request(step, subjects[0]).messages if subjects else ()
+                size = min(
+                    sum(m.tokens for m in messages), int(judge.context_tokens * HISTORY_SHARE)
+                )
                 calls, tokens = calls + len(subjects), tokens + size * len(subjects)
-        more = " Each flagged turn adds a call to the reviser." * ("reviser" in self._models)
+        more = (
+            " Each flagged turn adds a call to the reviser."
+            if "reviser" in self._parts.models
+            else ""
+        )
         return estimate(calls, tokens, judge.endpoint if judge else None) + more
 
     def run(self, out: Path, limits: Limits) -> str | None:
         """Review each turn that `out` lacks. Returns why it stopped early, if it did."""
-        limits = limits.suited_to({role: model.endpoint for role, model in self._models.items()})
-        judging = OF_THE_JUDGE | {"judge_replies": True}
-        given = {role: model.fingerprint for role, model in self._models.items()} | {
-            "judging": self._settings.model_dump(mode="json", include=judging),
-            "learned": self._settings.judge.path
-            and digest_of(repr(LearnedJudge(self._settings).fitted)),
-            "prompts": self._review(self._sources[0]).parts.profile.prompts.hash,
+        settings = self._settings
+        revising: Json = {"reviser": {}} | fingerprint(settings, "reviser", exclude_defaults=True)
+        inputs = {role: model.fingerprint for role, model in self._parts.models.items()} | {
+            "judging": fingerprint(settings, "judge", "replies"),
+            "revising": revising if settings.observe_revisions else None,
+            "learned": settings.judge.path and digest_of(repr(LearnedJudge(settings).fitted)),
+            "prompts": self._parts.profile.prompts.hash,
             "tools": [tool.chat for tool in self._tools],
             "runs": {source.name: source.digest for source in self._sources},
         }
-        with open_journal(out / "replayed.jsonl", Replayed, given) as journal:
-            for review in self._reviews.values():
-                for model in review.parts.models.values():
-                    run_sync(model.prepare())
-            stopped = run_sync(run_batch(self._jobs(), self._names, self._one, journal, limits))
-            ours = (each for each in journal if each.key in self._names)
-            self.results = sorted(ours, key=lambda each: (each.run, each.turn))
+        jobs = (
+            (f"{source.name}:{number}", partial(self._replay_turn, source, number, step))
+            for source, number, step in self._turns()
+        )
+        models = [model for each in self._reviews.values() for model in each.parts.models.values()]
+        results, stopped = run_resumable(
+            out / "replayed.jsonl", Replayed, inputs, self._names, jobs, limits, models
+        )
+        self.results = sorted(results, key=lambda each: (each.run, each.turn))
         return stopped
 
     @property
     def flagged(self) -> list[Entry]:
         """Each flagged turn, with what would have been written in its place."""
-        return [
-            decision_entry(each.flagged, f"{each.run}, step {each.turn}")
-            for each in self.results
-            if each.flagged
-        ]
+        titled = ((each.flagged, f"{each.run}, step {each.turn}") for each in self.results)
+        return [decision_entry(decision, title) for decision, title in titled if decision]
 
     @property
     def rates(self) -> Table:
-        """How much is flagged, by how the runs ended."""
+        """The share of flagged steps and runs, by the runs' outcome."""
         outcomes = {
             s.name: "unknown" if s.run.reward is None else "passed" if s.run.passed else "failed"
             for s in self._sources
@@ -115,22 +118,21 @@ class Replay:
         rows = []
         for name in (name for name in ("passed", "failed", "unknown") if name in groups):
             steps, flagged = groups[name], [each for each in groups[name] if each.flagged]
-            runs, hit = ({each.run for each in some} for some in (steps, flagged))
-            counts = (f"{len(some):,}" for some in (runs, steps, flagged))
-            shares = (len(flagged) / len(steps), len(hit) / len(runs))
+            runs, flagged_runs = ({each.run for each in group} for group in (steps, flagged))
+            counts = (f"{len(group):,}" for group in (runs, steps, flagged))
+            shares = (len(flagged) / len(steps), len(flagged_runs) / len(runs))
             rows.append([name, *counts, *(f"{percent(share)}%" for share in shares)])
         heads = ["Outcome", "Runs", "Steps", "Flagged", "Of steps", "Runs with a flag"]
         return Table("Flag rates", heads, rows)
 
     def _review(self, source: Source) -> Review:
         if id(source.settings) not in self._reviews:
-            self._reviews[id(source.settings)] = Editor(
-                config=source.settings.model_copy(update={"log": None})
-            ).reviewer
+            settings = source.settings.model_copy(update={"log": None})
+            self._reviews[id(source.settings)] = Editor(config=settings).reviewer
         return self._reviews[id(source.settings)]
 
     def _infer_tools(self) -> dict[str, tuple[ToolSpec, ...]]:
-        """The runs that were imported from one file are taken to share their tools."""
+        """Infer tool schemas from the calls, once for all runs imported from one file."""
         groups = defaultdict(list)
         for source in self._sources:
             groups[_origin(source)].append(source)
@@ -144,31 +146,24 @@ class Replay:
             for origin, sources in groups.items()
         }
 
-    def _jobs(self) -> Iterator[tuple[str, tuple[Source, int, Step]]]:
-        jobs = (
-            (f"{source.name}:{number}", (source, number, self._with_tools(turn.step, source)))
+    def _turns(self) -> Iterator[tuple[Source, int, Step]]:
+        turns = (
+            (source, number, self._with_tools(turn.step, source))
             for source in self._sources
             for number, turn in enumerate(turns_in(read_events(source.folder)), start=1)
         )
-        return islice(jobs, self._limit)
+        return islice(turns, self._limit)
 
     def _with_tools(self, step: Step, source: Source) -> Step:
         return step.changed(tools=self._tools or step.tools or self._inferred[_origin(source)])
 
-    async def _one(self, job: tuple[Source, int, Step]) -> Replayed:
-        source, number, step = job
-        review = self._review(source)
-        decision, failure = await review.label(step)
-        if failure is None and review.needs_revision(decision):
-            decision = await review.revise(step, decision)
-        return Replayed(
-            run=source.name,
-            turn=number,
-            flagged=decision if decision.label == "noisy" else None,
-            usage=sum(decision.usage.values(), Usage()),
-            error=failure and describe(failure),
-            own_fault=isinstance(failure, ContextOverflowError),
-        )
+    async def _replay_turn(self, source: Source, number: int, step: Step) -> Replayed:
+        async def review() -> Json:
+            decision = await self._review(source).run(step, raise_judge_error=True)
+            return {"flagged": decision if decision.label == "noisy" else None}
+
+        # A user's own judge may raise any exception.
+        return await Replayed(run=source.name, turn=number).filled(review(), catch=Exception)
 
 
 def _origin(source: Source) -> str:

@@ -21,7 +21,7 @@ from editact.editing.profiles.base import Profile
 from editact.editing.prompt_files import PromptFiles
 from editact.models.local.templating import for_template
 from editact.models.role import DEFAULT_CONTEXT_TOKENS, HISTORY_SHARE
-from editact.records.history import Turn, chains_in
+from editact.records.history import Turn, chains_in, turns_in
 from editact.records.labels import Hindsight, Labelled, labelled, read_labels
 from editact.records.reader import read_events
 
@@ -34,16 +34,13 @@ class Rows:
     def __init__(self, settings: Settings, reasoning_field: str, dropped: Counter[str]) -> None:
         self._field, self._dropped = reasoning_field, dropped
         self._prompts, self._profiles = PromptFiles(settings.prompts), dict[int, Profile]()
-        world = (settings.judge, settings.world_model)
         aewm = is_aewm(settings.judge.model or named_world_model(settings))
         self._profile_name = settings.profile.replace("auto", "aewm" if aewm else "shared")
-        context = next(
-            filter(None, (each.context_tokens for each in world)), DEFAULT_CONTEXT_TOKENS
-        )
-        self._room = int(context * HISTORY_SHARE)
+        context = settings.judge.context_tokens or settings.world_model.context_tokens
+        self._history_tokens = int((context or DEFAULT_CONTEXT_TOKENS) * HISTORY_SHARE)
 
-    def of_the_actor(self, source: Source, kind: str, per_turn: bool) -> Iterator[Json]:
-        """Yield the committed history, once for each stretch that the agent did not rewrite."""
+    def actor_rows(self, source: Source, kind: str, per_turn: bool) -> Iterator[Json]:
+        """Yield the committed history, as a new row wherever the agent rewrote its history."""
         labels = read_labels(source.folder) or {}
         for turns, history in chains_in(read_events(source.folder)):
             by_message = {id(turn.committed): turn for turn in turns}
@@ -54,33 +51,37 @@ class Rows:
             messages = [chat for chat in chats if chat]
             tools = turns[-1].step.tools or inferred(c for m in history for c in m.calls)
             ends = [n + 1 for n, message in enumerate(messages) if message.get("weight")]
-            for end in ends if per_turn else ends and [len(messages)]:
+            if ends and not per_turn:
+                yield self._row(source, kind, turns[-1].step, messages, tools)
+            for end in ends if per_turn else ():
                 before = [m | {"weight": 0} if "weight" in m else m for m in messages[: end - 1]]
-                shown = [*before, messages[end - 1]] if per_turn else messages
-                yield self._row(source, kind, turns[-1].step, shown, tools)
+                yield self._row(source, kind, turns[-1].step, [*before, messages[end - 1]], tools)
 
-    def of_the_judge(self, source: Source) -> Iterator[tuple[Json, Labelled]]:
+    def judge_rows(self, source: Source) -> Iterator[tuple[Json, Labelled]]:
         """Yield a row for each labelled turn, in the prompt that an `Editor` would send."""
         profile, labels = self._profile(source), read_labels(source.folder)
-        for turn in (turn for turns, _ in chains_in(read_events(source.folder)) for turn in turns):
-            if (found := labelled(turn, labels)) is None:
+        for turn in turns_in(read_events(source.folder)):
+            if (target := labelled(turn, labels)) is None:
                 self._dropped["turn: no label"] += 1
                 continue
-            step = self._as_shown(found.step, source)
-            subjects, own = profile.subjects(step), turn.event.decision.verdicts
-            answers = [(found.label, found.reasoning)] * len(subjects)
-            if found.hindsight is None and len(own) == len(subjects):
-                answers = [(verdict.label or found.label, verdict.reason) for verdict in own]
-            elif not subjects or (len(subjects) > 1 and found.label != "exploratory"):
+            step = self._folded(target.step, source)
+            subjects, verdicts = profile.subjects(step), turn.event.decision.verdicts
+            answers = [(target.label, target.reasoning)] * len(subjects)
+            if target.hindsight is None and len(verdicts) == len(subjects):
+                answers = [(verdict.label or target.label, verdict.reason) for verdict in verdicts]
+            elif not subjects or (len(subjects) > 1 and target.label != "exploratory"):
                 # The label is the turn's, and the judge is asked about a call.
                 self._dropped[f"turn: {'several calls' if subjects else 'never judged'}"] += 1
                 continue
             for subject, (label, reason) in zip(subjects, answers, strict=True):
-                asked, answer = profile.judge_request(step, subject), profile.answer(label, reason)
-                row = self._asked(source, "judge", step, asked, answer) | {"label": label}
-                yield row, found._replace(step=step)
+                request, answer = (
+                    profile.judge_request(step, subject),
+                    profile.answer(label, reason),
+                )
+                row = self._prompt_row(source, "judge", step, request, answer) | {"label": label}
+                yield row, target._replace(step=step)
 
-    def of_the_reviser(self, source: Source) -> Iterator[Json]:
+    def reviser_rows(self, source: Source) -> Iterator[Json]:
         """Yield a row for each revision that led to progress."""
         profile, labels = self._profile(source), read_labels(source.folder)
         for turns, history in chains_in(read_events(source.folder)):
@@ -88,18 +89,26 @@ class Rows:
                 if not _made_progress(turn, history, labels):
                     self._dropped["turn: the revision made no progress"] += 1
                     continue
-                step, ours = self._as_shown(turn.step, source), turn.committed
-                revision = Revision(reasoning=ours.reasoning, reply=ours.text)
-                if ours.calls:
-                    revision = Revision(reasoning=ours.reasoning or ours.text, call=ours.calls[0])
+                step, committed = self._folded(turn.step, source), turn.committed
+                revision = Revision(reasoning=committed.reasoning, reply=committed.text)
+                if committed.calls:
+                    revision = Revision(
+                        reasoning=committed.reasoning or committed.text, call=committed.calls[0]
+                    )
                 answer = profile.written_revision(revision, step)
-                yield self._asked(source, "revision", step, profile.revise_request(step), answer)
+                yield self._prompt_row(
+                    source, "revision", step, profile.revise_request(step), answer
+                )
 
     def _chat(
-        self, onward: Sequence[Message], turn: Turn | None, labels: dict[int, Hindsight], kind: str
+        self,
+        messages: Sequence[Message],
+        turn: Turn | None,
+        labels: dict[int, Hindsight],
+        kind: str,
     ) -> Json | None:
-        """Write the first of these messages. A call that got no result would break any template."""
-        message, *later = onward[: len(onward[0].calls) + 2]
+        """Convert the first message, without calls that got no result, which break templates."""
+        message, *later = messages[: len(messages[0].calls) + 2]
         if message.role != "assistant":
             return for_template(message, self._field)
         results = [m.chat.get("tool_call_id") for m in takewhile(lambda m: m.role == "tool", later)]
@@ -109,30 +118,29 @@ class Rows:
                 return None
             message = Message.of("assistant", message.text, calls, reasoning=message.reasoning)
         if turn and _is_revised(turn) and message.calls:
-            message = Message.of(
-                "assistant", "", message.calls, reasoning=message.reasoning or message.text
-            )
-        fault = None if turn is None or kind == "runs" else _no_loss_because(turn, labels)
-        self._dropped.update([f"loss: {fault}"] * bool(fault))
-        return for_template(message, self._field) | {"weight": int(bool(turn) and not fault)}
+            reasoning = message.reasoning or message.text
+            message = Message.of("assistant", "", message.calls, reasoning=reasoning)
+        reason = None if turn is None or kind == "runs" else _reason_for_no_loss(turn, labels)
+        self._dropped.update([f"loss: {reason}"] * bool(reason))
+        return for_template(message, self._field) | {"weight": int(bool(turn) and not reason)}
 
     def _profile(self, source: Source) -> Profile:
         if (key := id(source.settings)) not in self._profiles:
             self._profiles[key] = PROFILES[self._profile_name](source.settings, self._prompts)
         return self._profiles[key]
 
-    def _as_shown(self, step: Step, source: Source) -> Step:
+    def _folded(self, step: Step, source: Source) -> Step:
         step = Policy(source.settings).text.with_observations(step)
-        return step.changed(history=fold(step.history, self._room))
+        return step.changed(history=fold(step.history, self._history_tokens))
 
-    def _asked(
-        self, source: Source, kind: str, step: Step, asked: Request, answer: Message
+    def _prompt_row(
+        self, source: Source, kind: str, step: Step, request: Request, answer: Message
     ) -> Json:
-        messages = [for_template(message, self._field) for message in (*asked.messages, answer)]
+        messages = [for_template(message, self._field) for message in (*request.messages, answer)]
         for message in (message for message in messages if message["role"] == "assistant"):
             message["weight"] = int(message is messages[-1])
-        about = {"profile": self._profile_name, "calls_tools": asked.tool_choice != "none"}
-        return self._row(source, kind, step, messages, asked.tools) | about
+        fields = {"profile": self._profile_name, "calls_tools": request.tool_choice != "none"}
+        return self._row(source, kind, step, messages, request.tools) | fields
 
     def _row(
         self, source: Source, kind: str, step: Step, messages: list[Json], tools: Sequence[ToolSpec]
@@ -155,7 +163,7 @@ def _is_revised(turn: Turn) -> bool:
     return turn.event.decision.intervention == "rewrite" and turn.event.author == "reviser"
 
 
-def _no_loss_because(turn: Turn, labels: dict[int, Hindsight]) -> str | None:
+def _reason_for_no_loss(turn: Turn, labels: dict[int, Hindsight]) -> str | None:
     decision, hindsight = turn.event.decision, labels.get(turn.event.id)
     if decision.label == "noisy" and decision.intervention != "rewrite":
         return "judged noisy, and not rewritten"
@@ -165,9 +173,9 @@ def _no_loss_because(turn: Turn, labels: dict[int, Hindsight]) -> str | None:
 
 
 def _made_progress(turn: Turn, history: list[Message], labels: dict[int, Hindsight] | None) -> bool:
-    """Hindsight says so if the run has it. Otherwise the result must not look like an error."""
+    """Go by the run's hindsight labels, or without them, by whether the result is an error."""
     if labels is not None:
-        found = labelled(turn, labels)
-        return found is not None and found.label != "noisy"
-    place = len(turn.step.history) + 1
-    return any(not looks_failed(message.text) for message in history[place : place + 1])
+        target = labelled(turn, labels)
+        return target is not None and target.label != "noisy"
+    index = len(turn.step.history) + 1
+    return any(not looks_failed(message.text) for message in history[index : index + 1])

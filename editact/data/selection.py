@@ -1,15 +1,15 @@
 """Which runs an export takes, and how its rows are balanced."""
 
-import logging
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, zip_longest
+from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from editact.core.digests import digest_of
 from editact.core.errors import InputError
+from editact.core.progress import log
 from editact.data.sources import Source
 from editact.editing.policy import matches
 from editact.io.files import read_text
@@ -20,10 +20,8 @@ from editact.records.reader import read_events
 from editact.tasks.suites.find import is_suite, read_suite
 from editact.tasks.task import Broken
 
-log = logging.getLogger("editact")
-
 # A shorter instruction could be a part of another task's by chance.
-TELLING_CHARACTERS = 40
+MIN_SUBSTRING_CHARACTERS = 40
 
 
 class Filters(NamedTuple):
@@ -36,29 +34,39 @@ class Filters(NamedTuple):
     limit: int | None = None
 
 
-def selected(sources: Sequence[Source], filters: Filters, dropped: Counter[str]) -> list[Source]:
-    """Apply the filters in order."""
+class RowKey(NamedTuple):
+    """What rows are split and balanced by. `split` is empty for a training row."""
+
+    split: str
+    kind: str
+    domain: str
+    label: str
+
+
+def select_runs(sources: Sequence[Source], filters: Filters, dropped: Counter[str]) -> list[Source]:
+    """Return the runs that pass the filters, and count the others in `dropped`."""
     is_test, seen, per_task = _test_sets(filters.exclude, sources), set[str](), Counter[str]()
 
-    def fault(source: Source) -> str | None:
-        run, events = source.run, list(read_events(source.folder))
-        if run.simulated or any(event.simulated for event in events):
-            return "simulated"
-        if not (run.passed or filters.unverified):
+    def reason_to_drop(source: Source) -> str | None:
+        run = source.run
+        if not (run.passed or filters.unverified or run.simulated):
             return "no reward is known" if run.reward is None else "did not pass"
         if run.settings.get("strategy") in ABLATIONS and not filters.ablations:
             return "an ablation"
         if is_test(source):
             return "in a test set"
-        if (digest := _what_was_done(run.task_key, events)) in seen:
+        events = list(read_events(source.folder))  # Only now, as the filters above are far cheaper.
+        if run.simulated or any(event.simulated for event in events):
+            return "simulated"
+        if (digest := _turns_digest(run.task_key, events)) in seen:
             return "a duplicate"
         seen.add(digest)
         per_task[run.task_key] += 1
-        return "over the cap for its task" if per_task[run.task_key] > most else None
+        return "over the cap for its task" if per_task[run.task_key] > cap else None
 
-    most, kept = filters.max_per_task or len(sources), []
+    cap, kept = filters.max_per_task or len(sources), []
     for source in sources:
-        if reason := fault(source):
+        if reason := reason_to_drop(source):
             dropped[f"run: {reason}"] += 1
         else:
             kept.append(source)
@@ -68,67 +76,55 @@ def selected(sources: Sequence[Source], filters: Filters, dropped: Counter[str])
     return kept
 
 
-def held_back(sources: Sequence[Source], share: float) -> set[str]:
-    """Choose about a share of the tasks, each by its own digest, so that exports choose alike.
-
-    Where that would leave one side empty, one task crosses over.
-    """
+def validation_tasks(sources: Sequence[Source], share: float) -> set[str]:
+    """Choose about a share of the tasks, but neither none nor all. Each export chooses alike."""
+    if not (share and sources):
+        return set()
     draws = {source.run.task_key: random.Random(source.run.task_key).random() for source in sources}
-    if share and len(draws) < 2:
+    if len(draws) < 2:
         raise InputError("a split by task needs runs of at least two tasks")
     count = min(max(sum(draw < share for draw in draws.values()), 1), len(draws) - 1)
-    return set(sorted(draws, key=draws.__getitem__)[:count] if share else ())
+    return set(sorted(draws, key=draws.__getitem__)[:count])
 
 
-def balanced(strata: Sequence[tuple[str, str, str]]) -> set[int]:
-    """Given each row's kind, domain and label, choose as many of each kind and domain.
-
-    Within those, each label is equally common.
-    """
+def balanced(rows: dict[int, RowKey]) -> set[int]:
+    """Choose equally many rows of each kind and domain, and within those, of each label."""
     cells: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for row in random.Random(0).sample(range(len(strata)), len(strata)):
-        cells[strata[row][:2]][strata[row][2]].append(row)
+    for number, key in random.Random(0).sample(list(rows.items()), len(rows)):
+        cells[key.kind, key.domain][key.label].append(number)
     evened = [list(chain(*zip(*cell.values(), strict=False))) for cell in cells.values()]
-    return set(chain(*(rows[: min(map(len, evened))] for rows in evened)))
+    return set(chain(*(numbers[: min(map(len, evened))] for numbers in evened)))
 
 
-def in_turns(groups: Sequence[Iterator[int]]) -> Iterator[int]:
-    """Take one from each group, again and again."""
-    return (each for each in chain.from_iterable(zip_longest(*groups)) if each is not None)
-
-
-def _what_was_done(task: str, events: list[Event]) -> str:
-    """Ids and timings differ between two runs that did just the same."""
+def _turns_digest(task: str, events: list[Event]) -> str:
+    """Hash a run's thoughts and calls, without the ids and times that differ between runs."""
     turns = [m for m in final_history(events) if m.role == "assistant"]
-    said = (f"{turn.thought}{[(c.name, c.values) for c in turn.calls]}" for turn in turns)
-    return digest_of(task, *said)
+    texts = (f"{turn.thought}{[(c.name, c.values) for c in turn.calls]}" for turn in turns)
+    return digest_of(task, *texts)
 
 
 def _test_sets(names: Sequence[str], sources: Sequence[Source]) -> Callable[[Source], bool]:
-    """Each name is a suite, a text file of task ids, or a pattern of ids."""
-    ids, wordings, patterns = set[str](), set[str](), list[str]()
+    """Return a test for a run being in a named suite, text file of ids, or pattern of ids."""
+    ids, texts, patterns = set[str](), set[str](), list[str]()
+    keys = [source.run.task_key for source in sources]
     for name in names:
         if name.lower().endswith(".txt"):
             ids.update(listed := read_text(Path(name)).split())
-            if {source.run.task_key for source in sources}.isdisjoint(listed):
-                log.warning(
-                    "no run has an id from %s; one has %.80r", name, sources[0].run.task_key
-                )
+            if set(keys).isdisjoint(listed):
+                log.warning("no run has an id from %s; one has %.80r", name, keys[0])
         elif is_suite(name):
             tasks = read_suite(name)
             ids.update(task.id for task in tasks)
-            wordings.update(
-                " ".join(t.instruction.split()) for t in tasks if not isinstance(t, Broken)
-            )
-        elif any(matches(source.run.task_key, (name,)) for source in sources):
+            texts |= {" ".join(t.instruction.split()) for t in tasks if not isinstance(t, Broken)}
+        elif any(matches(key, (name,)) for key in keys):
             patterns.append(name)
         else:
             raise InputError(f"--exclude {name}: no such suite or file, and no task has such an id")
-    telling = [wording for wording in wordings if len(wording) >= TELLING_CHARACTERS]
+    long_texts = [text for text in texts if len(text) >= MIN_SUBSTRING_CHARACTERS]
 
     def is_test(source: Source) -> bool:
         key, task = source.run.task_key, " ".join(source.run.task.split())
         named = key in ids or matches(key, tuple(patterns))
-        return named or task in wordings or any(wording in task for wording in telling)
+        return named or task in texts or any(text in task for text in long_texts)
 
     return is_test

@@ -1,15 +1,18 @@
-"""The files that an export writes."""
+"""Naming, checking and writing the files of an export."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from editact.core import jsonio
 from editact.core.errors import InputError
+from editact.core.jsonio import Json
+from editact.io.redaction import redact_all, scrub
 from editact.records.importers.finding import found_at
 from editact.records.reader import runs_at
 
 
-def check_target(given: Sequence[Path], out: Path, is_atif: bool) -> None:
+def check_target(inputs: Sequence[Path], out: Path, is_atif: bool) -> None:
     """Refuse to write over a log that is being read, or over a folder."""
     if not out.name:
         raise InputError("--out needs the name of a file")
@@ -18,7 +21,7 @@ def check_target(given: Sequence[Path], out: Path, is_atif: bool) -> None:
         if file.is_dir() and not is_atif:
             raise InputError(f"{file} is a folder; choose another --out")
         target = file.resolve()
-        for path in given if file.is_file() else ():
+        for path in inputs if file.is_file() else ():
             inside = target.is_relative_to(path.resolve())
             if runs_at(target) or (inside and target in map(Path.resolve, found_at(path).logs)):
                 raise InputError(f"{file} is among the logs to read; choose another --out")
@@ -27,6 +30,11 @@ def check_target(given: Sequence[Path], out: Path, is_atif: bool) -> None:
 def beside(out: Path, part: str, suffix: str = "") -> Path:
     """Name a file that goes with an export, as `rows.validation.jsonl` does with `rows.jsonl`."""
     return out.with_name(f"{out.stem}.{part}{suffix or out.suffix}") if part else out
+
+
+def json_line(row: Json) -> bytes:
+    """Encode a row, with likely secrets redacted."""
+    return jsonio.encode(redact_all(row, scrub)) + b"\n"
 
 
 @contextmanager

@@ -32,7 +32,7 @@ def read_tools(file: Path) -> tuple[ToolSpec, ...]:
 
 
 def inferred(calls: Iterable[ToolCall]) -> tuple[ToolSpec, ...]:
-    """Return schemas that every one of these calls fits. What all calls gave is required."""
+    """Return schemas that all these calls fit. An argument is required if every call has it."""
     types: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     required: dict[str, set[str]] = {}
     for call in calls:
@@ -59,8 +59,6 @@ def _schema(types: dict[str, set[str]], required: set[str]) -> Json:
 
 def _spec(tool: object) -> ToolSpec:
     if isinstance(tool, dict) and "function" not in tool and "name" in tool:
-        schemas = (
-            tool[key] for key in ("parameters", "input_schema", "inputSchema") if key in tool
-        )
+        schemas = (tool[k] for k in ("parameters", "input_schema", "inputSchema") if k in tool)
         return ToolSpec.of(tool["name"], tool.get("description") or "", next(schemas, {}))
     return ToolSpec.from_chat(tool)

@@ -29,7 +29,7 @@ from editact.world.turns import (
 )
 
 # A benchmark's row repeats all turns before its own, so few are taken from a run.
-TURNS_A_RUN = 3
+TURNS_PER_RUN = 3
 ECHO_SHARE = 0.8
 
 _WORD_OUTSIDE_TAGS = re.compile(r"</?\w+>|(\w+)")
@@ -41,67 +41,63 @@ class WorldRows:
     def __init__(self, settings: Settings, dropped: Counter[str]) -> None:
         self._prompts, self._dropped = PromptFiles(settings.prompts), dropped
 
-    def of(self, source: Source, benchmark: bool, per_turn: bool) -> Iterator[Json]:
-        """Yield the rows of each stretch that the agent did not rewrite."""
-        for stretch, (turns, history) in enumerate(chains_in(read_events(source.folder))):
+    def rows(self, source: Source, benchmark: bool, per_turn: bool) -> Iterator[Json]:
+        """Yield a run's rows, starting anew wherever the agent rewrote its history."""
+        for part, (turns, history) in enumerate(chains_in(read_events(source.folder))):
             declared = turns[-1].step.tools
             answered = answered_in(history, source.settings)
-            made = [_named(each) for each in answered if each.ran]
-            self._dropped["turn: a malformed call, which never ran"] += len(answered) - len(made)
-            tools = declared or inferred(call for call, _ in made)
+            ran = [_with_tool_name(each) for each in answered if each.ran]
+            self._dropped["turn: a malformed call, which never ran"] += len(answered) - len(ran)
+            tools = declared or inferred(call for call, _ in ran)
             domain = domain_of(source.settings, tools)
-            kept = list(self._filtered(made, declared, domain.name, source.settings))
+            kept = list(self._filtered(ran, declared, domain.name, source.settings))
             if len(kept) < 2:
                 self._dropped["run: under two turns"] += 1
                 continue
-            targets = [n for n, each in enumerate(kept) if not _echoes(each)]
+            targets = [n for n, each in enumerate(kept) if not _echoes_action(each)]
             self._dropped["loss: it only echoes its action"] += len(kept) - len(targets)
             system = Briefing(domain, tools, source.run.task).system(self._prompts)
-            about = {"version": FORMAT_VERSION, "kind": "world", "domain": domain.name}
-            about |= {"run": source.name}
+            fields = {"version": FORMAT_VERSION, "kind": "world", "domain": domain.name}
+            fields["run"] = source.name
             if not benchmark:
                 ends = [[n] for n in targets] if per_turn else [targets] * bool(targets)
-                about |= {"task": source.run.task_key[:200], "tools": []}
-                yield from (about | {"messages": _chat(system, kept, each)} for each in ends)
+                fields |= {"task": source.run.task_key[:200], "tools": []}
+                yield from (fields | {"messages": _chat(system, kept, each)} for each in ends)
                 continue
             if not per_turn:  # The first turn cannot show the form that observations take.
                 later = [n for n in targets if n]
-                targets = random.Random(source.name).sample(later, min(len(later), TURNS_A_RUN))
-            about |= {"task": domain.name, "system_str": system.text}
+                targets = random.Random(source.name).sample(later, min(len(later), TURNS_PER_RUN))
+            fields |= {"task": domain.name, "system_str": system.text}
             for n in sorted(targets):
-                name = f"{source.name}:{stretch}:{n + 1}"
-                yield {"id": name} | about | _in_benchmark_format(kept[: n + 1])
+                name = f"{source.name}:{part}:{n + 1}"
+                yield {"id": name} | fields | _in_benchmark_format(kept[: n + 1])
 
     def _filtered(
-        self,
-        made: Sequence[Exchange],
-        declared: Sequence[ToolSpec],
-        domain: str,
-        settings: Settings,
+        self, ran: Sequence[Exchange], declared: Sequence[ToolSpec], domain: str, settings: Settings
     ) -> Iterator[Exchange]:
         text = Policy(settings).text
-        for n, (call, result) in enumerate(made):
+        for n, (call, result) in enumerate(ran):
             if matches(call.name, settings.finish_tools) or text.finishes(plain_arguments(call)):
                 continue
             if declared and not find_tool(call.name, declared):
                 self._dropped["turn: an undeclared tool"] += 1
-            elif looks_failed(result) and any(call.same_as(e.call) for e in made[n + 1 : n + 2]):
+            elif looks_failed(result) and any(call.same_as(e.call) for e in ran[n + 1 : n + 2]):
                 self._dropped["turn: an error that was retried"] += 1
-            elif domain in SCREENS and n and result == made[n - 1].result:
+            elif domain in SCREENS and n and result == ran[n - 1].result:
                 self._dropped["turn: the screen did not change"] += 1
             else:
-                yield made[n]
+                yield ran[n]
 
 
-def _named(exchange: Exchange) -> Exchange:
-    """An action that was written as text has no tool's name."""
+def _with_tool_name(exchange: Exchange) -> Exchange:
+    """Give a tool name to an action that was written as text."""
     return exchange._replace(call=exchange.call.changed(name=exchange.call.name or "run"))
 
 
-def _echoes(exchange: Exchange) -> bool:
-    given = set(_WORD_OUTSIDE_TAGS.findall(plain_arguments(exchange.call)))
+def _echoes_action(exchange: Exchange) -> bool:
+    action_words = set(_WORD_OUTSIDE_TAGS.findall(plain_arguments(exchange.call)))
     words = list(filter(None, _WORD_OUTSIDE_TAGS.findall(exchange.result)))
-    return bool(words) and sum(word in given for word in words) >= ECHO_SHARE * len(words)
+    return bool(words) and sum(word in action_words for word in words) >= ECHO_SHARE * len(words)
 
 
 def _chat(system: Message, kept: Sequence[Exchange], targets: Sequence[int]) -> list[Json]:

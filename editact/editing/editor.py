@@ -3,7 +3,6 @@
 import asyncio
 import concurrent.futures
 import inspect
-import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
@@ -16,6 +15,7 @@ from editact.core.decisions import Decision, Step
 from editact.core.errors import describe
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolSpec
+from editact.core.progress import log
 from editact.core.protocols import Judge, Model, Reviser
 from editact.core.usage import Usage, add_usage
 from editact.editing import background
@@ -24,8 +24,6 @@ from editact.editing.review import Review, fallback
 from editact.io.redaction import redact
 from editact.records.conversations import Entry
 from editact.records.log import DecisionLog
-
-log = logging.getLogger("editact")
 
 Warming = concurrent.futures.Future[dict[str, Usage]] | None
 

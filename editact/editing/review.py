@@ -1,6 +1,5 @@
 """The method: judge a step, revise it if it is noisy, validate the revision, or fall back."""
 
-import logging
 from contextlib import suppress
 
 from editact.config.settings import Settings
@@ -8,6 +7,7 @@ from editact.core.decisions import Decision, FailedCheck, Step, measured, with_c
 from editact.core.errors import ReviewError, UnusableReplyError, describe
 from editact.core.jsonio import Json
 from editact.core.messages import Message
+from editact.core.progress import log
 from editact.editing import compose
 from editact.editing.calls import GuardedCalls
 from editact.editing.checks.registry import OFF_BY_DEFAULT
@@ -17,8 +17,6 @@ from editact.editing.policy import Policy
 from editact.editing.restraint import Restraint
 from editact.io.redaction import redact
 
-log = logging.getLogger("editact")
-
 
 class Review:
     """Reviews one step at a time, and keeps no state of any conversation."""
@@ -26,7 +24,7 @@ class Review:
     def __init__(self, settings: Settings, parts: Parts) -> None:
         self.settings, self.parts = settings, parts
         self.calls, self.restraint = GuardedCalls(settings, parts), Restraint(settings)
-        self._policy, self.label = Policy(settings), self.calls.label
+        self._policy = Policy(settings)
         # Checks that are too strict for the actor's turns still apply to a revision.
         self._checks = ChecksJudge(settings, also=tuple(OFF_BY_DEFAULT))
 
@@ -37,7 +35,7 @@ class Review:
 
     async def judge(self, step: Step, *, raise_judge_error: bool = False) -> Decision:
         """Label the proposal. If the judge fails, fall back, or raise its error on request."""
-        decision, error = await self.label(step)
+        decision, error = await self.calls.label(step)
         if error and raise_judge_error:
             raise error
         if error:

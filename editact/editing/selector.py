@@ -1,6 +1,5 @@
 """Best@N's selector: a model picks one of several turns, or of several whole runs."""
 
-import logging
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from editact.config.settings import Settings
 from editact.core.errors import ContextOverflowError, ModelError, UnusableReplyError, describe
 from editact.core.folding import fold
 from editact.core.messages import Message
+from editact.core.progress import log
 from editact.core.protocols import Model, Request
 from editact.editing.profiles.compact import history_lines, proposal_lines
 from editact.editing.profiles.shared import transcript
@@ -16,8 +16,6 @@ from editact.editing.prompt_files import PromptFiles
 from editact.io.redaction import redact
 from editact.models.one_token import for_one_token, odds_among
 from editact.models.role import HISTORY_SHARE, RoleModel
-
-log = logging.getLogger("editact")
 
 _CHOICE = re.compile(r"<choice>\s*(\d{1,3})\s*</choice>", re.IGNORECASE)
 _BARE_NUMBER = re.compile(r"\W*(?:candidate\W*)?(\d{1,3})\W*", re.IGNORECASE)

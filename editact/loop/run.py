@@ -1,6 +1,5 @@
 """Running one task: preparing the sandbox, running the loop, and saving the record and patch."""
 
-import logging
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
@@ -10,7 +9,7 @@ from typing import Any
 from editact.config.loading import Config, load_settings
 from editact.core.concurrency import run_sync
 from editact.core.errors import EditActError, InputError, SandboxError
-from editact.core.progress import show_status
+from editact.core.progress import log, show_status
 from editact.io.files import write_whole
 from editact.io.redaction import redact
 from editact.loop.agent import Agent
@@ -24,8 +23,6 @@ from editact.sandbox.choose import choose_sandbox
 from editact.sandbox.workdir import Workdir, check_workdir, copied_in
 from editact.world.control import Scene
 from editact.world.files import described, files_in
-
-log = logging.getLogger("editact")
 
 
 def run_task(

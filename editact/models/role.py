@@ -1,6 +1,5 @@
 """A model in one role, such as the judge: fits prompts to its context, and counts its usage."""
 
-import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from editact.core.errors import ContextOverflowError
 from editact.core.folding import fold
 from editact.core.jsonio import Json
 from editact.core.messages import Message
+from editact.core.progress import log
 from editact.core.protocols import Completion, Model, PreparableModel, Request
 from editact.core.usage import Usage, charge
 from editact.models import passthrough
@@ -19,8 +19,6 @@ from editact.models.repair import with_recovered_calls
 from editact.models.replies import prompt_was_cut, words_in
 from editact.models.server import ServerModel
 from editact.models.text_actions import as_text, from_text
-
-log = logging.getLogger("editact")
 
 DEFAULT_CONTEXT_TOKENS = 128_000
 # The rest of the context is for instructions, tools, the proposal and the reply.

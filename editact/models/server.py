@@ -1,7 +1,6 @@
 """A model on any OpenAI-compatible server."""
 
 import asyncio
-import logging
 from typing import Any, Protocol
 
 import tenacity
@@ -10,12 +9,11 @@ from editact.config.endpoints import runs_in_process
 from editact.config.settings import Endpoint
 from editact.core import jsonio
 from editact.core.errors import ModelError, suggest
+from editact.core.progress import log
 from editact.core.protocols import Completion, Request
 from editact.models.dialect import Dialect
 from editact.models.failures import RefusedError, TransientError
 from editact.models.replies import prompt_was_cut, read_completion, words_in
-
-log = logging.getLogger("editact")
 
 CHECK_TIMEOUT_SEC = 15
 _backoff = tenacity.wait_exponential(multiplier=0.5, max=20) + tenacity.wait_random(0, 0.25)

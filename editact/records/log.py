@@ -1,7 +1,6 @@
 """A decision log: a folder with one run for each conversation that an editor reviews."""
 
 import functools
-import logging
 import os
 import threading
 from pathlib import Path
@@ -12,6 +11,7 @@ from editact.core.decisions import Decision, Step
 from editact.core.errors import InputError, describe
 from editact.core.jsonio import Json
 from editact.core.messages import Message, task_in
+from editact.core.progress import log
 from editact.records.conversations import (
     REMEMBERED_TEXT,
     Conversation,
@@ -23,8 +23,6 @@ from editact.records.conversations import (
 )
 from editact.records.format import DecisionEvent, Event, HistoryEvent, MessageEvent, Run, ToolsEvent
 from editact.records.writer import RunWriter, new_run_folder
-
-log = logging.getLogger("editact")
 
 # Past this many turns in memory, the idlest conversation is forgotten. If it goes on, it does so in
 # a new folder.

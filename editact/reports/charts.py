@@ -9,7 +9,7 @@ _LABEL_DY = (-7, 16, -21, 30, -35, 44)
 
 
 class Point(NamedTuple):
-    """A figure with its interval. `kind` is `ours`, `other`, `baseline` or `quoted`."""
+    """A value with its confidence interval. `kind` is `ours`, `other`, `baseline` or `quoted`."""
 
     name: str
     value: float
@@ -45,7 +45,7 @@ class Axis:
         self._start, self._end = start, end
 
     def at(self, value: float) -> float:
-        """Return a value's pixel."""
+        """Return the position of a value, in pixels."""
         share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
         return round(self._start + share * (self._end - self._start), 1)
 

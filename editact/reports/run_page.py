@@ -15,7 +15,7 @@ MAX_TEXT_BYTES, MIN_TEXT_BYTES = 8000, 300
 
 
 def room_for(steps: int) -> int:
-    """Return the bytes that each text may take, on a page of so many steps."""
+    """Return the most bytes that one text may take on a page with `steps` steps."""
     return max(MIN_TEXT_BYTES, min(MAX_TEXT_BYTES, PAGE_BYTES // (3 * steps + 1)))
 
 

@@ -9,7 +9,7 @@ from editact.reports.text import printable
 
 
 class Table(NamedTuple):
-    """The first column holds names, and the others figures."""
+    """A table whose first column holds names, and whose other columns hold numbers."""
 
     title: str
     heads: list[str]
@@ -17,14 +17,14 @@ class Table(NamedTuple):
     note: str = ""
 
     def markdown(self) -> str:
-        """Write the table as a section."""
+        """Return the table as a Markdown section."""
         lines = [f"| {' | '.join(map(as_markdown, row))} |" for row in (self.heads, *self.rows)]
         lines.insert(1, "|---|" + "--:|" * (len(self.heads) - 1))
         parts = (f"## {as_markdown(self.title)}", as_markdown(self.note), "\n".join(lines))
         return "\n\n".join(filter(None, parts))
 
     def plain(self, width: int) -> str:
-        """Write the table for a terminal. Columns that do not fit go below, beside the names."""
+        """Return the table as plain text. Columns beyond `width` continue in a block below."""
         cells = [
             [" ".join(printable(cell).split()) for cell in row] for row in (self.heads, *self.rows)
         ]

@@ -42,7 +42,6 @@ class RunView:
         self.entry(Entry(list(ending_rows(run))))
 
     def entry(self, entry: Entry) -> None:
-        """Print rows, under their title."""
         if entry.title:
             heading = Text(f"\n{printable(entry.title)}", "bold")
             heading.append(f"  {entry.label}" * bool(entry.label), _STYLES.get(entry.label))

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import logging
 import os
 import re
 import shutil
@@ -17,10 +16,8 @@ from docker.errors import DockerException, ImageNotFound
 from filelock import FileLock
 
 from editact.core.errors import SandboxError
-from editact.core.progress import report
+from editact.core.progress import log, report
 from editact.io.files import cache_folder, shipped
-
-log = logging.getLogger("editact")
 
 REPOSITORY = "editact.local/sandbox"
 _DEBIAN_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")

@@ -1,6 +1,5 @@
 """A user's folder: copied into a sandbox, and compared afterwards to give a patch."""
 
-import logging
 import os
 import shutil
 import subprocess
@@ -11,9 +10,7 @@ from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from editact.core.errors import InputError, SandboxError
-from editact.core.progress import report
-
-log = logging.getLogger("editact")
+from editact.core.progress import log, report
 
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 # A project's .gitattributes must not convert line ends or run filters on the way.

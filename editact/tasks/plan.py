@@ -1,17 +1,15 @@
 """Selecting the tasks that a command runs, and checking them before any work starts."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 
 from editact.config.settings import SandboxSettings
 from editact.core.errors import InputError
+from editact.core.progress import log
 from editact.sandbox.choose import choose_sandbox
 from editact.tasks.suites.find import read_suite
 from editact.tasks.task import AnyTask, Broken, Task
 from editact.tasks.task_sandbox import sandbox_settings
-
-log = logging.getLogger("editact")
 
 
 def planned_tasks(
@@ -50,8 +48,6 @@ def refuse_or_skip(broken: Sequence[Broken], usable: int, skip: bool) -> None:
 
 def check_sandboxes(tasks: Sequence[AnyTask], settings: SandboxSettings) -> None:
     """Raise `SandboxError` unless this machine has each kind of sandbox that the tasks need."""
-    needed = (
-        sandbox_settings(task.environment, settings) for task in tasks if isinstance(task, Task)
-    )
+    needed = (sandbox_settings(t.environment, settings) for t in tasks if isinstance(t, Task))
     for each in {each.kind: each for each in needed}.values():
         choose_sandbox(each).close()

@@ -1,16 +1,16 @@
-"""Proof that a task can be passed, and that doing nothing does not pass it."""
+"""Checking that a task's own solution passes, and that doing nothing does not."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from editact.batch.executors import Executor
-from editact.batch.journal import Result, open_journal
-from editact.batch.runner import Limits, run_batch
+from editact.batch.results import Result
+from editact.batch.runner import Limits, run_resumable
 from editact.config.settings import SandboxSettings
-from editact.core.concurrency import in_thread, run_sync
+from editact.core.concurrency import in_thread
 from editact.core.errors import describe
-from editact.core.usage import Usage
 from editact.tasks.grading import graded, solve
 from editact.tasks.task import AnyTask, NoGradeError, Question, Task
 from editact.tasks.task_sandbox import SHOWN_CHARACTERS, open_task_sandbox
@@ -25,17 +25,12 @@ class Soundness(Result):
 
     @property
     def key(self) -> str:
-        """A task that has been changed is tried anew."""
+        """The task's digest, so that a changed task is checked again."""
         return self.digest
 
-    @property
-    def spent(self) -> Usage:
-        """No model is called."""
-        return Usage()
 
-
-class Trial(NamedTuple):
-    """A task to try with its own solution and, if `idle`, with an agent that does nothing.
+class TaskCheck(NamedTuple):
+    """Grades a task with its own solution and, if `idle`, also untouched.
 
     A task with no solution is always graded untouched, which shows whether its tests can start.
     """
@@ -44,36 +39,37 @@ class Trial(NamedTuple):
     settings: SandboxSettings
     idle: bool
 
-    def failed(self, error: str) -> Soundness:
-        """Return the task as unsound."""
+    def failed(self, error: str | None) -> Soundness:
         return Soundness(task=self.task.id, digest=self.task.digest, error=error, own_fault=True)
 
     async def run(self, folder: Path) -> Soundness:
-        """Try the task."""
         solved = False
         try:
-            if (fault := await self._with_its_solution()) is None:
-                solved = self.task.solution is not None
-                fault = await self._with_nothing_done() if self.idle or not solved else None
-        except Exception as error:
-            fault = describe(error)
-        return Soundness(
-            task=self.task.id, digest=self.task.digest, solved=solved, error=fault, own_fault=True
-        )
+            error = await self._check_solution()
+            solved = error is None and self.task.solution is not None
+            if error is None and (self.idle or not solved):
+                error = await self._check_untouched()
+        except Exception as failure:
+            error = describe(failure)
+        return self.failed(error).changed(solved=solved)
 
-    async def _with_its_solution(self) -> str | None:
+    async def _check_solution(self) -> str | None:
         if self.task.solution is None:
             return None
         async with open_task_sandbox(self.task.environment, self.settings) as task_sandbox:
-            ran = await in_thread(solve, self.task, task_sandbox)
-            grade = await graded(self.task, task_sandbox, ran.stdout.strip(), self.settings)
+            solution = await in_thread(solve, self.task, task_sandbox)
+            grade = await graded(self.task, task_sandbox, solution.stdout.strip(), self.settings)
         if grade.reward == 1:
             return None
-        said = " ".join(grade.log.split())[-SHOWN_CHARACTERS:]
-        why = f"the verifier said: {said}" if said and not ran.code else f"it {ran.ending}"
-        return f"its own solution scores {grade.reward:g}; {why}"
+        output = " ".join(grade.log.split())[-SHOWN_CHARACTERS:]
+        cause = (
+            f"the verifier said: {output}"
+            if output and not solution.code
+            else f"it {solution.ending}"
+        )
+        return f"its own solution scores {grade.reward:g}; {cause}"
 
-    async def _with_nothing_done(self) -> str | None:
+    async def _check_untouched(self) -> str | None:
         async with open_task_sandbox(self.task.environment, self.settings) as task_sandbox:
             try:
                 grade = await graded(self.task, task_sandbox, "", self.settings)
@@ -84,28 +80,19 @@ class Trial(NamedTuple):
         return "doing nothing passes it" if self.idle and grade.reward == 1 else None
 
 
-def try_tasks(
+def check_tasks(
     tasks: Sequence[AnyTask],
     settings: SandboxSettings,
     folder: Path,
     executor: Executor,
     concurrency: int,
-    *,
-    idle: bool,
+    idle: bool = False,
 ) -> dict[str, Soundness]:
-    """Try each task that `folder` does not already hold as sound.
-
-    A question that could be read is sound: its answer matches itself, and no answer matches none.
-    """
-    tried = {
-        task.id: Soundness(task=task.id, digest=task.digest, solved=True)
-        for task in tasks
-        if isinstance(task, Question)
-    }
-    if not (sandboxed := {task.digest: task for task in tasks if isinstance(task, Task)}):
-        return tried
-    jobs = ((digest, Trial(task, settings, idle)) for digest, task in sandboxed.items())
-    with open_journal(folder / "tasks.jsonl", Soundness, {}) as journal:
-        limits = Limits(concurrency)
-        run_sync(run_batch(jobs, sandboxed, lambda job: executor.run(job, folder), journal, limits))
-        return tried | {result.task: result for result in journal if result.digest in sandboxed}
+    """Check each task that `folder` does not hold as sound yet. Questions are always sound."""
+    questions = (task for task in tasks if isinstance(task, Question))
+    results = [Soundness(task=task.id, digest=task.digest, solved=True) for task in questions]
+    if checks := {t.digest: TaskCheck(t, settings, idle) for t in tasks if isinstance(t, Task)}:
+        jobs = ((digest, partial(executor.run, check, folder)) for digest, check in checks.items())
+        file, limits = folder / "tasks.jsonl", Limits(concurrency)
+        results += run_resumable(file, Soundness, {}, checks.keys(), jobs, limits)[0]
+    return {result.task: result for result in results}

@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +13,7 @@ from editact.core.digests import digest_of
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall, ToolSpec
+from editact.core.progress import log
 from editact.core.protocols import Completion, Request
 from editact.loop.actor import system_prompt
 from editact.loop.toolbox import for_a_small_model
@@ -28,8 +28,6 @@ from editact.tasks.suites.find import read_suite
 from editact.tasks.task import Broken, Question
 from editact.tools.finish import Finish
 from editact.world.simulator import Simulator
-
-log = logging.getLogger("editact")
 
 ANSWER_SHARE = 0.9
 
@@ -59,6 +57,8 @@ class _Episode:
 
 class AgentJob:
     """Rolls out and rewards episodes on the tasks that are graded by their answer alone."""
+
+    prompt = staticmethod(str)  # TRL hands each task's index back to `roll_out` as its prompt.
 
     def __init__(self, suite: str, settings: Settings) -> None:
         found = read_suite(suite)

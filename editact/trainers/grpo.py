@@ -49,15 +49,13 @@ def train_grpo(data: str, out: Path, settings: Settings) -> Trained:
     show_status(f"checking the {job.model.role}")
     run_sync(job.model.prepare())
     trainer_options: Json = {"reward_funcs": job.reward}
-    prompt: Callable[[int], Any] = str
     if isinstance(job, SimulatorJob):
         count = job.drop_long_turns(training.tokenizer, training.max_length - train.max_new_tokens)
-        prompt = job.prompt
     else:
         count = job.prepare(training.tokenizer, training.in_text, training.max_length)
         trainer_options["rollout_func"] = job.roll_out
     round_size = arguments.generation_batch_size // arguments.num_generations
-    trainer_options["train_dataset"] = _dataset(count, round_size, prompt)
+    trainer_options["train_dataset"] = _dataset(count, round_size, job.prompt)
     return training.run(trl.GRPOTrainer, arguments, {"sequences": count}, **trainer_options)
 
 

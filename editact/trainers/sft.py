@@ -1,7 +1,6 @@
 """`editact train sft`: fine-tuning on the marked turns."""
 
 import hashlib
-import logging
 import tempfile
 from collections.abc import Sequence
 from functools import partial
@@ -10,13 +9,11 @@ from pathlib import Path
 from editact.config.settings import TrainSettings
 from editact.core import jsonio
 from editact.core.errors import InputError
-from editact.core.progress import show_status
+from editact.core.progress import log, show_status
 from editact.loop.toolbox import for_a_small_model
 from editact.models.local.trained import Trained
 from editact.trainers.examples import RowTokenizer, read_rows
 from editact.trainers.trainer import Training
-
-log = logging.getLogger("editact")
 
 _UNOFFERED = (
     "the rows offer %s, which a model that writes its calls as text is not offered when it runs; "

@@ -1,7 +1,6 @@
 """RL for a simulator: the turns to predict, and the reward for a prediction."""
 
 import asyncio
-import logging
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import repeat
@@ -14,6 +13,7 @@ from editact.core.digests import digest_of
 from editact.core.errors import InputError, ModelError, describe
 from editact.core.jsonio import Json
 from editact.core.messages import TOKENS_PER_MESSAGE
+from editact.core.progress import log
 from editact.io.json_files import read_records
 from editact.reports.text import plural
 from editact.trainers.examples import read_rows
@@ -21,8 +21,6 @@ from editact.world.bench.rows import benchmark_files_in, files_at, rows_in
 from editact.world.checks import checked
 from editact.world.rubric import Rubric
 from editact.world.turns import Case, read_prediction
-
-log = logging.getLogger("editact")
 
 RUBRIC_SHARE = 0.9
 GRADES_AT_ONCE = 16

@@ -1,6 +1,5 @@
 """Tokenizing rows to a file. A row that is too long or cannot be rendered is left out, not cut."""
 
-import logging
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -10,11 +9,9 @@ import datasets
 
 from editact.core import jsonio
 from editact.core.errors import InputError, ModelError
-from editact.core.progress import show_status
+from editact.core.progress import log, show_status
 from editact.reports.text import plural
 from editact.trainers.examples import RowTokenizer, read_rows
-
-log = logging.getLogger("editact")
 
 NAMED_ROWS = 5
 

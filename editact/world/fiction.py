@@ -63,7 +63,7 @@ class Fiction:
         return "\n".join(map(self.page, self.facts))
 
     def page(self, name: str) -> str:
-        """Return the facts on one thing."""
+        """Return the line of facts about one thing."""
         return " | ".join([name, *(f"{link} {to}" for link, to in self.facts[name].items())])
 
     def puzzles(self) -> Iterator[Puzzle]:

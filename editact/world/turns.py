@@ -20,8 +20,6 @@ _MARKUP = Markup("predicted_observation", "final_evaluation")
 
 
 class Exchange(NamedTuple):
-    """A call and its result."""
-
     call: ToolCall
     result: str
 
@@ -88,7 +86,7 @@ def read_prediction(reply: str) -> tuple[str, bool]:
 
 
 def without_marker(observation: str) -> str:
-    """Drop the benchmark's heading and the blank edges, but no indentation."""
+    """Strip the benchmark's heading and surrounding blank lines, but keep indentation."""
     if observation.lstrip().startswith(MARKER):
         observation = observation.lstrip().removeprefix(MARKER).removeprefix(" ")
     return observation.lstrip("\r\n").rstrip()

@@ -1,12 +1,16 @@
 import asyncio
 import json
 import shutil
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from editact import InputError, Usage
-from editact.batch.journal import Result, open_journal
-from editact.batch.runner import MAX_ERRORS_IN_A_ROW, Limits, run_batch
+from editact.batch.journal import open_journal
+from editact.batch.results import Result
+from editact.batch.runner import MAX_ERRORS_IN_A_ROW, Limits, run_resumable
+from editact.config.settings import Endpoint
 from judge_bench.predictions import Prediction
 from tests.helpers import ROOT
 
@@ -25,15 +29,18 @@ class Done(Result):
 
 @pytest.fixture
 def run(tmp_path):
-    async def start(work, count=20, drawn=None, **limits):
-        def jobs():
-            for number in range(count):
-                (drawn if drawn is not None else []).append(number)
-                yield str(number), str(number)
+    def start(work, count=20, drawn=None, models=(), names=None, **limits):
+        names = names or list(map(str, range(count)))
 
-        with open_journal(tmp_path / "results.jsonl", Done, {}) as journal:
-            names = list(map(str, range(count)))
-            return await run_batch(jobs(), names, work, journal, Limits(**limits)), list(journal)
+        def jobs():
+            for name in names:
+                (drawn if drawn is not None else []).append(name)
+                yield name, partial(work, name)
+
+        results, stopped = run_resumable(
+            tmp_path / "results.jsonl", Done, {}, set(names), jobs(), Limits(**limits), models
+        )
+        return stopped, list(results)
 
     return start
 
@@ -46,7 +53,7 @@ async def fail(name):
     return Done(name=name, error="down")
 
 
-async def test_jobs_run_side_by_side_and_are_read_only_as_needed(run):
+def test_jobs_run_side_by_side_and_are_read_only_as_needed(run):
     drawn, together, ahead = [], asyncio.Barrier(4), []
 
     async def work(name):
@@ -54,39 +61,39 @@ async def test_jobs_run_side_by_side_and_are_read_only_as_needed(run):
         ahead.append(len(drawn) - len(ahead))
         return Done(name=name)
 
-    stopped, results = await run(work, drawn=drawn, concurrency=4)
+    stopped, results = run(work, drawn=drawn, concurrency=4)
     assert (stopped, len(results), max(ahead)) == (None, 20, 4)
 
 
 @pytest.mark.parametrize(
     ("limit", "done"), [({"tokens": 30}, 3), ({"cost_usd": 1}, 2), ({"seconds": 0}, 0)]
 )
-async def test_each_budget_stops_the_batch(run, limit, done):
-    stopped, results = await run(succeed, concurrency=1, **limit)
+def test_each_budget_stops_the_batch(run, limit, done):
+    stopped, results = run(succeed, concurrency=1, **limit)
     assert "budget is spent" in stopped and len(results) == done
 
 
-async def test_what_failed_jobs_spent_still_counts_after_they_are_dropped(run):
-    await run(fail, count=2)
-    await run(succeed, count=0)
-    assert len((await run(succeed, concurrency=1, tokens=30))[1]) == 1
+def test_what_failed_jobs_spent_still_counts_after_they_are_dropped(run):
+    run(fail, count=2)
+    run(succeed, count=0)
+    assert len((run(succeed, concurrency=1, tokens=30))[1]) == 1
 
 
-async def test_an_outage_stops_the_batch_and_all_is_run_again(run):
-    stopped, results = await run(fail, count=500, concurrency=1)
+def test_an_outage_stops_the_batch_and_all_is_run_again(run):
+    stopped, results = run(fail, count=500, concurrency=1)
     assert "in a row failed: down" in stopped and len(results) == MAX_ERRORS_IN_A_ROW
-    assert [each.error for each in (await run(succeed, count=500))[1]] == [None] * 500
+    assert [each.error for each in (run(succeed, count=500))[1]] == [None] * 500
 
 
-async def test_a_crash_cancels_the_rest_and_loses_nothing(run):
+def test_a_crash_cancels_the_rest_and_loses_nothing(run):
     async def crash(name):
         if name == "3":
             raise RuntimeError("bug")
         return Done(name=name)
 
     with pytest.raises(RuntimeError):
-        await run(crash, concurrency=1)
-    assert len((await run(succeed, count=0))[1]) == 3
+        run(crash, concurrency=1)
+    assert len(run(succeed, seconds=0)[1]) == 3
 
 
 def test_another_programs_results_are_never_overwritten(tmp_path):
@@ -113,10 +120,27 @@ def test_a_version_1_batch_resumes_and_a_later_one_is_refused(tmp_path):
         open_journal(folder / "predictions.jsonl", Prediction, {}).__enter__()
 
 
-async def test_progress_leaves_out_results_of_jobs_that_are_not_asked_for(run, tmp_path, caplog):
-    await run(succeed, count=5)
+def test_progress_and_results_leave_out_jobs_that_are_not_asked_for(run, caplog):
+    run(succeed, count=5)
     caplog.set_level("INFO", "editact.progress")
     caplog.clear()
-    with open_journal(tmp_path / "results.jsonl", Done, {}) as journal:
-        await run_batch([("0", "0"), ("new", "new")], ["0", "new"], succeed, journal, Limits())
+    assert [each.name for each in run(succeed, names=["0", "new"])[1]] == ["0", "new"]
     assert [line.partition(",")[0] for line in caplog.messages] == ["1 of 2 done", "2 of 2 done"]
+
+
+def test_a_job_that_is_listed_twice_runs_once(run):
+    assert [each.name for each in run(succeed, names=["a", "a", "b"])[1]] == ["a", "b"]
+
+
+def test_models_are_prepared_first_and_only_if_a_job_is_pending(run):
+    calls = []
+
+    async def record(name="prepare"):
+        calls.append(name)
+        return Done(name=name)
+
+    endpoint = Endpoint(model="m", base_url="http://localhost/v1")
+    model = SimpleNamespace(role="judge", endpoint=endpoint, prepare=record)
+    for _ in range(2):
+        run(record, count=1, models=[model])
+    assert calls == ["prepare", "0"]

@@ -9,8 +9,8 @@ from editact import InputError
 from editact.batch.runner import Limits
 from editact.records.reader import read_run
 from editact.testing import call, say, verdict
-from tests.helpers import ROOT, bash, editact, refusal
-from tests.scripted import episodes_in, following, listed_task, quick
+from tests.helpers import ROOT, bash, refusal
+from tests.scripted import cli, episodes_in, following, listed_task, quick
 
 HOSTILE = "echo '</pre><img src=x onerror=alert(1)>'"
 
@@ -37,6 +37,7 @@ def three_tasks(folder):
     )
 
 
+@pytest.mark.slow
 def test_a_run_is_shared_until_its_first_rewrite_and_goes_on_in_the_same_state(compare, tmp_path):
     done = compare(three_tasks(tmp_path), following, "react,editact", fork=True)
     assert done.rewards == [1, 1, 0, 1, 1, 0]
@@ -51,15 +52,17 @@ def test_a_run_is_shared_until_its_first_rewrite_and_goes_on_in_the_same_state(c
     assert done.episodes[1].seconds > done.episodes[0].seconds
 
 
-def test_strategies_are_added_to_a_folder_without_playing_react_again(models, tmp_path):
+def test_strategies_are_added_to_a_folder_without_running_react_again(models, tmp_path):
     server, settings = models(following)
-    (tmp_path / "models.yaml").write_text(json.dumps(settings | {"sandbox": {"kind": "docker"}}))
+    (tmp_path / "models.yaml").write_text(
+        json.dumps(settings | {"sandbox": {"kind": "bubblewrap"}})
+    )
     (tmp_path / "other.yaml").write_text("reasoning_in: content")
     suite, out = quick(tmp_path, listed_task("t", "ls", "touch WRONG")), tmp_path / "out"
 
     def run(strategies):
         words = ("--strategies", strategies, "--out", out, "--config", tmp_path / "models.yaml")
-        ran = editact("compare", suite, "--fork", "--no-check", *words)
+        ran = cli("compare", suite, "--fork", "--no-check", *words)
         assert ran.returncode == 0, ran.stderr
         return len(server.requests("actor"))
 
@@ -188,6 +191,7 @@ def test_a_damaged_react_record_is_an_error_of_its_fork_alone(fork, models, tmp_
     assert done.rewards == [1, None, 0, 1, 1, 0] and "cannot be read" in done.episodes[1].error
 
 
+@pytest.mark.slow
 def test_a_later_strategy_on_fewer_generated_tasks_is_compared_on_those(fork, models, tmp_path):
     setup, docker = models("echo WRONG"), {"kind": "docker"}
     options = {"tasks": ["git-create-branch-*"], "sandbox": docker}
@@ -237,6 +241,7 @@ def test_forked_and_unforked_episodes_are_never_mixed(fork, models, tmp_path, fi
         fork(suite, setup, fork=not first, trials=2)
 
 
+@pytest.mark.slow
 def test_the_page_shows_each_fork_side_by_side_with_text_as_text(fork, browse, tmp_path):
     suite = quick(
         tmp_path,
@@ -259,7 +264,7 @@ def test_the_page_shows_each_fork_side_by_side_with_text_as_text(fork, browse, t
     right.locator("a").click()
     assert "The revised thought." in page.locator(".run:visible").inner_text()
     (done.runs[-1] / "events.jsonl").write_text("damaged\n\n")
-    assert editact("show", tmp_path / "out", "--html", tmp_path / "shown.html").returncode == 0
+    assert cli("show", tmp_path / "out", "--html", tmp_path / "shown.html").returncode == 0
     assert "events.jsonl" in browse(tmp_path / "shown.html").locator(".fork").first.inner_text()
 
 

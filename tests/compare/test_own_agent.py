@@ -1,14 +1,17 @@
 import contextlib
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from editact import InputError
+from editact.compare.budget_guard import BudgetGuard
 from editact.records import read_events
 from editact.testing import call
 from tests.helpers import ROOT, eventually, refusal
 from tests.scripted import quick
 
+SANDBOX = "bubblewrap"
 PROGRAM = f"{ROOT}/agents/openai_loop.py:solve"
 HELLO = {"model": "actor", "messages": [{"role": "user", "content": "Hi."}]}
 release, late = threading.Event(), []
@@ -68,17 +71,24 @@ def hangs(instruction, client, sandbox):
         ("never_stops", ("step_budget", 0, 3)),
     ],
 )
-def test_however_it_ends_its_work_is_graded(compare, tmp_path, agent, expected):
+def test_the_agents_work_is_graded_however_it_ends(compare, tmp_path, agent, expected):
     options = {"agent": f"{__name__}:{agent}", "budget": {"steps": 3}}
     (episode,) = compare(quick(tmp_path), lambda _: "touch done", **options).episodes
     assert (episode.status, episode.reward, episode.steps) == expected
 
 
-def test_one_that_hangs_is_left_behind_and_shut_out(compare, tmp_path):
+def test_an_agent_that_hangs_times_out_and_loses_its_sandbox(compare, tmp_path):
     done = compare(quick(tmp_path, {"timeout_sec": 1}), [], agent=f"{__name__}:hangs")
     release.set()
     assert (done.episodes[0].status, done.rewards) == ("time_budget", [0])
     assert eventually(lambda: late)
+
+
+def test_closing_the_guard_interrupts_a_sandbox_that_can_be_interrupted():
+    interrupted = threading.Event()
+    for sandbox in (SimpleNamespace(), SimpleNamespace(interrupt=interrupted.set)):
+        BudgetGuard(sandbox, None, None, None).close()
+    assert interrupted.is_set()
 
 
 def forgiving(instruction, client, sandbox):
@@ -88,7 +98,9 @@ def forgiving(instruction, client, sandbox):
 
 @pytest.mark.parametrize("agent", [PROGRAM, f"{__name__}:forgiving"])
 @pytest.mark.parametrize("status", [400, 503])
-def test_e1_its_servers_fault_is_an_error(compare, tmp_path, agent, status):
+def test_a_failure_of_the_actors_server_is_an_infrastructure_error(
+    compare, tmp_path, agent, status
+):
     done = compare(quick(tmp_path), [refusal("no", status)], agent=agent)
     assert f"answered {status}" in done.episodes[0].error
 
@@ -107,7 +119,9 @@ def test_tokens_that_a_stream_does_not_report_are_estimated(compare, tmp_path):
         (f"{__name__}:hangs", "react,react@other.yaml", "must take a `model`"),
     ],
 )
-def test_what_cannot_work_is_refused(compare, tmp_path, monkeypatch, agent, names, error):
+def test_an_unusable_agent_or_strategy_is_refused(
+    compare, tmp_path, monkeypatch, agent, names, error
+):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "other.yaml").write_text("actor: {model: judge}")
     with pytest.raises(InputError, match=error):

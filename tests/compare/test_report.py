@@ -1,3 +1,4 @@
+import json
 import random
 
 import pytest
@@ -6,16 +7,17 @@ from scipy.stats import binomtest
 from editact import Usage
 from editact.compare.episode import Episode
 from editact.compare.plan import Plan
+from editact.compare.report import Comparison
 from editact.compare.statistics import Sample, difference_interval, pass_at, score_interval
 from editact.compare.summary import summarise
 from editact.reports.tables import percent
-from tests.helpers import editact
-from tests.scripted import quick
+from tests.scripted import cli, quick
 
+SANDBOX = "bubblewrap"
 HOSTILE = r"printf '</pre><img src=x onerror=alert(1)>\033]0;title\007\033[2J'"
 
 
-def summary(**rewards):
+def episodes_of(rewards):
     """Each strategy has a list of rewards for each task. `None` is an infrastructure error."""
     episodes = [
         Episode(
@@ -33,10 +35,32 @@ def summary(**rewards):
         for trial, reward in enumerate(trials, start=1)
     ]
     first = next(iter(rewards.values()))
-    plan = Plan(
-        tasks=list(map(str, range(len(first)))), strategies=list(rewards), trials=len(first[0])
-    )
-    return summarise(plan, episodes)["strategies"]
+    tasks = list(map(str, range(len(first))))
+    return Plan(tasks=tasks, strategies=list(rewards), trials=len(first[0])), episodes
+
+
+def summary(**rewards):
+    return summarise(*episodes_of(rewards))["strategies"]
+
+
+def report(folder, **rewards):
+    plan, episodes = episodes_of(rewards)
+    batch = {"version": 1, "settings": {}, "plan": plan.model_dump()}
+    (folder / "batch.json").write_text(json.dumps(batch))
+    (folder / "episodes.jsonl").write_text("".join(f"{e.model_dump_json()}\n" for e in episodes))
+    return Comparison(folder)
+
+
+@pytest.mark.parametrize(("editact", "warned"), [([[None], [0]], True), ([[0], [None]], False)])
+def test_scores_over_equally_many_but_different_tasks_get_a_warning(tmp_path, editact, warned):
+    notes = report(tmp_path, react=[[1], [None]], editact=editact).notes
+    assert any("over different tasks" in note for note in notes) is warned
+
+
+def test_the_warning_about_many_pairs_counts_those_between_the_other_strategies(tmp_path):
+    two = {"react": [[1]], "editact": [[1]]}
+    assert "many pairs" not in str(list(report(tmp_path, **two).remarks))
+    assert "many pairs" in str(list(report(tmp_path, **two, hint=[[1]]).remarks))
 
 
 def test_the_score_is_a_mean_of_task_means_without_errors():
@@ -79,10 +103,11 @@ def test_the_scores_interval_is_wilsons(passes):
     )
 
 
-def test_e9_pass_at_k_is_unbiased_and_undefined_below_k():
+def test_pass_at_k_is_unbiased_and_undefined_below_k():
     assert (pass_at(3, [0, 0]), pass_at(3, [0, 0, 0]), pass_at(2, [1, 0, 0, 0])) == (None, 0, 0.5)
 
 
+@pytest.mark.slow
 def test_the_page_leads_with_the_verdict_opens_any_run_and_shows_text_as_text(
     compare, browse, tmp_path
 ):
@@ -103,10 +128,10 @@ def test_the_page_leads_with_the_verdict_opens_any_run_and_shows_text_as_text(
     assert "its set-up exited with 1" in opened(2).inner_text()
     assert page.locator("img, i").count() == 0
 
-    printed = editact("show", done.runs[0]).stdout
+    printed = cli("show", done.runs[0]).stdout
     assert r"\x1b[2J" in printed and "\x1b" not in printed
     for path in (tmp_path / "out", tmp_path / "out/runs", done.runs[1]):
-        assert editact("show", path, "--html", tmp_path / "shown.html").returncode == 0
+        assert cli("show", path, "--html", tmp_path / "shown.html").returncode == 0
         shown = browse(tmp_path / "shown.html")
         assert "The revised thought." in shown.locator(".row.good").last.text_content()
         assert shown.locator("img").count() == 0

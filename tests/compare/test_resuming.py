@@ -22,7 +22,9 @@ from editact.compare.report import Comparison
 from editact.records import read_run
 from tests import scripted
 from tests.helpers import EDITACT, ROOT, editact, eventually, refusal
-from tests.scripted import episodes_in, harbor, quick
+from tests.scripted import cli, episodes_in, harbor, quick
+
+SANDBOX = "bubblewrap"
 
 
 def containers_of(*pids):
@@ -30,7 +32,7 @@ def containers_of(*pids):
     return [c for c in found if c.attrs["Labels"].get("editact.process") in map(str, pids)]
 
 
-def test_e7_errors_run_again_the_rest_is_kept_and_a_plan_may_grow(compare, models, tmp_path):
+def test_errors_run_again_the_rest_is_kept_and_a_plan_may_grow(compare, models, tmp_path):
     works = scripted.actor("touch done")
     setup = models([refusal("down", 500), *[works] * 99])
     suite, one_by_one = quick(tmp_path, {}, {}), Limits(1)
@@ -50,20 +52,20 @@ def test_e7_errors_run_again_the_rest_is_kept_and_a_plan_may_grow(compare, model
         ({"task": {"check": "false"}}, "tasks.t0"),
     ],
 )
-def test_e7_other_settings_prompts_or_tasks_are_refused(
+def test_other_settings_prompts_or_tasks_are_refused(
     compare, models, tmp_path, monkeypatch, change, named
 ):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "prompts").mkdir()
     (tmp_path / "prompts/terminal.md").write_text("Other advice.")
     setup, change = models("touch done"), dict(change)
-    compare(quick(tmp_path), setup, "editact", sandbox={"kind": "bubblewrap"})
+    compare(quick(tmp_path), setup, "editact")
     suite = quick(tmp_path, change.pop("task", {}))
     with pytest.raises(InputError, match=rf"other settings \({named}"):
-        compare(suite, setup, "editact", sandbox={"kind": "bubblewrap"}, **change)
+        compare(suite, setup, "editact", **change)
 
 
-def test_e7_a_selector_under_another_profile_is_refused(compare, models, tmp_path):
+def test_a_selector_under_another_profile_is_refused(compare, models, tmp_path):
     setup = models("touch done")
     compare(quick(tmp_path), setup, "best2-step")
     with pytest.raises(InputError, match=r"best2-step\.profile"):
@@ -79,6 +81,7 @@ def test_a_task_with_no_result_may_be_mended_and_an_unused_setting_changed(
     assert (broken.rewards, mended.rewards) == ([1, None], [1, 1])
 
 
+@pytest.mark.slow
 def test_ctrl_c_as_containers_start_leaves_none(models, tmp_path):
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(models("true")[1]))
     command = [EDITACT, "compare", "starter", "--out=out", "--config=config.yaml"]
@@ -94,6 +97,20 @@ def test_a_budget_stops_with_whole_pairs_pending(compare, tmp_path):
     assert "Not yet run: 2 episodes" in next(done.report.notes)
 
 
+def test_a_graders_tokens_count_toward_the_batchs_budget_and_not_the_strategys(compare, tmp_path):
+    (tmp_path / "q.csv").write_text("question,answer\nOne?,Oslo\nTwo?,Oslo")
+    (tmp_path / "corpus.jsonl").write_text('{"title": "T", "text": "Oslo"}')
+    done = compare(
+        tmp_path / "q.csv",
+        lambda _: "Oslo",
+        scripts={"grader": lambda _: "word " * 20_000 + "<correct>yes</correct>"},
+        search={"corpus": tmp_path / "corpus.jsonl"},
+        grading="model",
+        limits=Limits(1, tokens=15_000),
+    )
+    assert done.rewards == [1] and done.episodes[0].tokens < 15_000
+
+
 def test_a_version_1_comparison_still_opens():
     strategies = Comparison(ROOT / "tests/compare/version_1").strategies
     assert {name: s["score"] for name, s in strategies.items()} == {"react": 0, "editact": 1}
@@ -104,10 +121,11 @@ def test_a_comparison_begun_by_the_first_release_resumes(compare, models, tmp_pa
     out = shutil.copytree(ROOT / "tests/compare/released", tmp_path / "out")
     stored = (out / "batch.json").read_text()
     (out / "batch.json").write_text(re.sub(r"http://[\d.:]+/v1", setup[0].url, stored))
-    done = compare(quick(tmp_path), setup, "react,editact", 2, sandbox={"kind": "bubblewrap"})
+    done = compare(quick(tmp_path), setup, "react,editact", 2)
     assert done.rewards == [0, 0, 1, 1] and len(setup[0].requests("actor")) == 2 * 2
 
 
+@pytest.mark.slow
 def test_after_kill_9_each_episode_ends_exactly_once_and_no_container_is_left(
     models, gate, tmp_path
 ):
@@ -122,7 +140,7 @@ def test_after_kill_9_each_episode_ends_exactly_once_and_no_container_is_left(
         assert len(containers_of(first.pid)) == 2
         first.kill()
     kept = episodes_in(out)
-    assert "Not yet run" in editact("show", out).stdout
+    assert "Not yet run" in cli("show", out).stdout
     gate.set()
     with subprocess.Popen(command) as second:
         assert second.wait() == 0
@@ -180,6 +198,7 @@ def kill_tree(process):
     return tree
 
 
+@pytest.mark.slow
 def test_on_ray_every_episode_ends_though_a_node_is_killed_and_no_disk_is_shared(
     cluster, models, gate
 ):
@@ -211,6 +230,7 @@ def test_on_ray_every_episode_ends_though_a_node_is_killed_and_no_disk_is_shared
     assert b"Advice from the driver" in server.requests("judge")[0].content
 
 
+@pytest.mark.slow
 def test_forks_run_on_ray_with_no_disk_shared(cluster, models):
     address, _, driver = cluster
     server, settings = models(scripted.following)

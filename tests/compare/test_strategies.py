@@ -1,4 +1,4 @@
-"""Each strategy does what defines it, in Docker."""
+"""Each strategy does what defines it, in a real sandbox."""
 
 import json
 import shlex
@@ -12,9 +12,10 @@ from editact.records import read_events, read_run
 from editact.tasks.suites.find import read_suite
 from editact.testing import call, say, verdict
 from tests import scripted
-from tests.helpers import bash, completion, editact, prompt_of, refusal
-from tests.scripted import quick
+from tests.helpers import bash, completion, prompt_of, refusal
+from tests.scripted import cli, quick
 
+SANDBOX = "bubblewrap"
 WRONG, RIGHT = bash("touch WRONG", "A WRONG thought."), bash("touch done", "A second thought.")
 BOTH = {"check": "ls; test -e done"}
 
@@ -26,8 +27,9 @@ def committed(done):
     return turn["content"], command, read_run(done.runs[0]).extra["verifier"].split()
 
 
+@pytest.mark.slow
 def test_the_starter_suite_is_sound():
-    done = editact("check", "starter", "--sandbox=docker")
+    done = cli("check", "starter", "--sandbox=docker")
     assert (done.returncode, done.stdout.split(";")[0]) == (0, "18 of 18 tasks proved sound")
 
 
@@ -39,10 +41,12 @@ def test_the_starter_suite_is_sound():
     ],
     ids=["one-of-each-kind", "all"],
 )
+@pytest.mark.slow
 def test_every_strategy_runs_on_the_starter_suite(compare, tasks, count):
     solutions = {task.instruction: task.solution.script.code for task in read_suite("starter")}
     actor = scripted.actor(lambda instruction: f"bash -c {shlex.quote(solutions[instruction])}")
-    done = compare("starter", actor, ",".join(NAMES), tasks=tasks, gate_rate=0)
+    options = {"tasks": tasks, "gate_rate": 0, "sandbox": {"kind": "docker"}}
+    done = compare("starter", actor, ",".join(NAMES), **options)
     figures = {
         name: (s["score"], s["episodes"], s["errors"]) for name, s in done.strategies.items()
     }
@@ -63,7 +67,9 @@ def test_every_strategy_runs_on_the_starter_suite(compare, tasks, count):
         ("random-gate", ("The revised thought.", "touch done", ["done"]), {"reviser"}),
     ],
 )
-def test_what_is_committed_and_run(compare, tmp_path, strategy, expected, roles):
+def test_each_strategy_commits_and_runs_its_own_mix_of_turn_and_revision(
+    compare, tmp_path, strategy, expected, roles
+):
     done = compare(quick(tmp_path, BOTH), [WRONG, say("Done.")], strategy, gate_rate=1)
     assert committed(done) == expected
     assert {request.body["model"] for request in done.server.requests()} == {"actor", *roles}
@@ -108,13 +114,13 @@ def test_best_of_n_steps_samples_n_and_runs_only_the_chosen(compare, tmp_path):
     assert len({request.content for request in done.server.requests("actor")[:4]}) == 1
     assert committed(done) == ("A second thought.", "touch done", ["done"])
     assert len(done.server.requests("selector")) == 1  # The four answers were the same.
-    assert editact("show", done.runs[0]).stdout.count("not chosen A WRONG") == 3
+    assert cli("show", done.runs[0]).stdout.count("not chosen A WRONG") == 3
 
 
 @pytest.mark.parametrize(
     "reply", ["Either.", "<choice>7</choice>", "<choice>1</choice><choice>2</choice>", refusal("x")]
 )
-def test_e8_a_selector_that_fails_is_a_counted_fallback(compare, tmp_path, reply):
+def test_a_selector_that_fails_is_a_counted_fallback(compare, tmp_path, reply):
     actor = [RIGHT, bash("touch done", "Other."), completion(WRONG, "length"), *["Done."] * 3]
     done = compare(quick(tmp_path), actor, "best3-step", scripts={"selector": [reply]})
     assert (done.rewards, done.episodes[0].fallbacks) == ([1], 1)
@@ -145,6 +151,7 @@ def test_run_keeps_the_chosen_attempts_patch(serve, tmp_path):
     server = serve(actor=[WRONG, "A.", RIGHT, "B."], selector=scripted.selector)
     (tmp_path / "work").mkdir()
     options = {"workdir": tmp_path / "work", "strategy": "best2-trajectory"}
+    options["sandbox"] = {"kind": SANDBOX}
     run = run_task("Make done.", out=tmp_path / "run", **server.settings | options)
     patch = (tmp_path / "run/changes.patch").read_text()
     assert run == read_run(tmp_path / "run") and run.answer == "B."

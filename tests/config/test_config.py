@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from editact import Editor, InputError
 from editact.config.endpoints import EMBEDDED_MODEL, OPENAI_URL, is_class, resolve, runs_in_process
 from editact.config.loading import load_settings, preset_names
-from editact.config.settings import Section
 from editact.testing import verdict
 from tests.helpers import TASK, TOOLS, bash
 
@@ -221,15 +220,6 @@ def test_every_path_may_start_in_the_home_folder(monkeypatch, tmp_path):
 def test_a_tilde_that_names_no_user_is_an_error_that_names_the_path(write, text):
     with pytest.raises(InputError, match="~no-such-user"):
         Editor(config=write(text.format("~no-such-user/x")), reviser=object())
-
-
-def test_every_setting_has_a_description():
-    sections, undescribed = [Section], []
-    for section in sections:
-        sections += [s for s in section.__subclasses__() if s.__module__.endswith("settings")]
-        fields = section.model_fields.items()
-        undescribed += [(section, name) for name, field in fields if not field.description]
-    assert len(sections) > 15 and not undescribed
 
 
 @pytest.mark.parametrize("model", ["qwen3:Q4_K_M", "/models/qwen"])

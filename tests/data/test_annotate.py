@@ -35,9 +35,8 @@ def label(serve, runs, tmp_path):
     def run(script=annotator, server=None, votes=3, all_runs=False):
         server = server or serve(judge=script)
         settings = load_settings(judge=server.settings["judge"] | {"retries": 0})
-        lines = list(
-            annotate(runs_at(runs), tmp_path / "out", settings, Limits(1), votes, all_runs)
-        )
+        lines, out = [], tmp_path / "out"
+        lines += annotate(runs_at(runs), out, settings, Limits(1), votes, all_runs, lines.append)
         found = (read_labels(run) or {} for run in runs_at(tmp_path / "out"))
         return [list(labels.values()) for labels in found], lines, server
 
@@ -62,7 +61,7 @@ def test_votes_see_the_future_and_the_reasoning_does_not(label, runs):
     )
 
 
-def test_the_four_filters(label, runs):
+def test_each_of_the_four_filters_drops_its_turns(label, runs):
     invalid = kept("x")[0]
     invalid.message["tool_calls"][0]["function"]["name"] = "made_up"
     turns = [(invalid, "?"), kept("lost", output=None), kept("misfit"), kept("doubted")]
@@ -85,13 +84,13 @@ def test_the_four_filters(label, runs):
         (["?"] * 3, None),
     ],
 )
-def test_e8_a_label_needs_a_majority_of_real_votes(label, runs, votes, expected):
+def test_a_label_needs_a_majority_of_real_votes(label, runs, votes, expected):
     record(runs)
     ((first, _),), _, _ = label([*map(verdict, votes), *[verdict("noisy", "Why.")] * 9])
     assert (first.label, bool(first.dropped)) == (expected, expected is None)
 
 
-def test_it_resumes_and_refuses_other_settings(label, runs):
+def test_annotate_resumes_and_refuses_other_settings(label, runs):
     record(runs)
     found, lines, server = label([refusal("down", 500), *[annotator] * 99], votes=1)
     assert found == [[]] and "1 error" in lines[-1]
@@ -103,7 +102,7 @@ def test_it_resumes_and_refuses_other_settings(label, runs):
         label(server=server)
 
 
-def test_its_labels_train_judges_and_shape_the_other_exports(label, export, runs, tmp_path):
+def test_hindsight_labels_train_judges_and_shape_the_other_exports(label, export, runs, tmp_path):
     record(runs, turns=[kept("noisy"), rewritten("noisy too"), rewritten("exploratory", "Error")])
     label()
     out = tmp_path / "out"
@@ -153,7 +152,7 @@ def test_a_run_gets_labels_only_when_all_its_turns_are_done(serve, runs, tmp_pat
     def annotated(script):
         judge = serve(judge=script).settings["judge"] | {"retries": 0}
         out = tmp_path / str(id(script))
-        list(annotate(runs_at(runs), out, load_settings(judge=judge), Limits(1), 1, False))
+        annotate(runs_at(runs), out, load_settings(judge=judge), Limits(1), 1, False, print)
         return [read_labels(run) is not None for run in runs_at(out)]
 
     def failing_on_one(request):

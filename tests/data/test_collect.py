@@ -3,10 +3,13 @@ import yaml
 from editact.records import read_run
 from editact.records.reader import runs_at
 from tests import scripted
-from tests.helpers import ROOT, editact
+from tests.helpers import ROOT
+from tests.scripted import cli
 
 
-def test_it_samples_until_k_have_passed_with_a_control_apart_and_resumes(serve, export, tmp_path):
+def test_collect_samples_until_k_have_passed_with_a_control_apart_and_resumes(
+    serve, export, tmp_path
+):
     actor = scripted.actor(
         lambda task: {"Easy.": "touch done", "Hard.": "touch WRONG"}.get(task, "true")
     )
@@ -14,7 +17,7 @@ def test_it_samples_until_k_have_passed_with_a_control_apart_and_resumes(serve, 
     (tmp_path / "c.yaml").write_text(yaml.safe_dump(server.settings))
     suite = scripted.quick(tmp_path, *({"instruction": text} for text in ("Easy.", "Hard.", "No.")))
     command = ["collect", suite, "--samples=4", "--until=2", "--control", "--sandbox=bubblewrap"]
-    done, again = (editact(*command, "-c", "c.yaml", "--out=out", cwd=tmp_path) for _ in range(2))
+    done, again = (cli(*command, "-c", "c.yaml", "--out=out", cwd=tmp_path) for _ in range(2))
     assert "out: 4 of 8 runs of editact passed, on 2 of 3 tasks." in done.stdout
     assert "control: 2 of 10 runs of react passed" in done.stdout and "Not yet" not in done.stdout
     assert again.stdout == done.stdout and len(server.requests("actor")) == 2 * 18
@@ -22,16 +25,17 @@ def test_it_samples_until_k_have_passed_with_a_control_apart_and_resumes(serve, 
     assert {row["task"] for row in export(source=tmp_path / "out/control")[0]} == {"t0"}
 
 
-def test_it_takes_the_users_agent(serve, export, tmp_path, monkeypatch):
+def test_collect_takes_the_users_agent(serve, export, tmp_path, monkeypatch):
     monkeypatch.setenv("ACTOR_MODEL", "actor")
     monkeypatch.setenv("ACTOR_BASE_URL", serve(actor=scripted.actor("touch done")).url)
     agent = f"--agent={ROOT}/agents/openai_loop.py:solve"
-    editact(
+    cli(
         "collect",
         scripted.quick(tmp_path),
         agent,
         "--strategy=react",
         "--samples=2",
+        "--sandbox=bubblewrap",
         "--out",
         tmp_path / "out",
     )

@@ -12,7 +12,8 @@ from editact.records.importers.files import import_logs
 from editact.records.reader import runs_in
 from editact.testing import call, say
 from tests.data.runs import kept, record, rewritten, rows_in
-from tests.helpers import ROOT, TASK, TOOLS, bash, editact, result, tool
+from tests.helpers import ROOT, TASK, TOOLS, bash, result, tool
+from tests.scripted import cli
 
 KEY = "sk-" + "a1" * 20
 MIXED = [kept("ls", reasoning="Own plan."), rewritten("make"), kept("pwd", "noisy")]
@@ -22,7 +23,7 @@ def turns_of(row):
     return [m for m in row["messages"] if m["role"] == "assistant"]
 
 
-def test_f3_f6_a_row_holds_the_committed_turns_and_says_which_carry_loss(export, runs, tmp_path):
+def test_a_row_holds_the_committed_turns_and_says_which_carry_loss(export, runs, tmp_path):
     record(runs, turns=[*MIXED, kept("env", output=f"KEY={KEY}")])
     (row,), dropped = export()
     assert [(m.get("reasoning_content"), m["content"], m["weight"]) for m in turns_of(row)] == [
@@ -40,7 +41,7 @@ def test_f3_f6_a_row_holds_the_committed_turns_and_says_which_carry_loss(export,
     )
 
 
-def test_f5_one_row_a_turn_and_another_reasoning_field(export, runs):
+def test_one_row_a_turn_and_another_reasoning_field(export, runs):
     record(runs, turns=MIXED)
     rows, _ = export(per_turn=True, reasoning_field="reasoning")
     assert [[m["weight"] for m in turns_of(row)] for row in rows] == [[1], [0, 1], [0, 0, 0, 1]]
@@ -118,7 +119,7 @@ def test_an_export_is_whole_or_absent(export, runs, tmp_path, monkeypatch):
         "a\\nsk-SECRET" + "a1" * 20,
     ],
 )
-def test_f6_secrets_that_this_machine_never_knew_are_redacted(export, runs, text):
+def test_secrets_that_this_machine_never_knew_are_redacted(export, runs, text):
     code = "API_KEY=os.environ['X'] at http://db:5432/a@b"
     record(runs, turns=[kept("env", output=text), kept("cat", output=code)])
     row = str(export()[0]).replace("AWS_SECRET", "")
@@ -133,7 +134,7 @@ def test_numbered_tasks_are_the_same_in_every_file(tmp_path):
     (tmp_path / "ids.txt").write_text("0 1")
     (tmp_path / "none.txt").write_text("7")
     flags = ["--format=rft", "--exclude=ids.txt", "--exclude=none.txt", "--out=r.jsonl"]
-    assert "no run has an id from none.txt" in editact("export", logs, *flags, cwd=tmp_path).stderr
+    assert "no run has an id from none.txt" in cli("export", logs, *flags, cwd=tmp_path).stderr
     assert [row["task"] for row in rows_in(tmp_path / "r.jsonl")] == ["2", "2"]
 
 
@@ -149,7 +150,7 @@ def test_numbered_tasks_are_the_same_in_every_file(tmp_path):
 def test_an_export_that_would_do_harm_is_refused(tmp_path, flags, cause):
     (tmp_path / "logs").mkdir()
     (log := tmp_path / "logs/a.jsonl").write_text(text := json.dumps([*TASK, say("a")]))
-    assert cause in editact("export", *flags.split(), cwd=tmp_path).stderr
+    assert cause in cli("export", *flags.split(), cwd=tmp_path).stderr
     assert log.read_text() == text and len(list(tmp_path.rglob("*"))) == 2
 
 
@@ -157,13 +158,13 @@ def test_runs_and_logs_are_found_together_at_any_depth(tmp_path):
     damaged = record(tmp_path / "all/one/deep") / "events.jsonl"
     (tmp_path / "all/chat.jsonl").write_text(json.dumps([*TASK, say("a")]))
     command = ("export", "all", "--format=runs", "--out=r.jsonl")
-    done = editact(*command, cwd=tmp_path)
+    done = cli(*command, cwd=tmp_path)
     assert "2 of 2" in done.stdout and not done.stderr
     damaged.write_text(damaged.read_text().partition("\n")[2])
-    assert "run000/events.jsonl:1: event" in editact(*command, cwd=tmp_path).stderr
+    assert "run000/events.jsonl:1: event" in cli(*command, cwd=tmp_path).stderr
 
 
-def test_b8_a_call_with_no_result_is_left_out(export, runs):
+def test_a_call_with_no_result_is_left_out(export, runs):
     record(runs, turns=[kept("lost", output=None), kept("ls")])
     (row,), dropped = export()
     assert "lost" not in str(row) and dropped == {"call: no result": "1"}
@@ -230,7 +231,8 @@ def test_balance_evens_out_kinds_domains_and_labels(export, runs):
 
 
 @pytest.mark.parametrize("declared", [False, True], ids=["inferred", "json-feature"])
-def test_f4_rows_load_unchanged_with_datasets(export, runs, tmp_path, declared):
+@pytest.mark.slow
+def test_rows_load_unchanged_with_datasets(export, runs, tmp_path, declared):
     import datasets
 
     for value in ("noon", 12, {"deep": [1, "é/\u2028"]}, None):
@@ -271,7 +273,7 @@ def test_atif_passes_harbors_validator_and_comes_back_the_same(
     export, runs, tmp_path, harbors_validator
 ):
     record(runs, turns=MIXED)
-    assert editact("export", runs, "--format=atif", "--out", tmp_path / "a.json").returncode == 0
+    assert cli("export", runs, "--format=atif", "--out", tmp_path / "a.json").returncode == 0
     assert harbors_validator([tmp_path / "a.json"]) == "[]\n"
     import_logs([tmp_path / "a.json"], tmp_path / "back")
     (back,) = runs_in(tmp_path / "back")
@@ -290,6 +292,6 @@ def test_real_logs_export_as_valid_atif(data, tmp_path, harbors_validator):
         data / "trajectories/mini-swe-agent/original",
         ROOT / "tests/records/version_1",
     ]
-    editact("export", *sources, "--format=atif", "--out", tmp_path / "all")
+    cli("export", *sources, "--format=atif", "--out", tmp_path / "all")
     files = list((tmp_path / "all").iterdir())
     assert len(files) == 268 and harbors_validator(files) == "[]\n"

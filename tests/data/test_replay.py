@@ -3,12 +3,14 @@ import json
 import pytest
 import yaml
 
+from editact import Verdict
 from editact.core.messages import ToolCall
 from editact.core.schemas import call_problem
 from editact.data.tool_schemas import inferred
 from editact.testing import say
 from tests import scripted
-from tests.helpers import TASK, bash, editact, prompt_of, result
+from tests.helpers import TASK, bash, prompt_of, result
+from tests.scripted import cli
 
 
 @pytest.fixture
@@ -26,12 +28,10 @@ def replay(serve, tmp_path):
     server = serve(judge=scripted.judge, reviser=scripted.reviser)
     priced = {"judge": server.settings["judge"] | {"price": {"input": 1000, "output": 0}}}
     (tmp_path / "c.yaml").write_text(yaml.safe_dump(server.settings | priced))
-    return lambda *more: editact(
-        "replay", "logs.jsonl", "-c", "c.yaml", *more, cwd=tmp_path
-    ), server
+    return lambda *more: cli("replay", "logs.jsonl", "-c", "c.yaml", *more, cwd=tmp_path), server
 
 
-def test_it_shows_before_and_after_and_the_rates_by_outcome(replay):
+def test_replay_shows_before_and_after_and_the_rates_by_outcome(replay):
     run, server = replay
     done = run("--revise")
     assert all(part in done.stdout for part in ("before A guess.", "would be The revised thought."))
@@ -54,7 +54,7 @@ def test_the_estimate_comes_first_and_is_near_the_truth(replay):
     assert float(estimate.rpartition("$")[2].strip(".\n")) == pytest.approx(paid, rel=0.2)
 
 
-def test_a_limit_given_tools_and_resuming(replay, tmp_path):
+def test_replay_takes_tools_and_a_limit_and_resumes(replay, tmp_path):
     run, server = replay
     (tmp_path / "tools.json").write_text(json.dumps([{"name": "other", "input_schema": {}}]))
     assert "no tool named 'execute_bash'" in run("--judge=rules", "--tools=tools.json").stdout
@@ -62,6 +62,61 @@ def test_a_limit_given_tools_and_resuming(replay, tmp_path):
     assert 1 <= len(server.requests()) <= 2
     run("--out=kept")
     assert len(server.requests()) == 4
+
+
+def configure(folder, **changes):
+    settings = yaml.safe_load((folder / "c.yaml").read_text())
+    (folder / "c.yaml").write_text(yaml.safe_dump(settings | changes))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("revise_to_finish", True), ("revise_to_reply", True), ("reasoning_in", "field")],
+)
+def test_revisions_made_under_other_settings_are_not_reused(replay, tmp_path, name, value):
+    run, _ = replay
+    run("--revise", "--out=revised")
+    run("--out=labelled")
+    configure(tmp_path, **{name: value})
+    assert f"other settings (revising.{name} was None" in run("--revise", "--out=revised").stderr
+    assert run("--out=labelled").returncode == 0
+
+
+def test_the_revisers_attempts_affect_a_revision_and_its_timeout_does_not(replay, tmp_path):
+    run, server = replay
+    run("--revise", "--out=kept")
+    configure(tmp_path, reviser=server.settings["reviser"] | {"timeout_sec": 9})
+    assert run("--revise", "--out=kept").returncode == 0
+    configure(tmp_path, reviser=server.settings["reviser"] | {"attempts": 2})
+    assert "revising.reviser.attempts" in run("--revise", "--out=kept").stderr
+
+
+def test_a_folder_that_stored_no_revision_settings_resumes_and_then_stores_them(replay, tmp_path):
+    run, _ = replay
+    configure(tmp_path, revise_to_finish=True)
+    run("--revise", "--out=kept")
+    batch = json.loads((tmp_path / "kept/batch.json").read_text())
+    del batch["settings"]["revising"]
+    (tmp_path / "kept/batch.json").write_text(json.dumps(batch))
+    assert run("--revise", "--out=kept").returncode == 0
+    configure(tmp_path, revise_to_finish=False)
+    assert "revising.revise_to_finish was True" in run("--revise", "--out=kept").stderr
+
+
+class Flaky:
+    failures = []
+
+    def judge(self, step, call):
+        if self.failures:
+            raise self.failures.pop()
+        return Verdict(label="critical")
+
+
+def test_a_judges_own_exception_is_an_error_that_resuming_retries(replay):
+    run, _ = replay
+    Flaky.failures.append(KeyError("broken"))
+    first, second = (run(f"--judge={__name__}:Flaky", "--out=kept").stdout for _ in range(2))
+    assert "Not judged: 1 step" in first and "broken" in first and "Not judged" not in second
 
 
 def test_inferred_schemas_fit_every_call_and_require_what_all_gave():
@@ -73,9 +128,7 @@ def test_inferred_schemas_fit_every_call_and_require_what_all_gave():
 
 @pytest.mark.realdata
 def test_on_real_runs_the_rules_flag_only_what_the_agent_itself_refused(data):
-    done = editact(
-        "replay", data / "trajectories/mini-swe-agent/original", "--judge=rules", "--full"
-    )
+    done = cli("replay", data / "trajectories/mini-swe-agent/original", "--judge=rules", "--full")
     texts = [file.read_text() for file in (data / "trajectories/mini-swe-agent/original").iterdir()]
     refused = sum(text.count('"content": "Please always provide EXACTLY ONE') for text in texts)
     assert done.stdout.count("  noisy\n") == refused > 0

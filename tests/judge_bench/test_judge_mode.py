@@ -48,7 +48,7 @@ def test_a_judge_is_asked_through_our_prompts_and_sees_no_label_or_result(
     assert "Judge mode" in report and "approximate" in report and "70.5" not in report
 
 
-def test_e8_nonsense_and_outages_are_apart_and_never_noisy_or_paused(bench, serve, runs):
+def test_nonsense_and_outages_are_apart_and_never_noisy_or_paused(bench, serve, runs):
     script = [*["Bananas."] * 5, refusal("maximum context length"), *[knowing] * 40]
     server = serve(judge=script)
     overall = bench(runs, judge=server.settings["judge"])["overall"]
@@ -133,7 +133,7 @@ def test_intervals_resample_tasks_and_match_the_binomial_for_single_rows():
     assert width(400) == pytest.approx(2 * 1.96 * 0.025, abs=0.01) and width(10) > 4 * width(400)
 
 
-def test_the_baselines():
+def test_the_majority_and_random_baselines_score_as_expected():
     scorer = Scorer([Case(str(n), LABELS[min(n % 4, 2)], "", str(n)) for n in range(400)])
     majority, random = scorer.scores(scorer.majority()), scorer.scores(scorer.random())
     assert (majority["accuracy"], majority["macro_f1"]) == pytest.approx((1 / 2, 2 / 9))

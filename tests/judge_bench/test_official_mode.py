@@ -80,7 +80,7 @@ def test_only_the_messages_are_sent_with_the_official_sampling(bench, server, tm
     assert [request.body for request in server.requests()] == [expected | {"model": "judge"}]
 
 
-def test_e8_a_label_in_the_reasoning_does_not_count(bench, serve, tmp_path):
+def test_a_label_in_the_reasoning_does_not_count(bench, serve, tmp_path):
     server = serve(judge=[say("", reasoning_content=verdict("noisy")), "<think>noisy</think>?"])
     data = write(tmp_path / "d.jsonl", [row(0, "noisy"), row(1, "noisy")])
     assert bench(data, judge=server.settings["judge"])["overall"]["invalid"] == 2
@@ -218,7 +218,7 @@ def test_the_official_shape_is_known_and_sampled_in_proportion():
     assert counts == {"critical": 180, "exploratory": 147, "noisy": 273}
 
 
-def test_e7_resuming_retries_only_api_failures_and_refuses_other_settings(
+def test_resuming_retries_only_api_failures_and_refuses_other_settings(
     bench, serve, rows, tmp_path
 ):
     server = serve(judge=[refusal("down", 500), "Nonsense.", *[echo] * 17], other=echo)

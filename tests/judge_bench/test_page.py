@@ -1,9 +1,12 @@
+import pytest
+
 from editact.testing import verdict
 from tests.judge_bench.rows import row, write
 
 HOSTILE = "<img src=x onerror=alert(1)></pre>|\x1b[2J"
 
 
+@pytest.mark.slow
 def test_the_page_plots_lists_the_worst_first_and_shows_text_as_text(bench, browse, tmp_path):
     rows = [
         row(0, "noisy", reply=verdict("critical")),

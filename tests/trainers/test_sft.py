@@ -215,7 +215,9 @@ def test_lora_resumes_after_kill_9_and_loads_back_as_a_world_model(
     (tmp_path / "wm/checkpoints/checkpoint-99").mkdir()
     # The rest runs in this process, because a new one spends most of its time importing torch.
     monkeypatch.chdir(tmp_path)
-    caplog.set_level("INFO", progress.log.name)  # The command sets this level; caplog restores it.
+    caplog.set_level(
+        "INFO", progress.status_log.name
+    )  # The command sets this level; caplog restores it.
     with pytest.raises(InputError, match="lora_rank was 2"):
         app([*command, "--lora-rank=4"], standalone_mode=False)
     app(command, standalone_mode=False)

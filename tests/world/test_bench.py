@@ -13,11 +13,13 @@ from editact.batch.runner import Limits
 from editact.config.loading import load_settings
 from editact.testing import say
 from editact.world.bench import steps
+from editact.world.bench.rows import Row
 from editact.world.bench.scores import Scores
 from editact.world.checks import checked
 from editact.world.rubric import DIMENSIONS, read_grade
 from tests.data.runs import rows_in
-from tests.helpers import completion, editact, prompt_of, refusal
+from tests.helpers import completion, prompt_of, refusal
+from tests.scripted import cli
 from tests.world.scripted import asked, graded, predicted, system_of
 
 
@@ -53,13 +55,14 @@ def three_steps(server, data, out):
             "--judge-base-url",
         ],
     ):
-        done = editact("bench", "world", *words, server.url, "--output-dir", out)
+        done = cli("bench", "world", *words, server.url, "--output-dir", out)
         assert done.returncode == 0, done.stderr
     return json.loads(
-        editact("bench", "world", "score", "--predictions", out / "judged.jsonl", "--json").stdout
+        cli("bench", "world", "score", "--predictions", out / "judged.jsonl", "--json").stdout
     )
 
 
+@pytest.mark.slow
 def test_the_three_steps_count_each_failure_and_resume(serve, saved, tmp_path, browse):
     def simulator(request):
         return refusal("down") if asked(request) == "down" else predicted(f"<b>{asked(request)}")
@@ -90,6 +93,10 @@ def test_the_three_steps_count_each_failure_and_resume(serve, saved, tmp_path, b
     before = len(server.requests())
     assert three_steps(server, tmp_path, out) == figures
     assert len(server.requests()) - before == 1 + 3
+
+
+def test_a_rows_digest_keeps_its_released_value():
+    assert Row(row()).digest() == "864ad9004be9e380"
 
 
 def test_the_official_prompts_are_read_from_a_checkout_as_data(serve, saved, tmp_path):
@@ -157,7 +164,7 @@ def test_rule_checks_need_no_judge_and_a_file_may_be_saved_any_way(saved):
         ("ground truth: 5", "ground truth: 5", {"self_praise": 0, "score": 1}),
     ],
 )
-def test_rule_checks(prediction, truth, expected):
+def test_rule_checks_compare_shape_and_outcome_and_detect_self_praise(prediction, truth, expected):
     assert {name: getattr(checked(prediction, truth), name) for name in expected} == expected
 
 
@@ -172,7 +179,7 @@ def test_rule_checks(prediction, truth, expected):
         graded(5).replace("quality", "q"),
     ],
 )
-def test_e8_a_faulty_verdict_gives_no_score(reply):
+def test_a_faulty_verdict_gives_no_score(reply):
     assert not read_grade(reply).scores and read_grade(graded(1) + graded("4")).total == 4
 
 
@@ -187,7 +194,7 @@ def test_real_runs_go_through_the_steps_and_agree_with_plain_arithmetic(serve, d
     sources = {"terminal": "atif-terminal-bench-2", "swe": "mini-swe-agent/original"}
     for name, source in sources.items():
         out = tmp_path / f"{name}_test.jsonl"
-        done = editact("export", data / "trajectories" / source, "--format=world", "--out", out)
+        done = cli("export", data / "trajectories" / source, "--format=world", "--out", out)
         assert done.returncode == 0, done.stderr
     server = serve(
         simulator=lambda request: predicted(request.body["messages"][-2]["content"][:500]),

@@ -6,6 +6,8 @@ import pytest
 import yaml
 
 from editact import InputError
+from editact.cli import app
+from editact.core import progress
 from editact.loop import build_graph, run_task
 from editact.records import read_events, read_run
 from editact.testing import call, say
@@ -76,7 +78,9 @@ def test_a_users_tool_is_offered_and_never_called(serve):
 
 
 @pytest.mark.parametrize("agent", [[], ["--agent", ROOT / "agents/openai_loop.py:solve"]])
-def test_a_comparison_grades_only_answers_and_exports_nothing(config, tmp_path, browse, agent):
+def test_a_comparison_grades_only_answers_and_exports_nothing(
+    config, tmp_path, browse, caplog, agent
+):
     quiz = {"check": "", "answer": "7", "files": {"n.txt": "seven"}, "solution": "echo SECRET"}
     suite, out = scripted.quick(tmp_path, quiz, {}), tmp_path / "out"
     server, file = config(actor=scripted.actor("cat n.txt"), simulator=lambda _: predicted("7"))
@@ -88,9 +92,13 @@ def test_a_comparison_grades_only_answers_and_exports_nothing(config, tmp_path, 
     prompt = "".join(map(system_of, server.requests("simulator")))
     assert "seven" in prompt and "SECRET" not in prompt
     assert browse(out / "report.html").inner_text(".lead").startswith("Simulated")
+    caplog.set_level(
+        "INFO", progress.status_log.name
+    )  # The command sets this level; caplog restores it.
     for kind in ("rft", "world", "runs"):
-        refused = editact("export", out, "--format", kind, "--out", tmp_path / "rows.jsonl")
-        assert refused.returncode == 2 and "4 x run: simulated" in refused.stderr
+        command = ["export", str(out), f"--format={kind}", f"--out={tmp_path}/rows.jsonl"]
+        with pytest.raises(InputError, match="4 x run: simulated"):
+            app(command, standalone_mode=False)
 
 
 def test_a_fiction_is_searched_in_the_simulator_and_an_outage_is_no_wrong_answer(config, tmp_path):

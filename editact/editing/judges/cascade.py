@@ -1,14 +1,11 @@
 """The `cascade` judge: cheap judges settle what they are sure of, and the last gets the rest."""
 
-import logging
-
 from editact.core import concurrency
 from editact.core.decisions import Step, Verdict
 from editact.core.errors import describe
+from editact.core.progress import log
 from editact.core.protocols import Judge
 from editact.io.redaction import redact
-
-log = logging.getLogger("editact")
 
 
 class CascadeJudge:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from editact.config import plugins
 from editact.config.settings import JudgeSettings, Settings
 from editact.core.errors import InputError, suggest
-from editact.core.jsonio import Json
 from editact.core.protocols import Judge
 from editact.editing.judges.cascade import CascadeJudge
 from editact.editing.judges.checks import ChecksJudge
@@ -16,19 +15,6 @@ from editact.editing.judges.llm import LlmJudge
 from editact.editing.judges.rules import RulesJudge
 from editact.editing.profiles.base import Profile
 from editact.models.role import RoleModel
-
-# The settings that a verdict depends on, beside its model and prompts.
-OF_THE_JUDGE: Json = {
-    "profile": True,
-    "domain": True,
-    "text_actions": True,
-    "finish_tools": True,
-    "protected_tools": True,
-    "read_only_tools": True,
-    "exempt_tools": True,
-    "checks": True,
-    "judge": {"kind", "threshold", "stages", "confidence", "options", "only_at"},
-}
 
 
 def _llm(settings: Settings, model: RoleModel, profile: Profile) -> Judge:

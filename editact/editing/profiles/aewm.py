@@ -1,6 +1,5 @@
 """The `aewm` profile: the layout that the published checkpoint was trained on."""
 
-import logging
 import re
 from typing import Literal
 
@@ -8,6 +7,7 @@ from editact.config.settings import Domain, Settings
 from editact.core.decisions import Label, Revision, Step
 from editact.core.markup import Markup
 from editact.core.messages import Message, ToolCall, ToolSpec
+from editact.core.progress import log
 from editact.core.protocols import Request
 from editact.core.schemas import find_tool
 from editact.editing.profiles.base import (
@@ -17,8 +17,6 @@ from editact.editing.profiles.base import (
     shown_arguments,
 )
 from editact.editing.prompt_files import PromptFiles
-
-log = logging.getLogger("editact")
 
 # The terminal and SWE judge, their reviser, and both roles in search each have their own layout.
 Layout = Literal["judge", "reviser", "search"]

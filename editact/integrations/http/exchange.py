@@ -6,7 +6,6 @@ writes any edit back into the reply. For a stream, a `Relay` first assembles the
 
 import asyncio
 import functools
-import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from weakref import WeakSet
@@ -18,14 +17,13 @@ from editact.core.decisions import Decision, Step
 from editact.core.errors import InputError, describe
 from editact.core.jsonio import Json
 from editact.core.messages import Message
+from editact.core.progress import log
 from editact.core.usage import Usage
 from editact.editing.editor import Editor, Warming
 from editact.integrations.http.wire.base import Wire
 from editact.models import passthrough
 from editact.models.passthrough import CallerConnection, using_connection
 from editact.models.replies import estimated_usage
-
-log = logging.getLogger("editact")
 
 CONVERSATION_HEADER = "x-editact-conversation"
 # What reading JSON of an unexpected shape raises.

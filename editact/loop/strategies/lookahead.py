@@ -1,18 +1,16 @@
 """`lookahead`: the simulator predicts each proposed turn's results, for the selector to see."""
 
 import asyncio
-import logging
 
 from editact.core.errors import ModelError, describe
 from editact.core.messages import Message, ToolCall, task_in
+from editact.core.progress import log
 from editact.editing.selector import all_alike
 from editact.io.redaction import redact
 from editact.loop.agent import Agent
 from editact.world.domains import domain_of
 from editact.world.predictor import Briefing, Prediction
 from editact.world.turns import Exchange, exchanges_in
-
-log = logging.getLogger("editact")
 
 
 async def predict_results(

@@ -2,7 +2,6 @@
 
 import csv
 import hashlib
-import logging
 import os
 import re
 import shutil
@@ -15,7 +14,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from editact.core.errors import InputError, describe
-from editact.core.progress import show_status
+from editact.core.progress import log, show_status
 from editact.io.files import exists
 from editact.io.json_files import located
 from editact.records.format import Run
@@ -24,8 +23,6 @@ from editact.records.importers.formats import logs_in
 from editact.records.importers.log import Log
 from editact.records.importers.rewards import add_results
 from editact.records.reader import runs_in
-
-log = logging.getLogger("editact")
 
 MAX_WARNINGS = 50
 

@@ -1,17 +1,15 @@
 """Which files under a path are other agents' logs, and which folders are our own runs."""
 
-import logging
 import os
 import re
 from pathlib import Path
 from typing import NamedTuple
 
+from editact.core.progress import log
 from editact.io.files import exists
 from editact.records.format import EVENTS_FILE
 from editact.records.importers.rewards import SIDE_FILES
 from editact.records.reader import runs_at
-
-log = logging.getLogger("editact")
 
 LOG_FILE = re.compile(r"(?P<stem>.*?)(?:\.traj)?\.(?:jsonl?|traj)(?:\.gz)?", re.IGNORECASE)
 _BATCH_FILE, _ATIF_FILE = "batch.json", "trajectory.json"

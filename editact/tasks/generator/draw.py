@@ -47,7 +47,6 @@ class Draw:
         return self.some(pool, self.number(low, high))
 
     def shuffled(self, items: Sequence[Item]) -> list[Item]:
-        """Return the items in random order."""
         return self.some(items, len(items))
 
     def mention(self, path: str, description: str) -> str:

@@ -101,7 +101,7 @@ def read_task(record: Json, name: str, file: Path) -> Task:
         start=_script(entry.start, file).code if entry.start else "",
     )
     verifier, family = _verifier(evaluation, example, file), _family(environment, example)
-    solution = example and Solution(example)
+    solution = Solution(example) if example else None
     return Task(name, entry.description, environment, verifier, solution, family=family)
 
 

@@ -57,7 +57,7 @@ def _is_known(suite: str) -> bool:
 
 
 def _is_shipped(suite: str) -> bool:
-    """A path wins over a shipped suite of its name, unless it holds a batch's results."""
+    """Whether a name means a shipped suite. A path of that name wins, unless it holds results."""
     path = expanded(suite)
     return not exists(path) or (suite.lower() in SHIPPED and (path / BATCH_FILE).is_file())
 

@@ -42,7 +42,7 @@ class QuestionFile:
         check_columns(list(fields))
         (question, *_), answers = _texts(fields, QUESTION_COLUMNS), _texts(fields, _ANSWER_COLUMNS)
         if canary := str(fields.get("canary") or ""):
-            question, answers = _decrypted(question, canary), [_decrypted(answers[0], canary)]
+            question, answers = _decrypt(question, canary), [_decrypt(answers[0], canary)]
         for title, sentences in _paragraphs(fields.get("context")):
             self._paragraphs.add(str(title), joined(sentences))
         kind = str(fields.get("answer_type")).strip().lower()
@@ -80,8 +80,8 @@ def _texts(fields: Json, names: tuple[str, ...]) -> list[str]:
     return kept
 
 
-def _decrypted(text: str, canary: str) -> str:
-    """BrowseComp keeps its rows out of training data by XOR with the hash of each one's canary."""
+def _decrypt(text: str, canary: str) -> str:
+    """Undo BrowseComp's encryption, an XOR with the hash of the row's canary."""
     key = itertools.cycle(hashlib.sha256(canary.encode()).digest())
     try:
         return bytes(byte ^ next(key) for byte in base64.b64decode(text, validate=True)).decode()
@@ -90,7 +90,7 @@ def _decrypted(text: str, canary: str) -> str:
 
 
 def _paragraphs(context: Any) -> Iterable[Any]:
-    """HotpotQA's own files have pairs of title and sentences, and Hugging Face's have two lists."""
+    """Return (title, sentences) pairs from HotpotQA's pairs, or from Hugging Face's two lists."""
     if isinstance(context, dict):
         titles, texts = context.get("title"), context.get("sentences")
         if not (isinstance(titles, list) and isinstance(texts, list) and len(titles) == len(texts)):

@@ -1,6 +1,5 @@
 """Reading the tasks in one file. Each row's format is recognised by its keys."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any
 
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
+from editact.core.progress import log
 from editact.io.json_files import located, lowered, read_records
 from editact.io.tables import read_table
 from editact.io.yaml_files import read_yaml
@@ -25,8 +25,6 @@ from editact.tasks.suites import (
     swe_bench_pro,
 )
 from editact.tasks.task import AnyTask, Broken, Skipped, Task
-
-log = logging.getLogger("editact")
 
 # A test for a row of the format, the key that holds its id, and the function that reads it.
 _Format = tuple[Callable[[Json], object], str, Callable[[Json, str], AnyTask | Skipped | None]]

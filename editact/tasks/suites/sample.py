@@ -1,4 +1,4 @@
-"""A seeded subset of a suite, spread over its families."""
+"""Choosing a seeded subset of a suite, spread evenly over its families."""
 
 import hashlib
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Pages on this machine, ranked by BM25."""
+"""A local corpus of pages, ranked by BM25."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""Web services: SerpAPI and SearXNG search, and Jina Reader reads."""
+"""Clients for web services: SerpAPI and SearXNG for search, and Jina Reader for pages."""
 
 import asyncio
 import logging
@@ -113,10 +113,9 @@ class Engine(_Client):
 
 
 class Jina(_Client):
-    """Jina Reader, which also renders scripts and reads PDF."""
+    """Reads pages as Markdown with Jina Reader, which also renders scripts and reads PDF."""
 
     async def page(self, url: str) -> str:
-        """Return a page as Markdown."""
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
         status, text = await self.get(str(web_address(url)), *_PAGE_FAULTS, headers=headers)
         if status != 200:

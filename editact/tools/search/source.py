@@ -4,8 +4,6 @@ from typing import NamedTuple, Protocol
 
 
 class Hit(NamedTuple):
-    """A search result."""
-
     title: str
     url: str
     snippet: str

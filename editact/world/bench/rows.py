@@ -1,4 +1,4 @@
-"""The benchmark's rows, read one at a time."""
+"""Reading and validating AgentWorldBench's rows, one at a time."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -28,7 +28,7 @@ class _Fields(BaseModel):
     gen: str = ""
 
     @model_validator(mode="after")
-    def _has_its_turn(self) -> Self:
+    def _check_turn(self) -> Self:
         if len(self.response) > 1 and "turn_idx" not in self.model_fields_set:
             raise ValueError("it has several responses, and no turn_idx")
         actions = len(self.prompt) + bool(self.current_prompt)
@@ -39,28 +39,31 @@ class _Fields(BaseModel):
 
 
 class Row:
-    """`fields` is the row as it was read, and `gen` is any prediction in it."""
+    """A row of the benchmark. `fields` is the row as read, and `gen` is any prediction in it."""
 
     def __init__(self, fields: Json) -> None:
-        given = _Fields.model_validate({k: v for k, v in lowered(fields).items() if v is not None})
-        self.fields, self.gen, before = fields, given.gen, given.turn_idx - 1
+        parsed = _Fields.model_validate({k: v for k, v in lowered(fields).items() if v is not None})
+        self.fields, self.gen, index = fields, parsed.gen, parsed.turn_idx - 1
         self.case = Case(
-            domain_in(given.task),
-            given.system_str,
-            list(zip(given.prompt[:before], given.response[:before], strict=True)),
-            given.current_prompt or given.prompt[before],
-            without_marker(given.response[before]),
+            domain_in(parsed.task),
+            parsed.system_str,
+            list(zip(parsed.prompt[:index], parsed.response[:index], strict=True)),
+            parsed.current_prompt or parsed.prompt[index],
+            without_marker(parsed.response[index]),
         )
 
     @cached_property
     def prediction(self) -> tuple[str, bool] | None:
-        """What `gen` predicts, and whether between its tags. `None` if it holds only thinking."""
-        found = read_prediction(self.gen)
-        return found if any(found) else None
+        """The text that `gen` predicts and whether it was tagged. None if it is only thinking."""
+        result = read_prediction(self.gen)
+        return result if any(result) else None
 
     def digest(self, *more: str) -> str:
-        """Name the row by its content, since several rows may share an id."""
-        return digest_of(ascii(self.case), *more)
+        """Hash the row's content, since several rows may share an id."""
+        # Stored folders hold this digest, so its text must not follow changes to `Case`.
+        names = ("domain", "system", "earlier", "action", "truth")
+        values = ", ".join(f"{name}={getattr(self.case, name)!a}" for name in names)
+        return digest_of(f"Case({values})", *more)
 
 
 def domain_in(task: Any) -> str:
@@ -72,15 +75,15 @@ def files_at(data: Path) -> list[Path]:
     """Return one file, or a folder's files of test rows."""
     if not data.is_dir():
         return [data]
-    if found := benchmark_files_in(data):
-        return found
+    if result := benchmark_files_in(data):
+        return result
     raise InputError(f"{data}: it has no file named *{ENDING}")
 
 
 def benchmark_files_in(folder: Path) -> list[Path]:
     """List the files that are named as the benchmark names its own."""
-    shown = (file for file in folder.iterdir() if not file.name.startswith("."))
-    return sorted(f for f in shown if f.name.lower().removesuffix(".gz").endswith(ENDING))
+    visible = (file for file in folder.iterdir() if not file.name.startswith("."))
+    return sorted(f for f in visible if f.name.lower().removesuffix(".gz").endswith(ENDING))
 
 
 def rows_in(files: Sequence[Path], predicted: bool = False) -> Iterator[Row]:

@@ -57,9 +57,9 @@ class Scores:
         if not self._domains:
             raise InputError(f"{file}: there is no row in it")
         judged = any(row.grades for rows in self._domains.values() for row in rows)
-        left = "it was not judged" * judged
+        missing = "it was not judged" if judged else ""
         self._domains = {
-            name: [row if row.grades else row._replace(fault=row.fault or left) for row in rows]
+            name: [row if row.grades else row._replace(fault=row.fault or missing) for row in rows]
             for name, rows in sorted(self._domains.items())
         }
         self._rows = [row for rows in self._domains.values() for row in rows]
@@ -69,16 +69,13 @@ class Scores:
         """`overall` is the mean of the domains' means. `pooled` is the mean of all rows."""
         domains = {name: _mean(rows, "total_score") for name, rows in self._domains.items()}
         graded = [score for score in domains.values() if score is not None]
-        floors = (
-            fmean(row.grades.get("total_score", 0) for row in rows)
-            for rows in self._domains.values()
-        )
+        totals = ([r.grades.get("total_score", 0) for r in rows] for rows in self._domains.values())
         return {
             "version": FORMAT_VERSION,
             "overall": fmean(graded) if graded else None,
             "domains": domains,
             "pooled": _mean(self._rows, "total_score"),
-            "with_failures_as_zero": fmean(floors) if graded else None,
+            "with_failures_as_zero": fmean(map(fmean, totals)) if graded else None,
             "rows": len(self._rows),
             "failed": sum(bool(row.fault) for row in self._rows),
             "untagged": sum(row.untagged for row in self._rows),
@@ -93,28 +90,26 @@ class Scores:
 
     @property
     def lines(self) -> list[str]:
-        """The headline, and what limits it."""
-        found = self.figures
-        counts = f"{plural(found['rows'], 'row')}, of which {found['failed']:,} failed"
+        """The overall score in a sentence, then any failures and warnings."""
+        figures = self.figures
+        counts = f"{plural(figures['rows'], 'row')}, of which {figures['failed']:,} failed"
         lines = [f"No row has a judge's grade: {counts}."]
-        if found["overall"] is not None:
+        if figures["overall"] is not None:
             lines = [
-                f"Overall {found['overall']:.2f}, the mean of the domains. Pooled over rows, as "
-                f"the benchmark's script has it, {found['pooled']:.2f}. {counts}."
+                f"Overall {figures['overall']:.2f}, the mean of the domains. Pooled over rows, as "
+                f"the benchmark's script has it, {figures['pooled']:.2f}. {counts}."
             ]
-            floor = f"With each failure as 0, overall is {found['with_failures_as_zero']:.2f}."
-            lines += [floor] * bool(found["failed"])
+            floor = f"With each failure as 0, overall is {figures['with_failures_as_zero']:.2f}."
+            lines += [floor] * bool(figures["failed"])
         faults = Counter(row.fault for row in self._rows if row.fault)
         lines += [f"{count:,} x {fault:.300}" for fault, count in faults.most_common(5)]
-        amiss = {
-            "untagged": "Not between its tags, and so taken whole",
-            "cut": "Cut at the token cap",
-        }
-        return lines + [
-            f"{text}: {plural(found[key], 'prediction')}."
-            for key, text in amiss.items()
-            if found[key]
-        ]
+        if count := figures["untagged"]:
+            lines.append(
+                f"Not between its tags, and so taken whole: {plural(count, 'prediction')}."
+            )
+        if count := figures["cut"]:
+            lines.append(f"Cut at the token cap: {plural(count, 'prediction')}.")
+        return lines
 
     @property
     def tables(self) -> list[Table]:
@@ -122,18 +117,19 @@ class Scores:
         names, graded, ruled = ["total_score", *DIMENSIONS], [], []
         for domain, rows in self._domains.items():
             counts = [f"{len(rows):,}", f"{sum(bool(row.fault) for row in rows):,}"]
-            graded.append([domain, *(_shown(_mean(rows, name)) for name in names), *counts])
+            graded.append([domain, *(_format(_mean(rows, name)) for name in names), *counts])
             if checks := _mean_checks(rows):
-                ruled.append([domain, *map(_shown, checks.values())])
+                ruled.append([domain, *map(_format, checks.values())])
         heads = ["Domain", "Score", *map(str.capitalize, DIMENSIONS), "Rows", "Failed"]
         rules = ["Domain", *(name.replace("_", "-").capitalize() for name in Checks._fields)]
+        graded = graded if any(row.grades for row in self._rows) else []
         tables = [
             Table("The judge's grades", heads, graded, "From 0 to 100, without the failed rows."),
             Table(
                 "Rule checks", rules, ruled, "In percent, with no model. Self-praise should be 0."
             ),
         ]
-        return tables[not any(row.grades for row in self._rows) : 1 + bool(ruled)]
+        return [table for table in tables if table.rows]
 
     @property
     def worst(self) -> Iterator[entries.Entry]:
@@ -141,18 +137,17 @@ class Scores:
         return (entry for *_, entry in sorted(self._worst, reverse=True))
 
     def write_page(self, file: Path) -> None:
-        """Write the page."""
         write_page(file, _PAGE, scores=self)
 
     def _add(self, record: Json, line: int) -> None:
-        given = _Judged.model_validate(record)
+        parsed = _Judged.model_validate(record)
         if not record.keys() & {"gen", "failed", "total_score"}:
             raise ValueError("it has no prediction and no grade; run `editact bench world infer`")
-        grades, fault = {}, given.error_message or ""
-        if given.total_score and not given.failed:
+        grades, fault = {}, parsed.error_message or ""
+        if parsed.total_score and not parsed.failed:
             raw = {name: record.get(name) for name in ("total_score", *DIMENSIONS)}
             grades, fault = {name: _percent(name, n) for name, n in raw.items() if n}, ""
-        elif given.failed or given.total_score == 0:
+        elif parsed.failed or parsed.total_score == 0:
             fault = fault or "the judge gave no verdict"
         row = Row(record) if record.get("gen") and "response" in record else None
         row = row if row and row.prediction else None
@@ -160,7 +155,7 @@ class Scores:
             fault = fault or "there is no prediction"
         prediction, tagged = (row and row.prediction) or ("", True)
         checks = checked(prediction, row.case.truth) if row else None
-        self._domains[domain_in(given.task)].append(
+        self._domains[domain_in(parsed.task)].append(
             _Scored(grades, checks, fault, not tagged, bool(record.get("cut")))
         )
         score = -1 if fault else grades.get("total_score", 100 * checks.score if checks else 0)
@@ -171,11 +166,11 @@ class Scores:
 
 
 def _entry(title: str, record: Json, row: Row | None, prediction: str) -> entries.Entry:
-    texts = (
-        {"action": row.case.action, "real": row.case.truth, "simulated": prediction} if row else {}
-    )
-    said = record.get("weaknesses") or record.get("judge_raw_output") or ""
-    texts["judge"] = "\n".join(map(str, said)) if isinstance(said, list) else str(said)
+    texts = {}
+    if row:
+        texts = {"action": row.case.action, "real": row.case.truth, "simulated": prediction}
+    comments = record.get("weaknesses") or record.get("judge_raw_output") or ""
+    texts["judge"] = "\n".join(map(str, comments)) if isinstance(comments, list) else str(comments)
     shown = [entries.Row(name, clip(text, SHOWN_BYTES)) for name, text in texts.items() if text]
     return entries.Entry(shown, title)
 
@@ -197,5 +192,5 @@ def _mean_checks(rows: Iterable[_Scored]) -> dict[str, float]:
     return {name: 100 * fmean(each) for name, each in zip(Checks._fields, columns, strict=False)}
 
 
-def _shown(figure: float | None) -> str:
+def _format(figure: float | None) -> str:
     return "none" if figure is None else f"{figure:.1f}"

@@ -4,7 +4,6 @@ It is not a FastAPI route, because a route is not told when its client hangs up.
 """
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 from urllib.parse import unquote
@@ -15,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from editact.core import jsonio
 from editact.core.errors import EditActError, describe
+from editact.core.progress import log
 from editact.integrations.http.exchange import CONVERSATION_HEADER, EditorFor, Exchange
 from editact.integrations.http.proxy.bodies import RefusalError, read_body
 from editact.integrations.http.proxy.metrics import Metrics
@@ -24,8 +24,6 @@ from editact.integrations.http.wire import WIRES
 from editact.integrations.http.wire.base import Wire
 from editact.io.redaction import redact
 from editact.models.passthrough import CallerConnection
-
-log = logging.getLogger("editact")
 
 KEEPALIVE_SEC = 5.0
 HUNG_UP = 499

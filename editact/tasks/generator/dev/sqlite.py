@@ -40,9 +40,5 @@ def insert(draw: Draw) -> Definition:
         f"Add {names[-1]}, aged {ages[-1]}.",
         f"Insert a row with the name {names[-1]} and the age {ages[-1]}.",
     )
-    return table.state_task(
-        ask,
-        f"INSERT INTO {table.name} VALUES ('{names[-1]}', {ages[-1]})",
-        f"SELECT * FROM {table.name}",
-        rows("|", names, ages),
-    )
+    statement = f"INSERT INTO {table.name} VALUES ('{names[-1]}', {ages[-1]})"
+    return table.state_task(ask, statement, f"SELECT * FROM {table.name}", rows("|", names, ages))

@@ -13,12 +13,8 @@ def delete_row(draw: Draw) -> Definition:
     gone = draw.one(*names)
     ask = draw.one(f"Delete the row of {gone}.", f"Remove {gone} from the {table.name}.")
     left = lines(name for name in names if name != gone)
-    return table.state_task(
-        ask,
-        f"DELETE FROM {table.name} WHERE name = '{gone}'",
-        f"SELECT name FROM {table.name}",
-        left,
-    )
+    statement = f"DELETE FROM {table.name} WHERE name = '{gone}'"
+    return table.state_task(ask, statement, f"SELECT name FROM {table.name}", left)
 
 
 def update(draw: Draw) -> Definition:
@@ -29,12 +25,9 @@ def update(draw: Draw) -> Definition:
     ask = draw.one(
         f"Set the stock of the {name} to {new}.", f"Update the {name} so that its stock is {new}."
     )
-    return table.state_task(
-        ask,
-        f"UPDATE {table.name} SET stock = {new} WHERE name = '{name}'",
-        f"SELECT * FROM {table.name} ORDER BY name",
-        rows("|", names, wanted),
-    )
+    statement = f"UPDATE {table.name} SET stock = {new} WHERE name = '{name}'"
+    query = f"SELECT * FROM {table.name} ORDER BY name"
+    return table.state_task(ask, statement, query, rows("|", names, wanted))
 
 
 def look_up(draw: Draw) -> Definition:
