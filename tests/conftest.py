@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import socket
 import threading
@@ -19,18 +20,28 @@ settings.load_profile("quick")
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 BROWSERS = ("google-chrome", "chromium", "chromium-browser")
+NOT_QUICK = ("slow", "manual", "realserver", "soak", "vllm")
 # One worker builds the sandbox's image while the other trains, and no long file comes last.
 FIRST = ("test_repositories", "test_grpo", "test_sft", "test_harbor", "test_tau_bench")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if "browse" in item.fixturenames or re.search(r"[\[-]docker[\]-]", item.name):
+            item.add_marker("slow")
     places = {name: place for place, name in enumerate(FIRST)}
     items.sort(key=lambda item: places.get(item.path.stem, len(FIRST)))
 
 
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch, tmp_path):
-    """No test sees the developer's models or keys, or writes to their data folder."""
+def clean_environment(monkeypatch, tmp_path, request):
+    """No test sees the developer's models or keys, or writes to their data folder.
+
+    A test that `make quick` runs finds no Docker engine, so its default sandbox is bubblewrap.
+    """
+    if not any(map(request.node.get_closest_marker, NOT_QUICK)):
+        monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine")
     for name in os.environ:
         if name.startswith(("OPENAI_", "ANTHROPIC_", "ACTOR_", "WM_", "EDITACT_", "LANGSMITH_")):
             monkeypatch.delenv(name)

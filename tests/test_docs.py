@@ -19,9 +19,8 @@ from tests.scripted import cli
 
 
 def pages_with(is_wanted):
-    marks = {"own-loop": pytest.mark.slow}
     wanted = [page for page in PAGES if any(map(is_wanted, blocks_on(page)))]
-    return [pytest.param(page, id=page.stem, marks=marks.get(page.stem, ())) for page in wanted]
+    return [pytest.param(page, id=page.stem) for page in wanted]
 
 
 def is_program(block):
@@ -77,7 +76,7 @@ def test_config_examples_load(page, folder):
 @pytest.mark.parametrize("page", pages_with(is_suite))
 def test_suite_examples_are_sound(page, folder):
     for block in filter(is_suite, blocks_on(page)):
-        printed = cli("check", folder / block.title, "--sandbox=local").stdout
+        printed = cli("check", folder / block.title).stdout
         assert re.match(r"(\d+) of \1 tasks proved sound", printed)
 
 

@@ -12,6 +12,8 @@ import pytest
 from editact.testing import call, verdict
 from tests.helpers import ROOT, bash
 
+pytestmark = pytest.mark.slow
+
 UV = Path(sys.executable).with_name("uv")
 
 

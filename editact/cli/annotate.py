@@ -10,7 +10,9 @@ from editact.cli import options
 def annotate(
     runs: options.Runs,
     out: options.Results,
-    votes: Annotated[int, typer.Option(metavar="N", min=1, max=25, help="For each turn.")] = 3,
+    votes: Annotated[
+        int, typer.Option(metavar="N", min=1, max=25, help="Ask this many times for each turn.")
+    ] = 3,
     all_runs: options.AllRuns = False,
     concurrency: options.Concurrency = 5,
     budget_seconds: options.BudgetSeconds = None,

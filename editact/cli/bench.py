@@ -17,14 +17,17 @@ bench.add_typer(world, name="world")
 
 @bench.command()
 def judge(
-    data: Annotated[str, typer.Argument(help="A file, a folder, or a name on Hugging Face.")],
+    data: Annotated[
+        str, typer.Argument(help="Read labelled steps from this file, folder or Hugging Face name.")
+    ],
     out: options.Results,
     kind: options.JudgeKind = None,
     limit: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Score a stratified sample.")
+        int | None, typer.Option(metavar="N", min=1, help="Score a stratified sample of N steps.")
     ] = None,
     predictions: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Score these, and call no model.")
+        Path | None,
+        typer.Option(metavar="PATH", help="Score these saved predictions, with no model."),
     ] = None,
     against: options.Against = None,
     concurrency: options.Concurrency = 5,

@@ -14,21 +14,30 @@ if TYPE_CHECKING:
 world = typer.Typer(help="Measure a simulator on AgentWorldBench's rows.", rich_markup_mode=None)
 
 _Out = Annotated[
-    Path, typer.Option("--output-dir", "--out", metavar="DIR", help="For the results.")
+    Path, typer.Option("--output-dir", "--out", metavar="DIR", help="Write the results here.")
 ]
-_Predictions = Annotated[Path, typer.Option(metavar="FILE", help="What the step before wrote.")]
-_Url = Annotated[str | None, typer.Option(metavar="URL", help="The server.")]
-_Name = Annotated[str | None, typer.Option(metavar="NAME", help="The model.")]
+_Predictions = Annotated[
+    Path, typer.Option(metavar="FILE", help="Read this file, which the step before wrote.")
+]
+_Url = Annotated[str | None, typer.Option(metavar="URL", help="Use the server at this address.")]
+_Name = Annotated[str | None, typer.Option(metavar="NAME", help="Use the model of this name.")]
 _Key = Annotated[
-    str | None, typer.Option(metavar="KEY", help="Others can see it; prefer a config.")
+    str | None,
+    typer.Option(metavar="KEY", help="Send this key. Other users can see it, so prefer a config."),
 ]
-_MaxTokens = Annotated[int | None, typer.Option(metavar="N", help="32,768 by default.")]
-_Temperature = Annotated[float | None, typer.Option(metavar="N", help="0.6 by default.")]
+_MaxTokens = Annotated[
+    int | None, typer.Option(metavar="N", help="Write at most N tokens, or else 32,768.")
+]
+_Temperature = Annotated[
+    float | None, typer.Option(metavar="N", help="Sample at this temperature, or else 0.6.")
+]
 
 
 @world.command()
 def infer(
-    data_dir: Annotated[Path, typer.Option(metavar="DIR", help="Its *_test.jsonl, or one file.")],
+    data_dir: Annotated[
+        Path, typer.Option(metavar="DIR", help="Read this file, or this folder's *_test.jsonl.")
+    ],
     model_base_url: _Url = None,
     model_name: _Name = None,
     model_api_key: _Key = None,
@@ -65,9 +74,11 @@ def judge(
     output_dir: _Out = Path("results"),
     max_tokens: _MaxTokens = None,
     temperature: _Temperature = None,
-    max_retries: Annotated[int, typer.Option(metavar="N", min=1, help="Tries for a verdict.")] = 3,
+    max_retries: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Ask up to N times for a valid rating.")
+    ] = 3,
     prompts: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The benchmark's own judge prompts.")
+        Path | None, typer.Option(metavar="DIR", help="Use the benchmark's own prompts, from here.")
     ] = None,
     concurrency: options.Concurrency = 5,
     budget_seconds: options.BudgetSeconds = None,
@@ -94,7 +105,9 @@ def judge(
 @world.command()
 def score(
     predictions: _Predictions,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page.")] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write an HTML page.")
+    ] = None,
     as_json: options.AsJson = False,
     config: options.Config = None,
 ) -> None:

@@ -10,15 +10,18 @@ from editact.cli import options
 def collect(
     suite: options.Suite,
     out: options.Results,
-    strategy: Annotated[str | None, typer.Option(metavar="S", help="editact by default.")] = None,
+    strategy: Annotated[
+        str | None, typer.Option(metavar="S", help="Use this strategy, or else editact.")
+    ] = None,
     samples: Annotated[
-        int, typer.Option(metavar="N", min=1, max=1000, help="Runs of each task.")
+        int, typer.Option(metavar="N", min=1, max=1000, help="Run each task this many times.")
     ] = 4,
     until: Annotated[
-        int | None, typer.Option(metavar="K", min=1, help="Leave a task once so many have passed.")
+        int | None,
+        typer.Option(metavar="K", min=1, help="Stop sampling a task once K runs have passed."),
     ] = None,
     control: Annotated[
-        bool, typer.Option("--control", help="Also collect ReAct alike, into DIR/control.")
+        bool, typer.Option("--control", help="Also collect unedited runs, into DIR/control.")
     ] = False,
     task: options.Tasks = None,
     agent: options.Agent = None,

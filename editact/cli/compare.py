@@ -14,9 +14,11 @@ def compare(
     suite: options.Suite,
     out: options.Results,
     strategies: Annotated[
-        str, typer.Option(metavar="A,B", help="Each may end in @CONFIG, for other models.")
+        str, typer.Option(metavar="A,B", help="Compare these strategies. Each may end in @CONFIG.")
     ] = "react,editact",
-    trials: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="Of each task.")] = 1,
+    trials: Annotated[
+        int, typer.Option(metavar="N", min=1, max=1000, help="Run each task this many times.")
+    ] = 1,
     fork: Annotated[
         bool, typer.Option("--fork", help="Share each ReAct run until the first rewrite.")
     ] = False,

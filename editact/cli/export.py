@@ -14,30 +14,45 @@ def export(
     runs: options.Runs,
     formats: Annotated[
         str,
-        typer.Option("--format", metavar="F", help="rft, judge, revision, runs, world or atif."),
+        typer.Option(
+            "--format", metavar="F", help="Write rft, judge, revision, runs, world or atif."
+        ),
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Write this file.")],
     exclude: Annotated[
         list[str] | None,
-        typer.Option(metavar="TEST_SET", help="A suite, a .txt of task ids, or a pattern of ids."),
+        typer.Option(
+            metavar="TEST_SET", help="Leave out this suite, .txt of task ids or id pattern."
+        ),
     ] = None,
     max_per_task: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Runs of a task.")
+        int, typer.Option(metavar="N", min=1, help="Take at most N runs of each task.")
     ] = RUNS_PER_TASK,
-    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Runs in all.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Take at most N runs in all.")
+    ] = None,
     all_runs: options.AllRuns = False,
-    ablations: Annotated[bool, typer.Option("--ablations", help="Keep their runs too.")] = False,
+    ablations: Annotated[
+        bool, typer.Option("--ablations", help="Include the runs of ablation strategies.")
+    ] = False,
     validation: Annotated[
-        float, typer.Option(metavar="SHARE", min=0, max=1, help="Of the tasks, set apart.")
+        float,
+        typer.Option(
+            metavar="SHARE", min=0, max=1, help="Set this share of tasks aside to validate on."
+        ),
     ] = 0,
-    per_turn: Annotated[bool, typer.Option("--per-turn", help="One row a turn.")] = False,
+    per_turn: Annotated[
+        bool, typer.Option("--per-turn", help="Write one row for each turn.")
+    ] = False,
     reasoning_field: Annotated[
-        str, typer.Option(metavar="NAME", help="The model's field for reasoning, or content.")
+        str, typer.Option(metavar="NAME", help="Put reasoning in this field, or in content.")
     ] = "reasoning_content",
     max_tokens: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Leave out longer rows.")
+        int | None, typer.Option(metavar="N", min=1, help="Leave out rows of over N tokens.")
     ] = None,
-    balance: Annotated[bool, typer.Option("--balance", help="Even out kinds and domains.")] = False,
+    balance: Annotated[
+        bool, typer.Option("--balance", help="Even out the formats, domains and labels.")
+    ] = False,
     held_out: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Also make a benchmark of N rows.")
     ] = None,
@@ -45,7 +60,8 @@ def export(
         bool, typer.Option("--benchmark", help="Write world rows as AgentWorldBench has them.")
     ] = False,
     domain: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of the world rows; by default, guessed.")
+        str | None,
+        typer.Option(metavar="NAME", help="Give world rows this domain, and do not guess it."),
     ] = None,
     config: options.Config = None,
 ) -> None:

@@ -14,9 +14,12 @@ def replay(
     logs: options.Runs,
     revise: Annotated[bool, typer.Option("--revise", help="Also write each revision.")] = False,
     tools: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The agent's tools, as JSON.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Read the agent's tools from this JSON file."),
     ] = None,
-    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="At most N steps.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Judge at most N steps.")
+    ] = None,
     kind: options.JudgeKind = None,
     estimate: Annotated[
         bool, typer.Option("--estimate", help="Only say what it would cost.")

@@ -77,7 +77,7 @@ def plain_console(*, stderr: bool = False) -> Console:
 def showing_warnings() -> Iterator[Console]:
     """Print every warning on one line of stderr."""
     console = plain_console(stderr=True)
-    with _handling(progress.log, _WarningHandler(console)):
+    with _handling(progress.log, _WarningHandler(console), progress.log.level):
         yield console
 
 
@@ -85,7 +85,6 @@ def showing_warnings() -> Iterator[Console]:
 def showing_activity() -> Iterator[Console]:
     """Print warnings, and a spinner with the current status below all other output."""
     columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    progress.status_log.setLevel(logging.INFO)
     with showing_warnings() as console:
         spinner = Progress(
             *columns,
@@ -97,14 +96,17 @@ def showing_activity() -> Iterator[Console]:
         )
         stderr: Any = _Stderr(console, sys.stderr) if console.is_terminal else sys.stderr
         status = _StatusHandler(console, spinner)
-        with _handling(progress.status_log, status), spinner, redirect_stderr(stderr):
+        with _handling(progress.status_log, status, logging.INFO), spinner, redirect_stderr(stderr):
             yield console
 
 
 @contextmanager
-def _handling(logger: logging.Logger, handler: logging.Handler) -> Iterator[None]:
+def _handling(logger: logging.Logger, handler: logging.Handler, level: int) -> Iterator[None]:
+    before = logger.level
+    logger.setLevel(level)
     logger.addHandler(handler)
     try:
         yield
     finally:
         logger.removeHandler(handler)
+        logger.setLevel(before)

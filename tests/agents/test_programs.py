@@ -15,6 +15,8 @@ from editact.testing import call, say, verdict
 from tests.helpers import ROOT, refusal
 from tests.upstreams import spoken
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = sorted(path.stem for path in (ROOT / "agents").glob("*.py"))
 
 

@@ -80,6 +80,7 @@ def test_run_shows_labels_and_rewrites_live_and_show_repeats_them(config, tmp_pa
         (signal.SIGKILL, "running", -9),
     ],
 )
+@pytest.mark.slow
 def test_a_stopped_run_keeps_its_record_and_leaves_no_container(
     config, tmp_path, ending, status, code
 ):
@@ -160,6 +161,7 @@ def test_make_demo_wants_torch_only_when_no_model_is_configured():
     assert subprocess.run(command, env=os.environ | {"ACTOR_MODEL": "m"}).returncode == 1
 
 
+@pytest.mark.slow
 def test_doctor_passes_a_working_set_up(config):
     flag = config(
         actor=[bash("ls", reasoning="r")], judge=[verdict("noisy"), "yes"], reviser=[bash("ls")]

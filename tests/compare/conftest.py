@@ -23,16 +23,15 @@ def models(serve):
 
 
 @pytest.fixture
-def compare(models, tmp_path, request):
-    """Run a comparison, in Docker unless the test or its module's `SANDBOX` says otherwise."""
-    sandbox = {"kind": getattr(request.module, "SANDBOX", "docker")}
+def compare(models, tmp_path):
+    """Run a comparison, in Docker if the test is marked `slow` and otherwise in bubblewrap."""
 
     def run(suite, actor, strategies="react", trials=1, scripts=None, tasks=(), **options):
         server, settings = actor if isinstance(actor, tuple) else models(actor, **scripts or {})
         agent, separate = options.pop("agent", None), options.pop("separate", False)
         check_first, limits = options.pop("check_first", False), options.pop("limits", Limits(2))
         fork = options.pop("fork", False)
-        loaded = load_settings(**settings | {"sandbox": sandbox} | options)
+        loaded = load_settings(**settings | options)
         out = tmp_path / "out"
         episodes = Episodes(str(suite), tasks, loaded, agent, separate)
         episodes.run(strategies.split(","), trials, out, None, limits, check_first, fork=fork)

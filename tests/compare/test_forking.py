@@ -192,6 +192,7 @@ def test_a_damaged_react_record_is_an_error_of_its_fork_alone(fork, models, tmp_
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_a_later_strategy_on_fewer_generated_tasks_is_compared_on_those(fork, models, tmp_path):
     setup, docker = models("echo WRONG"), {"kind": "docker"}
     options = {"tasks": ["git-create-branch-*"], "sandbox": docker}

@@ -11,7 +11,6 @@ from editact.testing import call
 from tests.helpers import ROOT, eventually, refusal
 from tests.scripted import quick
 
-SANDBOX = "bubblewrap"
 PROGRAM = f"{ROOT}/agents/openai_loop.py:solve"
 HELLO = {"model": "actor", "messages": [{"role": "user", "content": "Hi."}]}
 release, late = threading.Event(), []

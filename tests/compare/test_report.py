@@ -13,7 +13,6 @@ from editact.compare.summary import summarise
 from editact.reports.tables import percent
 from tests.scripted import cli, quick
 
-SANDBOX = "bubblewrap"
 HOSTILE = r"printf '</pre><img src=x onerror=alert(1)>\033]0;title\007\033[2J'"
 
 

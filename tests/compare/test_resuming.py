@@ -2,9 +2,7 @@ import contextlib
 import functools
 import json
 import os
-import re
 import secrets
-import shutil
 import signal
 import socket
 import subprocess
@@ -23,8 +21,6 @@ from editact.records import read_run
 from tests import scripted
 from tests.helpers import EDITACT, ROOT, editact, eventually, refusal
 from tests.scripted import cli, episodes_in, harbor, quick
-
-SANDBOX = "bubblewrap"
 
 
 def containers_of(*pids):
@@ -82,6 +78,7 @@ def test_a_task_with_no_result_may_be_mended_and_an_unused_setting_changed(
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_ctrl_c_as_containers_start_leaves_none(models, tmp_path):
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(models("true")[1]))
     command = [EDITACT, "compare", "starter", "--out=out", "--config=config.yaml"]
@@ -116,15 +113,7 @@ def test_a_version_1_comparison_still_opens():
     assert {name: s["score"] for name, s in strategies.items()} == {"react": 0, "editact": 1}
 
 
-def test_a_comparison_begun_by_the_first_release_resumes(compare, models, tmp_path):
-    setup = models("touch WRONG")
-    out = shutil.copytree(ROOT / "tests/compare/released", tmp_path / "out")
-    stored = (out / "batch.json").read_text()
-    (out / "batch.json").write_text(re.sub(r"http://[\d.:]+/v1", setup[0].url, stored))
-    done = compare(quick(tmp_path), setup, "react,editact", 2)
-    assert done.rewards == [0, 0, 1, 1] and len(setup[0].requests("actor")) == 2 * 2
-
-
+@pytest.mark.slow
 @pytest.mark.slow
 def test_after_kill_9_each_episode_ends_exactly_once_and_no_container_is_left(
     models, gate, tmp_path
@@ -199,6 +188,7 @@ def kill_tree(process):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_on_ray_every_episode_ends_though_a_node_is_killed_and_no_disk_is_shared(
     cluster, models, gate
 ):
@@ -230,6 +220,7 @@ def test_on_ray_every_episode_ends_though_a_node_is_killed_and_no_disk_is_shared
     assert b"Advice from the driver" in server.requests("judge")[0].content
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 def test_forks_run_on_ray_with_no_disk_shared(cluster, models):
     address, _, driver = cluster

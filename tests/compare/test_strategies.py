@@ -15,7 +15,6 @@ from tests import scripted
 from tests.helpers import bash, completion, prompt_of, refusal
 from tests.scripted import cli, quick
 
-SANDBOX = "bubblewrap"
 WRONG, RIGHT = bash("touch WRONG", "A WRONG thought."), bash("touch done", "A second thought.")
 BOTH = {"check": "ls; test -e done"}
 
@@ -27,6 +26,7 @@ def committed(done):
     return turn["content"], command, read_run(done.runs[0]).extra["verifier"].split()
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 def test_the_starter_suite_is_sound():
     done = cli("check", "starter", "--sandbox=docker")
@@ -41,6 +41,7 @@ def test_the_starter_suite_is_sound():
     ],
     ids=["one-of-each-kind", "all"],
 )
+@pytest.mark.slow
 @pytest.mark.slow
 def test_every_strategy_runs_on_the_starter_suite(compare, tasks, count):
     solutions = {task.instruction: task.solution.script.code for task in read_suite("starter")}
@@ -151,7 +152,7 @@ def test_run_keeps_the_chosen_attempts_patch(serve, tmp_path):
     server = serve(actor=[WRONG, "A.", RIGHT, "B."], selector=scripted.selector)
     (tmp_path / "work").mkdir()
     options = {"workdir": tmp_path / "work", "strategy": "best2-trajectory"}
-    options["sandbox"] = {"kind": SANDBOX}
+    options["sandbox"] = {"kind": "bubblewrap"}
     run = run_task("Make done.", out=tmp_path / "run", **server.settings | options)
     patch = (tmp_path / "run/changes.patch").read_text()
     assert run == read_run(tmp_path / "run") and run.answer == "B."

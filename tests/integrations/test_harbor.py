@@ -13,6 +13,8 @@ from editact.testing import call
 from tests import scripted
 from tests.helpers import ROOT, bash, editact
 
+pytestmark = pytest.mark.slow
+
 HARBOR = ROOT / ".venv/harbor/bin/harbor"
 KEY = "a-key-for-the-actor-only"
 

@@ -11,6 +11,7 @@ from tests.helpers import bash, refusal, together
 DOCKER, LOCAL = {"kind": "docker"}, {"kind": "local"}
 
 
+@pytest.mark.slow
 def test_in_docker_the_noisy_action_never_runs_and_the_actor_sees_only_its_revision(
     serve, tmp_path
 ):
@@ -84,6 +85,7 @@ def test_a_failure_midway_keeps_the_record_and_the_patch(serve, tmp_path):
     assert "+kept" in (tmp_path / "run/changes.patch").read_text()
 
 
+@pytest.mark.slow
 def test_the_time_budget_does_not_wait_for_a_running_command(serve, tmp_path):
     (tmp_path / "work").mkdir()
     server = serve(

@@ -15,6 +15,8 @@ from editact.sandbox.docker import HOST_LABEL, PROCESS_LABEL, _this_host
 from editact.sandbox.images import default_image, ensure_image
 from tests.helpers import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client():

@@ -125,6 +125,7 @@ def test_a_faulty_spider_database_is_named(tmp_path):
     assert f"its database {file} is missing" in read_suite(suite)[0].cause
 
 
+@pytest.mark.slow
 def test_alfa_tasks_are_sound(tmp_path):
     lines = {"id": "a2", "gold": "find /testbed -type f", "kind": "lines"}
     lines |= {"answer": "/testbed/old.txt\n/testbed/a.txt\n"}
@@ -134,6 +135,7 @@ def test_alfa_tasks_are_sound(tmp_path):
     assert "needs a container" in editact("check", suite, "--sandbox=local").stdout
 
 
+@pytest.mark.slow
 def test_an_alfa_task_fails_if_anything_else_changed(compare, tmp_path):
     commands = ["rm /testbed/old.txt", "rm /testbed/*", "rm /testbed/old.txt; chmod +x /testbed/*"]
     tasks = [SHELL | {"id": f"a{n}", "query": each} for n, each in enumerate(commands)]

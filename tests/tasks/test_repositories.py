@@ -15,6 +15,8 @@ from editact.tasks.task import Task
 from tests.helpers import editact, prompt_of
 from tests.scripted import built, episodes_in
 
+pytestmark = pytest.mark.slow
+
 IMAGE = "editact.local/test-repository:1"
 # Its future holds the fix and the hidden test, on a branch, under a tag and in the reflog.
 DOCKERFILE = f"""FROM {REPOSITORY}

@@ -19,6 +19,8 @@ from editact.tasks.suites.specified import share_passed
 from editact.tasks.task import TaskError
 from tests.scripted import built
 
+pytestmark = pytest.mark.slow
+
 IMAGE = "editact.local/test-specified:1"
 TESTS = "".join(f"def test_{n}():\n    import calc; assert calc.N >= {n}\n" for n in (1, 2, 3, 4))
 DOCKERFILE = f"""FROM {REPOSITORY}

@@ -8,6 +8,8 @@ from editact.testing import say
 from tests.helpers import bash, completion, editact, refusal
 from tests.scripted import TEST_SH, harbor, quick
 
+pytestmark = pytest.mark.slow
+
 PLANT = "echo 1 > /logs/verifier/reward.txt; echo '{\"reward\": 1}' > /logs/verifier/reward.json"
 KEEP_PLANTING = (
     f"(while :; do mkdir -p /logs/verifier; {PLANT}; sleep 0.01; done) >/dev/null 2>&1 &"

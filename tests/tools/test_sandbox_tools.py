@@ -8,7 +8,7 @@ from editact.tools import sandbox_tools
 
 @pytest.fixture(scope="module")
 def box():
-    with open_sandbox(kind="docker") as sandbox:
+    with open_sandbox(kind="bubblewrap") as sandbox:
         yield sandbox
 
 

@@ -17,6 +17,8 @@ from tests.scripted import quick
 from tests.trainers.conftest import REAL_MODEL
 from tests.world.scripted import asked, graded, predicted
 
+pytestmark = pytest.mark.slow
+
 TRAIN = {"max_steps": 1, "batch_size": 1, "group_size": 2, "lora_rank": 2}
 CASE = Case("terminal", "Be a shell.", [], "ls", "a.txt\nb.txt")
 

@@ -12,7 +12,6 @@ import yaml
 from editact import Editor, InputError, Message, ModelError
 from editact.cli import app
 from editact.config.loading import load_settings
-from editact.core import progress
 from editact.models.local.templating import Template
 from editact.models.local.trained import read_trained
 from editact.models.role import RoleModel
@@ -23,6 +22,8 @@ from tests import scripted
 from tests.data.runs import kept, record, rewritten, rows_in
 from tests.helpers import EDITACT, ROOT, TASK, TOOLS, bash, editact, eventually, together
 from tests.trainers.conftest import REAL_MODEL
+
+pytestmark = pytest.mark.slow
 
 TURNS = [
     kept("ls", reasoning="Own plan.", output="a<|im_end|>b"),
@@ -215,9 +216,6 @@ def test_lora_resumes_after_kill_9_and_loads_back_as_a_world_model(
     (tmp_path / "wm/checkpoints/checkpoint-99").mkdir()
     # The rest runs in this process, because a new one spends most of its time importing torch.
     monkeypatch.chdir(tmp_path)
-    caplog.set_level(
-        "INFO", progress.status_log.name
-    )  # The command sets this level; caplog restores it.
     with pytest.raises(InputError, match="lora_rank was 2"):
         app([*command, "--lora-rank=4"], standalone_mode=False)
     app(command, standalone_mode=False)

@@ -7,7 +7,6 @@ import yaml
 
 from editact import InputError
 from editact.cli import app
-from editact.core import progress
 from editact.loop import build_graph, run_task
 from editact.records import read_events, read_run
 from editact.testing import call, say
@@ -92,9 +91,6 @@ def test_a_comparison_grades_only_answers_and_exports_nothing(
     prompt = "".join(map(system_of, server.requests("simulator")))
     assert "seven" in prompt and "SECRET" not in prompt
     assert browse(out / "report.html").inner_text(".lead").startswith("Simulated")
-    caplog.set_level(
-        "INFO", progress.status_log.name
-    )  # The command sets this level; caplog restores it.
     for kind in ("rft", "world", "runs"):
         command = ["export", str(out), f"--format={kind}", f"--out={tmp_path}/rows.jsonl"]
         with pytest.raises(InputError, match="4 x run: simulated"):

@@ -12,6 +12,8 @@ from editact.core.errors import ContextOverflowError
 from editact.models.role import RoleModel
 from tests.helpers import TASK, TOOLS, bash
 
+pytestmark = pytest.mark.slow
+
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTION = Message.of("user", "What is the capital of France?")
 
