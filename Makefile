@@ -21,7 +21,7 @@ test: lint docs .venv/.train .venv/.harbor
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 quick: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not (slow or manual or realserver or soak or vllm)'
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not (slow or realdata or manual or realserver or soak or vllm)'
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import shutil
@@ -15,6 +16,8 @@ from editact.integrations.http.proxy.app import create_app
 from editact.testing import ScriptedServer
 from tests.services import web_service
 
+os.environ["OMP_NUM_THREADS"] = "1"  # Two test processes share the cores.
+gc.set_threshold(50_000)  # With every library imported, each collection is slow.
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -45,7 +48,6 @@ def clean_environment(monkeypatch, tmp_path, request):
     for name in os.environ:
         if name.startswith(("OPENAI_", "ANTHROPIC_", "ACTOR_", "WM_", "EDITACT_", "LANGSMITH_")):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # Two test processes share the cores.
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data-home"))
 
 

@@ -1,7 +1,6 @@
 """Small things that many tests share."""
 
 import math
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -58,11 +57,6 @@ def refusal(text, status=400, **headers):
 
 def prompt_of(request):
     return "\n".join(message["content"] or "" for message in request.body["messages"])
-
-
-def editact(*arguments, **options):
-    command = [EDITACT, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, **options)
 
 
 def eventually(condition, seconds=60):

@@ -9,7 +9,8 @@ import pytest
 
 from editact.records import read_events
 from editact.records.reader import runs_in
-from tests.helpers import ROOT, editact
+from tests.helpers import ROOT
+from tests.processes import editact
 
 pytestmark = [pytest.mark.realserver, pytest.mark.timeout(1200)]
 

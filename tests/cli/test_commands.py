@@ -15,7 +15,8 @@ import yaml
 from editact.cli import app
 from editact.records import read_run
 from editact.testing import call, say, verdict
-from tests.helpers import EDITACT, bash, editact, eventually, refusal
+from tests.helpers import EDITACT, bash, eventually, refusal
+from tests.processes import editact, installed_editact
 from tests.world.scripted import predicted
 
 
@@ -226,14 +227,14 @@ def test_every_help_text_starts_with_a_capital_and_ends_with_a_full_stop():
 
 
 def test_help_loads_no_heavy_library():
-    done = editact("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    done = installed_editact("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded and not loaded & {"pydantic", "openai", "langgraph", "docker", "torch"}
 
 
 def test_a_terminal_that_knows_only_ascii_still_gets_the_answer(config):
     flags = [config(actor=[say("done ✓")]), "--strategy=react", "--sandbox=local"]
-    done = editact("run", "Go.", *flags, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    done = installed_editact("run", "Go.", *flags, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert (done.returncode, done.stdout) == (0, "done \\u2713\n")
 
 

@@ -19,7 +19,8 @@ from editact.batch.runner import Limits
 from editact.compare.report import Comparison
 from editact.records import read_run
 from tests import scripted
-from tests.helpers import EDITACT, ROOT, editact, eventually, refusal
+from tests.helpers import EDITACT, ROOT, eventually, refusal
+from tests.processes import editact
 from tests.scripted import cli, episodes_in, harbor, quick
 
 

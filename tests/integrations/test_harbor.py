@@ -11,7 +11,8 @@ import yaml
 from editact.sandbox.images import default_image, ensure_image
 from editact.testing import call
 from tests import scripted
-from tests.helpers import ROOT, bash, editact
+from tests.helpers import ROOT, bash
+from tests.processes import editact
 
 pytestmark = pytest.mark.slow
 

@@ -16,8 +16,9 @@ from editact.core.decisions import LABELS
 from editact.testing import say, verdict
 from judge_bench.cases import Case, stratified
 from judge_bench.official import has_official_shape, label_in
-from tests.helpers import EDITACT, completion, editact, eventually, refusal
+from tests.helpers import EDITACT, completion, eventually, refusal
 from tests.judge_bench.rows import echo, even_rows, row, write
+from tests.processes import editact
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from editact.records.importers.files import import_logs
 from editact.records.importers.log import Log, LogFormat, as_one_record
 from editact.records.reader import runs_in
 from editact.testing import say
-from tests.helpers import TASK, TOOLS, bash, editact, result
+from tests.helpers import TASK, TOOLS, bash, result
+from tests.processes import editact
 
 LOOK = bash("ls", "I look.", call_id="c1", reasoning_content="Plan.")
 CHAT = [*TASK, LOOK, result(LOOK, "a.py"), say("Done.")]

@@ -13,7 +13,8 @@ from editact.records import read_events, read_run
 from editact.records.log import DecisionLog
 from editact.records.reader import runs_in
 from editact.testing import say, verdict
-from tests.helpers import TASK, TOOLS, bash, editact, history_at, refusal, result
+from tests.helpers import TASK, TOOLS, bash, history_at, refusal, result
+from tests.processes import editact
 
 
 def place(log, history, turn, conversation_id=None):

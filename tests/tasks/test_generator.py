@@ -8,7 +8,7 @@ import pytest
 from editact import InputError
 from editact.tasks.generator.generate import HALVES, VARIABLES, family_name, generate
 from editact.tasks.suites.find import read_suite
-from tests.helpers import editact
+from tests.processes import editact
 
 CATEGORIES = {"files", "text", "logs", "git", "python", "sqlite", "computed", "direct", "absent"}
 # Published results are on these tasks. A change to a fingerprint makes those results stale.

@@ -14,7 +14,7 @@ from editact.tasks.suites import spider_release
 from editact.tasks.suites.find import read_suite
 from editact.tasks.task import Broken
 from tests import scripted
-from tests.helpers import editact
+from tests.processes import editact
 
 TABLES = {
     "pet": {

@@ -16,7 +16,8 @@ from editact.io.tables import read_table
 from editact.records import read_run
 from editact.tasks.suites.find import read_suite
 from editact.testing import call, say, verdict
-from tests.helpers import editact, prompt_of, refusal
+from tests.helpers import prompt_of, refusal
+from tests.processes import editact
 
 FOUND = {"results": [{"title": "T", "url": "https://a.test", "content": "Oslo"}]}
 

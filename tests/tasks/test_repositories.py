@@ -12,7 +12,8 @@ from editact import InputError
 from editact.sandbox.images import REPOSITORY
 from editact.tasks.suites.find import read_suite
 from editact.tasks.task import Task
-from tests.helpers import editact, prompt_of
+from tests.helpers import prompt_of
+from tests.processes import editact
 from tests.scripted import built, episodes_in
 
 pytestmark = pytest.mark.slow

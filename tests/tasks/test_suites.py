@@ -10,7 +10,7 @@ from editact.compare.episode import episode_name
 from editact.tasks.suites import agentbench
 from editact.tasks.suites.find import read_suite
 from editact.tasks.task import Broken
-from tests.helpers import editact
+from tests.processes import editact
 from tests.scripted import harbor, quick
 
 TASK = {"id": "a", "instruction": "Say it.", "answer": "007", "setup": "true\nfalse"}
@@ -130,6 +130,7 @@ def test_an_odd_agentbench_entry_is_read_or_refused(tmp_path_factory, create, st
     assert task.digest
 
 
+@pytest.mark.slow
 def test_agentbench_tasks_run_as_their_authors_run_them(compare, tmp_path):
     def task(check, example=None, **more):
         return {"description": "d", "evaluation": {"check": check, "example": example}} | more

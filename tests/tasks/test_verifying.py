@@ -5,7 +5,8 @@ import pytest
 from editact.records import read_run
 from editact.sandbox.images import REPOSITORY
 from editact.testing import say
-from tests.helpers import bash, completion, editact, refusal
+from tests.helpers import bash, completion, refusal
+from tests.processes import editact
 from tests.scripted import TEST_SH, harbor, quick
 
 pytestmark = pytest.mark.slow

@@ -12,8 +12,9 @@ from editact.editing.judges.features import Features
 from editact.testing import verdict
 from editact.trainers import judge as training
 from judge_bench.run import benchmark
-from tests.helpers import ROOT, TASK, TOOLS, bash, editact, result
+from tests.helpers import ROOT, TASK, TOOLS, bash, result
 from tests.judge_bench.rows import even_rows, labelled_runs, write
+from tests.processes import editact
 
 FAILED = [*TASK, first := bash("make all", "I build it."), result(first, "Error: no rule for all")]
 STORED = ROOT / "tests/data/version_1"

@@ -20,7 +20,8 @@ from editact.tools.editor import FileEditor
 from editact.trainers.examples import NO_LOSS, RowTokenizer, read_rows
 from tests import scripted
 from tests.data.runs import kept, record, rewritten, rows_in
-from tests.helpers import EDITACT, ROOT, TASK, TOOLS, bash, editact, eventually, together
+from tests.helpers import EDITACT, ROOT, TASK, TOOLS, bash, eventually, together
+from tests.processes import editact
 from tests.trainers.conftest import REAL_MODEL
 
 pytestmark = pytest.mark.slow

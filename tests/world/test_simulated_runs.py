@@ -11,7 +11,8 @@ from editact.loop import build_graph, run_task
 from editact.records import read_events, read_run
 from editact.testing import call, say
 from tests import scripted
-from tests.helpers import ROOT, bash, editact, prompt_of, refusal, together
+from tests.helpers import ROOT, bash, prompt_of, refusal, together
+from tests.processes import editact
 from tests.world.scripted import asked, predicted, system_of
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import gzip
 import json
-import os
 import signal
 import socket
 import subprocess
@@ -24,7 +23,7 @@ from editact.integrations.http.proxy import upstream as upstream_module
 from editact.integrations.http.proxy.bodies import MAX_BODY_BYTES
 from editact.testing import Raw, say, verdict
 from tests import upstreams
-from tests.helpers import EDITACT, editact, eventually
+from tests.helpers import EDITACT, eventually
 from tests.integrations.http.clients import (
     ASKED,
     PATHS,
@@ -35,6 +34,7 @@ from tests.integrations.http.clients import (
     client_for,
     turn_in,
 )
+from tests.processes import editact
 from tests.upstreams import spoken
 
 BODY = json.dumps({"model": "actor"} | ASKED["chat"]).encode()
@@ -295,7 +295,7 @@ def test_the_command_serves_on_loopback_and_finishes_its_work_before_it_stops(
 def test_the_command_refuses_bad_input_in_one_line(serve, flags, cause):
     server = serve()
     flags = [flag.replace("TAKEN", str(urlsplit(server.url).port)) for flag in flags]
-    done = editact("serve", "--upstream", server.url, *flags, env=os.environ, timeout=120)
+    done = editact("serve", "--upstream", server.url, *flags)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1) and cause in done.stderr
 
 
