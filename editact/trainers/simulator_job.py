@@ -12,7 +12,7 @@ from editact.core.concurrency import run_sync
 from editact.core.digests import digest_of
 from editact.core.errors import InputError, ModelError, describe
 from editact.core.jsonio import Json
-from editact.core.messages import TOKENS_PER_MESSAGE
+from editact.core.messages import TOKENS_PER_MESSAGE, Message
 from editact.core.progress import log
 from editact.io.json_files import read_records
 from editact.reports.text import plural
@@ -42,6 +42,11 @@ class _Turn(NamedTuple):
 
     whole: Case
     position: int
+    asked: Case | None = None  # What the simulator gets, if the row states that separately.
+
+    @property
+    def messages(self) -> list[Message]:
+        return (self.asked or self.case).messages
 
     @property
     def case(self) -> Case:
@@ -70,7 +75,7 @@ class SimulatorJob:
             valid = text.encode(errors="replace").decode()
             return len(tokenizer(valid, add_special_tokens=False)["input_ids"]) + TOKENS_PER_MESSAGE
 
-        fitting = [t for t in self._turns if sum(size(m.text) for m in t.case.messages) <= limit]
+        fitting = [t for t in self._turns if sum(size(m.text) for m in t.messages) <= limit]
         over = f"a prompt of over {limit:,} tokens (train.max_length less train.max_new_tokens)"
         if not fitting:
             raise InputError(f"nothing is left to train on: each turn has {over}")
@@ -81,7 +86,7 @@ class SimulatorJob:
 
     def prompt(self, item: int) -> list[Json]:
         """Return the chat that asks for one prediction."""
-        return [message.chat for message in self._turns[item].case.messages]
+        return [message.chat for message in self._turns[item].messages]
 
     def reward(self, completions: list[list[Json]], item: list[int], **_: Any) -> list[float]:
         """Reward each prediction, as TRL's reward function."""
@@ -126,7 +131,7 @@ class SimulatorJob:
 
 def _turns_in(file: Path) -> Iterator[_Turn]:
     if "messages" not in next(read_records(file), (0, {}))[1]:
-        yield from (_Turn(row.case, len(row.case.earlier)) for row in rows_in([file]))
+        yield from (_Turn(row.case, len(row.case.earlier), row.asked) for row in rows_in([file]))
         return
     for row, (_, record) in zip(read_rows([file]), read_records(file), strict=True):
         system, *rest = row.request.messages

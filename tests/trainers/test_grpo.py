@@ -82,6 +82,16 @@ def test_rows_to_train_on_give_a_case_for_each_marked_turn(job, export, runs, tm
     ]
 
 
+def test_a_simulator_is_trained_on_the_turns_prompt_and_graded_on_current_prompt(serve, tmp_path):
+    row = {"task": "terminal", "prompt": "LISTED", "current_prompt": "CURRENT", "response": "a"}
+    (file := tmp_path / "rows.jsonl").write_text(json.dumps(row))
+    server = serve(grader=[graded(5)])
+    result = SimulatorJob(file, load_settings(**server.settings))
+    assert result.prompt(0) == [{"role": "user", "content": "LISTED"}]
+    result.reward([[{"content": predicted("a")}]], [0])
+    assert "CURRENT" in asked(server.requests("grader")[0])
+
+
 def test_a_simulator_takes_a_real_step(job, model, tmp_path):
     _, settings = job(lambda request: graded(zlib.crc32(request.content) % 5 + 1), model=model)
     done = train_grpo(str(tmp_path / "rows.jsonl"), tmp_path / "out", settings)

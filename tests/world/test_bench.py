@@ -96,7 +96,34 @@ def test_the_three_steps_count_each_failure_and_resume(serve, saved, tmp_path, b
 
 
 def test_a_rows_digest_keeps_its_released_value():
-    assert Row(row()).digest() == "864ad9004be9e380"
+    assert Row(row()).digest() == Row(row()).asked_digest() == "864ad9004be9e380"
+
+
+def test_the_simulator_gets_the_turns_prompt_and_the_grader_gets_current_prompt(
+    serve, saved, tmp_path
+):
+    server = serve(simulator=lambda request: predicted("a"), grader=lambda _: graded(4))
+    rest = (tmp_path / "out", load_settings(**server.settings), Limits())
+    rows = [row(action=each, current_prompt="CURRENT") for each in ("LISTED 1", "LISTED 2")]
+    steps.judge(steps.infer(saved(*rows), *rest), *rest, None, 1)
+    assert sorted(map(asked, server.requests("simulator"))) == ["LISTED 1", "LISTED 2"]
+    (request,) = server.requests("grader")
+    assert "CURRENT" in asked(request) and "LISTED" not in asked(request)
+
+
+@pytest.mark.parametrize("fields", [{"current_prompt": None}, {"prompt": ["pwd"]}])
+def test_an_action_that_is_stated_once_goes_to_both_models(fields):
+    parsed = Row(row(**fields))
+    assert parsed.asked.action == parsed.case.action == "ls"
+
+
+def test_resuming_asks_again_only_where_the_simulators_action_has_changed(serve, saved, tmp_path):
+    server = serve(simulator=lambda request: predicted(asked(request)))
+    rest = (tmp_path / "out", load_settings(**server.settings), Limits())
+    steps.infer(saved(row(action="id"), row()), *rest)
+    file = steps.infer(saved(row(action="id"), row(action="dir", current_prompt="ls")), *rest)
+    assert [each["gen"] for each in rows_in(file)] == [predicted("id"), predicted("dir")]
+    assert len(server.requests("simulator")) == 3
 
 
 def test_the_official_prompts_are_read_from_a_checkout_as_data(serve, saved, tmp_path):

@@ -39,7 +39,11 @@ class _Fields(BaseModel):
 
 
 class Row:
-    """A row of the benchmark. `fields` is the row as read, and `gen` is any prediction in it."""
+    """A row of the benchmark. `fields` is the row as read, and `gen` is any prediction in it.
+
+    The grader gets `case`, whose action is `current_prompt`. The simulator gets `asked`, whose
+    action is the turn's entry in `prompt`. If the row lacks one of the two, both use the other.
+    """
 
     def __init__(self, fields: Json) -> None:
         parsed = _Fields.model_validate({k: v for k, v in lowered(fields).items() if v is not None})
@@ -51,6 +55,8 @@ class Row:
             parsed.current_prompt or parsed.prompt[index],
             without_marker(parsed.response[index]),
         )
+        listed = parsed.prompt[index] if index < len(parsed.prompt) else ""
+        self.asked = self.case._replace(action=listed or self.case.action)
 
     @cached_property
     def prediction(self) -> tuple[str, bool] | None:
@@ -64,6 +70,10 @@ class Row:
         names = ("domain", "system", "earlier", "action", "truth")
         values = ", ".join(f"{name}={getattr(self.case, name)!a}" for name in names)
         return digest_of(f"Case({values})", *more)
+
+    def asked_digest(self) -> str:
+        """Hash the row's content, and the simulator's action if it is not the grader's."""
+        return self.digest() if self.asked == self.case else self.digest(self.asked.action)
 
 
 def domain_in(task: Any) -> str:

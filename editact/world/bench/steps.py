@@ -47,7 +47,7 @@ def infer(data: Path, out: Path, settings: Settings, limits: Limits) -> Path:
 
     async def predict(row: Row) -> Json:
         request = Request(
-            messages=row.case.messages, temperature=TEMPERATURE, max_tokens=max_tokens
+            messages=row.asked.messages, temperature=TEMPERATURE, max_tokens=max_tokens
         )
         reply = await model.ask(request)
         content = reply.message.chat.get("content")
@@ -58,7 +58,7 @@ def infer(data: Path, out: Path, settings: Settings, limits: Limits) -> Path:
         return fields
 
     rows, target = partial(rows_in, files_at(data)), out / PREDICTIONS_FILE
-    return _add_fields(rows, Row.digest, predict, {"gen": ""}, model, {}, target, limits)
+    return _add_fields(rows, Row.asked_digest, predict, {"gen": ""}, model, {}, target, limits)
 
 
 def judge(
