@@ -55,6 +55,19 @@ def test_a_check_gets_the_answer_as_text_and_fails_on_any_line(compare, tmp_path
         ({"task.toml": "environment.gpus = 1"}, "needs a GPU"),
         ({"task.toml": "verifier.env.KEY = '${OPENAI_API_KEY}'"}, "variable of the host"),
         ({"environment/docker-compose.yaml": ""}, "needs Docker Compose"),
+        ({"task.toml": "agent.network_mode = 'off'"}, "agent.network_mode: Input should be"),
+        (
+            {"task.toml": "environment.network_mode = 'public'\nagent.network_mode = 'no-network'"},
+            "no-network for the agent and public for the verifier",
+        ),
+        (
+            {"task.toml": "environment.allow_internet = false\nverifier.network_mode = 'public'"},
+            "no-network for the agent and public for the verifier",
+        ),
+        (
+            {"task.toml": "verifier.network_mode = 'allowlist'"},
+            "public for the agent and allowlist for the verifier",
+        ),
     ],
 )
 def test_a_broken_harbor_task_is_named(tmp_path, files, cause):
@@ -69,11 +82,38 @@ def test_a_broken_harbor_task_is_named(tmp_path, files, cause):
         ("environment.allow_internet = true", True),
         ("environment.network_mode = 'public'", True),
         ("environment.network_mode = 'no-network'", False),
+        ("environment.network_mode = 'allowlist'\nenvironment.allow_internet = true", None),
+        ("verifier.network_mode = 'public'", True),
+        ("environment.network_mode = 'no-network'\nagent.network_mode = 'allowlist'", False),
+        (
+            "environment.network_mode = 'public'\n"
+            "agent.network_mode = 'no-network'\nverifier.network_mode = 'no-network'",
+            False,
+        ),
     ],
 )
 def test_a_task_has_a_network_only_if_it_or_the_user_asks(tmp_path, toml, network):
     (task,) = read_suite(str(harbor(tmp_path, **{"task.toml": toml})))
     assert task.environment.sandbox.get("network") is network
+
+
+@pytest.mark.parametrize(
+    ("line", "networks"),
+    [
+        ("agent.network_mode = 'no-network'", [False, True]),
+        ("agent.network_mode = 'allowlist'", [None, True]),
+        ("verifier.network_mode = 'no-network'", [True, False]),
+        ("verifier.environment.allow_internet = false", [True, False]),
+        (
+            "verifier.environment.allow_internet = false\nverifier.network_mode = 'public'",
+            [True] * 2,
+        ),
+    ],
+)
+def test_the_agent_and_a_separate_verifier_each_get_their_own_network(tmp_path, line, networks):
+    toml = f"environment.network_mode = 'public'\nverifier.environment_mode = 'separate'\n{line}"
+    (task,) = read_suite(str(harbor(tmp_path, **{"task.toml": toml})))
+    assert [each.sandbox.get("network") for each in (task.environment, task.graded_in)] == networks
 
 
 def test_a_broken_task_is_named_before_any_call_and_can_be_skipped(models, tmp_path, monkeypatch):

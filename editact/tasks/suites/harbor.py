@@ -33,6 +33,7 @@ def _without_host_values(variables: dict[str, str]) -> dict[str, str]:
 
 
 _Variables = Annotated[dict[str, str], AfterValidator(_without_host_values)]
+_NetworkMode = Literal["public", "no-network", "allowlist"] | None
 
 
 class _Table(Frozen):
@@ -57,7 +58,7 @@ class _Environment(_Table):
     mcp_servers: list[Any] = []
     env: _Variables = {}
     workdir: str | None = None
-    network_mode: Literal["public", "no-network", "allowlist"] | None = None
+    network_mode: _NetworkMode = None
     allow_internet: bool | None = None
     healthcheck: _Healthcheck | None = None
 
@@ -65,12 +66,14 @@ class _Environment(_Table):
 class _Agent(_Table):
     timeout_sec: PositiveFloat = AGENT_TIMEOUT_SEC
     user: str | None = None
+    network_mode: _NetworkMode = None
 
 
 class _Verifier(_Table):
     timeout_sec: PositiveFloat = 600
     env: _Variables = {}
     user: str | None = None
+    network_mode: _NetworkMode = None
     environment_mode: Literal["shared", "separate"] | None = None
     environment: _Environment | None = None
 
@@ -111,7 +114,8 @@ def read_task(folder: Path, name: str) -> Task:
     tests, verifier = folder / "tests", config.verifier
     if not (tests / "test.sh").is_file():
         raise InputError(f"{tests / 'test.sh'}: no such file")
-    environment = _environment(folder / "environment", config.environment, config.agent.user)
+    agent_mode = _network_mode(config.agent, config.environment)
+    verifier_mode = _network_mode(verifier, verifier.environment or config.environment)
     graded_in, bundled = None, False
     if verifier.environment or verifier.environment_mode == "separate":
         bundled = (tests / "Dockerfile").is_file()
@@ -119,7 +123,12 @@ def read_task(folder: Path, name: str) -> Task:
         if not (bundled or image):
             source, image = folder / "environment", config.environment.docker_image
         settings = (verifier.environment or config.environment).changed(docker_image=image)
-        graded_in = _environment(source, settings, None)
+        graded_in = _environment(source, settings, None, verifier_mode)
+    else:
+        agent_mode = _shared_network_mode(agent_mode, verifier_mode, file)
+    environment = _environment(
+        folder / "environment", config.environment, config.agent.user, agent_mode
+    )
     solution = None
     if (folder / "solution/solve.sh").is_file():
         script = file_script("/solution/solve.sh")
@@ -148,15 +157,36 @@ def _unsupported(folder: Path, config: _Config) -> str | None:
     return next((name for name, needed in needs.items() if needed), None)
 
 
-def _environment(folder: Path, config: _Environment, user: str | None) -> Environment:
-    by_mode = {"public": True, "no-network": False}.get(config.network_mode or "")
+def _network_mode(phase: _Agent | _Verifier, environment: _Environment) -> _NetworkMode:
+    """Return a phase's own mode, or else that of the environment that it runs in."""
+    mode = phase.network_mode or environment.network_mode
+    if mode or environment.allow_internet is None:
+        return mode
+    return "public" if environment.allow_internet else "no-network"
+
+
+def _shared_network_mode(agent: _NetworkMode, verifier: _NetworkMode, file: Path) -> _NetworkMode:
+    """Return the stricter mode, or raise `InputError` if only one of the two is public."""
+    modes = (agent or "public", verifier or "public")  # Harbor's default is public.
+    if modes.count("public") == 1:
+        raise InputError(
+            f"{file}: network_mode is {modes[0]} for the agent and {modes[1]} for the verifier, "
+            "and EditAct cannot change a running container's network; give both the same mode, "
+            'or set environment_mode = "separate" under [verifier]'
+        )
+    return "no-network" if "no-network" in modes else agent or verifier
+
+
+def _environment(
+    folder: Path, config: _Environment, user: str | None, network_mode: _NetworkMode
+) -> Environment:
     settings = {
         "image": config.docker_image,
         "cpus": config.cpus,
         "memory_mb": config.memory_mb or _megabytes(config.memory, folder),
         "workdir": config.workdir,
         "user": user,
-        "network": by_mode if config.network_mode else config.allow_internet,
+        "network": {"public": True, "no-network": False}.get(network_mode or ""),
     }
     builds = (folder / "Dockerfile").is_file()
     uploads = not builds and folder.name != "tests" and folder.is_dir() and any(folder.iterdir())
