@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import peft
 import torch
 import transformers
 from accelerate import PartialState
+from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from editact.batch.journal import changes
 from editact.config.settings import TrainSettings
@@ -28,6 +29,10 @@ from editact.models.local.templating import Template
 from editact.models.local.trained import Trained, read_trained, write_trained
 
 _FREE_TO_CHANGE = {"save_steps"}
+_UNGATHERED = (
+    "the checkpoints are kept. FSDP needs FULL_STATE_DICT, and ZeRO-3 needs "
+    "stage3_gather_16bit_weights_on_model_save"
+)
 _KEPT_METRICS = {
     "losses": "loss",
     "validation_losses": "eval_loss",
@@ -65,7 +70,8 @@ class Training:
     @cached_property
     def max_length(self) -> int:
         """The most tokens in a sequence."""
-        context = getattr(self._load(transformers.AutoConfig), "max_position_embeddings", None)
+        config = self._load(transformers.AutoConfig).get_text_config()
+        context = getattr(config, "max_position_embeddings", None)
         return min(self._settings.max_length or 2**31, context or 2**31)
 
     def arguments(self, kind: Callable[..., Any], defaults: Json, fixed: Json) -> Any:
@@ -105,9 +111,10 @@ class Training:
             write_trained(out, trained)
         show_status(f"loading {settings.model}")
         dtype = torch.bfloat16 if arguments.bf16 and settings.lora_rank else torch.float32
+        load_base = partial(self._load, transformers.AutoModelForCausalLM, dtype=dtype)
         transformers.set_seed(arguments.seed)
         trainer = kind(
-            model=self._load(transformers.AutoModelForCausalLM, dtype=dtype),
+            model=load_base(),
             args=arguments,
             processing_class=self.tokenizer,
             peft_config=_lora(settings.lora_rank),
@@ -121,7 +128,7 @@ class Training:
             if trainer.state.global_step or not settings.options:
                 raise
             raise InputError(f"train.options: {describe(error)}") from None
-        return _save(trainer, out, trained)
+        return _save(trainer, out, trained, load_base)
 
     def _load(self, kind: Any, **options: Any) -> Any:
         name = self._settings.model.removeprefix("hf:")
@@ -161,7 +168,7 @@ def _last_checkpoint(out: Path) -> str | None:
     return max(folders, key=lambda folder: int(folder.rpartition("-")[2]), default=None)
 
 
-def _save(trainer: Any, out: Path, trained: Trained) -> Trained:
+def _save(trainer: Any, out: Path, trained: Trained, load_base: Callable[[], Any]) -> Trained:
     """Save the model, with any adapter merged in, so that it loads without the base model."""
     show_status("saving the model")
     history = trainer.state.log_history
@@ -172,11 +179,30 @@ def _save(trainer: Any, out: Path, trained: Trained) -> Trained:
     model = trainer.accelerator.unwrap_model(trainer.model)
     has_adapter = isinstance(model, peft.PeftModel)
     model.config.use_cache = True
-    trainer.save_model(str(out / "adapter" if has_adapter else out))
+    saved = out / "adapter" if has_adapter else out
+    trainer.save_model(str(saved))
     if trainer.is_world_process_zero():
+        if not any(saved.glob("*.safetensors")):
+            raise ModelError(f"no weights were saved in {saved}; {_UNGATHERED}")
         if has_adapter:
-            model.merge_and_unload().save_pretrained(out)
+            _merged(saved, model.get_base_model(), load_base).save_pretrained(out)
             trainer.processing_class.save_pretrained(out)
         write_trained(out, trained)
         shutil.rmtree(out / "checkpoints", ignore_errors=True)
     return trained
+
+
+def _merged(adapter: Path, trained: Any, load_base: Callable[[], Any]) -> Any:
+    """Merge a saved adapter into a newly loaded base model, and give it `trained`'s configs.
+
+    Under ZeRO-3 or FSDP, `trained` holds only this process's shard of the weights.
+    """
+    unset_hf_deepspeed_config()  # Under ZeRO-3, loading would wait for the other processes.
+    base = load_base()
+    # TRL adds the tokens that a chat template needs, and changes the end and padding tokens.
+    size = trained.config.get_text_config().vocab_size
+    if size != base.config.get_text_config().vocab_size:
+        base.resize_token_embeddings(size)
+    model = peft.PeftModel.from_pretrained(base, adapter, torch_device="cpu").merge_and_unload()
+    model.config, model.generation_config = trained.config, trained.generation_config
+    return model

@@ -229,6 +229,71 @@ def test_lora_resumes_after_kill_9_and_loads_back_as_a_world_model(
     assert editor.review(TASK, bash("ls"), TOOLS).usage["judge"].calls == 1
 
 
+def one_step(model, folder, **more):
+    from editact.trainers.sft import train_sft
+
+    train = {"model": model, "batch_size": 1, "max_steps": 1, "save_steps": 1} | more
+    rows = written(folder, [TASK[1], say("a")])
+    return train_sft([rows], folder / "out", load_settings(train=train).train, None)
+
+
+@pytest.mark.parametrize("adds_tokens", [False, True])
+def test_an_adapter_is_merged_though_this_process_holds_no_base_weights(
+    tiny, tokenizer, tmp_path, monkeypatch, adds_tokens
+):
+    import torch
+    from transformers import AutoModelForCausalLM, Trainer
+
+    save, tokens, expected = Trainer.save_model, torch.tensor([[5, 6, 7]]), []
+
+    def save_and_empty(trainer, folder, **options):
+        save(trainer, folder, **options)
+        if folder.endswith("adapter"):
+            expected.append(trainer.model.eval()(tokens).logits)
+            for each in trainer.model.parameters():  # This is how ZeRO-3 leaves them.
+                each.data = torch.empty(0)
+
+    monkeypatch.setattr(Trainer, "save_model", save_and_empty)
+    options = {"eos_token": "<|endoftext|>"}
+    if adds_tokens:
+        source = type(tokenizer).from_pretrained(tiny, eos_token="<|new_end|>")
+        source.save_pretrained(tmp_path / "template")
+        options = {"chat_template_path": str(tmp_path / "template")}
+    one_step(tiny, tmp_path, lora_rank=2, learning_rate=0.1, options=options)
+    merged = AutoModelForCausalLM.from_pretrained(tmp_path / "out")
+    assert torch.allclose(merged(tokens).logits, expected[0], atol=1e-4)
+    end = type(tokenizer).from_pretrained(tmp_path / "out").eos_token_id
+    assert end != tokenizer.eos_token_id and merged.config.use_cache
+    assert end in torch.tensor(merged.generation_config.eos_token_id)
+
+
+def test_checkpoints_are_kept_if_no_weights_were_saved(tiny, tmp_path, monkeypatch):
+    def save_nothing(trainer, folder, **_):  # As with FSDP's sharded state dicts.
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+
+    monkeypatch.setattr("transformers.Trainer.save_model", save_nothing)
+    with pytest.raises(ModelError, match="no weights were saved"):
+        one_step(tiny, tmp_path)
+    assert any(tmp_path.glob("out/checkpoints/*")) and not read_trained(tmp_path / "out").finished
+
+
+def test_a_multimodal_models_context_is_that_of_its_text_model(tokenizer, tmp_path):
+    from transformers import Gemma3Config, Gemma3ForConditionalGeneration
+
+    from editact.models.local.engine import Engine
+    from editact.trainers.trainer import Training
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    config = Gemma3Config(
+        text_config=sizes | {"vocab_size": 8, "max_position_embeddings": 777},
+        vision_config=sizes | {"num_attention_heads": 1},
+    )
+    Gemma3ForConditionalGeneration(config).save_pretrained(folder := str(tmp_path / "model"))
+    tokenizer.save_pretrained(folder)
+    training = Training(load_settings(train={"model": folder}).train, tmp_path / "out", {})
+    assert training.max_length == Engine(folder).context_tokens == 777
+
+
 def test_an_over_long_row_is_named_and_never_cut(export, runs, tiny, tmp_path, caplog):
     from editact.trainers.sft import train_sft
 

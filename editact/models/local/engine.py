@@ -35,7 +35,8 @@ class Engine:
 
     def __init__(self, name: str) -> None:
         self._model, self._tokenizer = load(name)
-        self.context_tokens: int = getattr(self._model.config, "max_position_embeddings", 2048)
+        config = self._model.config.get_text_config()
+        self.context_tokens: int = getattr(config, "max_position_embeddings", 2048)
         ends = self._model.generation_config.eos_token_id
         self._eos_ids = {
             self._tokenizer.eos_token_id,
