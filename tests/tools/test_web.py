@@ -55,6 +55,16 @@ async def test_searxng_searches_and_jina_reads_pages(web):
         await source.page("b.test")
 
 
+async def test_a_sites_error_is_raised_only_from_a_warning_above_jinas_content(web):
+    page = "Title: T\n\nURL Source: https://a.test/\n\n{}\n\nMarkdown Content:\n{}\n".format
+    cached = "Warning: This is a cached snapshot of the original page."
+    failed = "Warning: Target URL returned error 404: Not Found"
+    source, _ = web("searxng", (200, page(f"{cached}\n{failed}", "")), (200, page(cached, failed)))
+    with pytest.raises(PageError, match="answered with status 404"):
+        await source.page("a.test/gone")
+    assert await source.page("a.test/quotes-the-warning") == page(cached, failed)
+
+
 @pytest.mark.parametrize(
     ("kind", "answer", "cause"),
     [

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import zlib
 from typing import Any
 
@@ -23,6 +24,8 @@ DEFAULTS = {
 }
 # What Jina answers for a malformed address, a page that fails to load, and a blocked site.
 _PAGE_FAULTS = (400, 404, 422, 451)
+# For a site's error page, Jina answers 200 and puts this line among those above the content.
+_SITE_ERROR = re.compile(r"^Warning: Target URL returned error (\d+)", re.MULTILINE)
 
 _backoff = tenacity.wait_exponential(multiplier=0.5, max=30)
 
@@ -120,6 +123,8 @@ class Jina(_Client):
         status, text = await self.get(str(web_address(url)), *_PAGE_FAULTS, headers=headers)
         if status != 200:
             raise PageError(f"the page could not be fetched: {redact(text):.300}")
+        if found := _SITE_ERROR.search(text.partition("\nMarkdown Content:")[0]):
+            raise PageError(f"the page answered with status {found[1]}")
         return text
 
 
