@@ -11,7 +11,7 @@ CONFIG_FLAG := $(if $(CONFIG),--config $(CONFIG))
 # Hundreds of tests start Python, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint docs bench manual soak fuzz vllm lock
+.PHONY: demo test quick lint docs bench agents manual soak fuzz vllm lock
 
 demo: .venv/.base
 	@if $(BIN)/python -m editact.cli.needs_embedded $(CONFIG); then $(MAKE) -s .venv/.embedded; fi
@@ -21,7 +21,7 @@ test: lint docs .venv/.train .venv/.harbor
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 quick: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not (slow or realdata or manual or realserver or soak or vllm)'
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not (slow or realdata or agents or manual or realserver or soak or vllm)'
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -34,6 +34,10 @@ docs: .venv/.docs
 
 bench: .venv/.dev .venv/.embedded .venv/.litellm
 	@for name in benchmarks/bench_*.py; do $(BIN)/python $$name || exit 1; done
+
+# With a network of their own, the agents can reach nothing but the tests' servers.
+agents: .venv/.dev .venv/.agents
+	bwrap --dev-bind / / --unshare-net $(BIN)/pytest -m agents tests/agents
 
 manual: .venv/.dev
 	$(BIN)/pytest -m manual tests/test_manual.py
@@ -83,11 +87,15 @@ $(BIN)/uv:
 	@touch $@
 
 # Each has an environment of its own, since its libraries clash with ours.
-.venv/.litellm: PEER := litellm[proxy]==1.108.22
+.venv/.agents: PEER := aider-chat==0.86.2 openai-codex-cli-bin==0.173.0
+.venv/.litellm: PEER := 'litellm[proxy]==1.108.22'
+# This holds Claude Code's program, which needs none of the package's libraries.
+.venv/.agents: BARE := claude-agent-sdk==0.2.205
 .venv/.vllm: PEER := vllm==0.35.0
-.venv/.litellm .venv/.vllm: .venv/.%: Makefile | $(BIN)/uv
+.venv/.agents .venv/.litellm .venv/.vllm: .venv/.%: Makefile | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing .venv/$*
-	$(BIN)/uv pip install --quiet --python .venv/$* --compile-bytecode '$(PEER)'
+	$(BIN)/uv pip install --quiet --python .venv/$* --compile-bytecode $(PEER)
+	$(if $(BARE),$(BIN)/uv pip install --quiet --python .venv/$* --no-deps $(BARE))
 	@touch $@
 
 include benchmarks/llama.mk

@@ -15,7 +15,7 @@ import pytest
 from editact import Completion, EditActError, Editor, Message, Request, ToolSpec, Verdict
 from editact.config.loading import load_settings
 from editact.data.tool_schemas import read_tools
-from editact.editing.judges.llm import read_verdict
+from editact.editing.verdicts import read_verdict
 from editact.formats.chunks import chunks_of
 from editact.integrations.http.exchange import Exchange
 from editact.integrations.http.relay import Relay

@@ -15,6 +15,7 @@ from editact.cli import (
     compare,
     demo,
     doctor,
+    executing,
     export,
     importing,
     replay,
@@ -37,6 +38,7 @@ for command in (
     *(check.check, collect.collect, annotate.annotate, export.export),
 ):
     app.command()(command)
+app.command("exec", context_settings={"allow_interspersed_args": False})(executing.exec_agent)
 app.command("import")(importing.import_logs)
 app.add_typer(bench.bench, name="bench")
 app.add_typer(train.train, name="train")

@@ -59,6 +59,11 @@ NoCheck = Annotated[bool, Option("--no-check", help="Do not try each task's solu
 Ray = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT, or auto.")
 ]
+Mode = Annotated[
+    str | None,
+    Option(metavar="M", help="Use edit to rewrite steps, or observe to only label them."),
+]
+Log = Annotated[Path | None, Option(metavar="DIR", help="Write a decision log here.")]
 
 
 def run_settings(

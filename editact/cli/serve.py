@@ -1,11 +1,10 @@
 """`editact serve`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from editact.cli.options import Config
+from editact.cli.options import Config, Log, Mode
 
 
 def serve(
@@ -16,11 +15,8 @@ def serve(
     host: Annotated[
         str, Option(help="Listen on this address. Set EDITACT_TOKEN unless it is loopback.")
     ] = "127.0.0.1",
-    mode: Annotated[
-        str | None,
-        Option(metavar="M", help="Use edit to rewrite steps, or observe to only label them."),
-    ] = None,
-    log: Annotated[Path | None, Option(metavar="DIR", help="Write a decision log here.")] = None,
+    mode: Mode = None,
+    log: Log = None,
     config: Config = None,
 ) -> None:
     """Serve a proxy that edits any agent's steps. Set the agent's base URL to its address."""

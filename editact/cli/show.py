@@ -17,9 +17,9 @@ def show(
 ) -> None:
     """Show a run, a comparison or a decision log, with each rewrite as before and after."""
     from editact.config.loading import load_settings
-    from editact.records.reader import read_events, read_run, runs_in
+    from editact.records.reader import read_events, read_run
     from editact.reports.activity import plain_console
-    from editact.reports.summary import Summary
+    from editact.reports.summary import Summary, is_log
     from editact.reports.terminal import RunView
 
     load_settings(config)
@@ -32,8 +32,8 @@ def show(
 
         return write_runs(html, path, full)
     view = RunView(plain_console(), full=full)
-    if folders := runs_in(path):
-        summary = Summary.of(folders, full)
+    if is_log(path):
+        summary = Summary.of(path, full)
         for entry in (*summary.noisy_turns, summary.totals):
             view.entry(entry)
     else:

@@ -5,6 +5,7 @@ from typing import Any
 import httpx2
 import openai
 
+from editact.config.prices import priced
 from editact.config.settings import Budget, Endpoint
 from editact.core.errors import ModelError, SandboxError
 from editact.core.jsonio import Json
@@ -12,7 +13,6 @@ from editact.core.protocols import InterruptibleSandbox, Sandbox
 from editact.core.usage import Usage
 from editact.loop.budget import spent
 from editact.loop.state import State
-from editact.models.role import priced
 from editact.records.writer import RunWriter
 
 
@@ -56,7 +56,7 @@ class BudgetGuard:
     def usage(self) -> dict[str, Usage]:
         """Return what each role has used."""
         used = self._record.run.usage
-        return used | {"actor": priced(used.get("actor", Usage()), self.endpoint.price)}
+        return used | {"actor": priced(used.get("actor", Usage()), self.endpoint)}
 
     def client(self) -> openai.OpenAI:
         hooks: Any = {"request": [self._before_request], "response": [self._after_response]}

@@ -118,7 +118,7 @@ def subtract_usage(whole: Mapping[str, Usage], part: Mapping[str, Usage]) -> dic
     for role, used in whole.items():
         subtracted = part.get(role, Usage()).model_dump()
         counts = {
-            name: value and max(0, value - (subtracted[name] or 0))
+            name: value and max(0, value - (subtracted.get(name) or 0))
             for name, value in used.model_dump().items()
         }
         if counts["calls"]:

@@ -7,6 +7,7 @@ import os
 import re
 from pathlib import Path
 from typing import Any, get_args
+from urllib.parse import urlsplit
 
 from pydantic import SecretStr, ValidationError
 
@@ -22,7 +23,15 @@ DEFAULT_TIMEOUT_SEC = dict.fromkeys(get_args(Role), 300.0) | {"actor": 600.0, "j
 IN_PROCESS_TIMEOUT_SEC = 1200.0
 
 _KEYS = {"api_key", "api_key_env"}
-_SERVER = {"base_url", "timeout_sec", "retries", "stream", "reasoning_field", "empty_content"}
+_SERVER = {
+    "base_url",
+    "api",
+    "timeout_sec",
+    "retries",
+    "stream",
+    "reasoning_field",
+    "empty_content",
+}
 _CLASS = re.compile(r"[A-Za-z_][\w.]*:[A-Z]\w*")
 
 
@@ -70,9 +79,16 @@ def runs_in_process(endpoint: Endpoint) -> bool:
     )
 
 
-def lacks_price(endpoint: Endpoint) -> bool:
-    """Whether the model needs a price and has none. One in this process costs nothing."""
-    return not (endpoint.price or runs_in_process(endpoint))
+def is_anthropic(url: str | None) -> bool:
+    """Whether an address is that of Anthropic's own API."""
+    return urlsplit(url or "").hostname == "api.anthropic.com"
+
+
+def names_a_server(settings: Settings, role: Role) -> bool:
+    """Whether the user gave an address for this role, or for the world model that it follows."""
+    return bool(
+        getattr(settings, role).base_url or _with_environment(settings.world_model, "WM").base_url
+    )
 
 
 def is_class(endpoint: Endpoint) -> bool:
@@ -158,5 +174,6 @@ def _key_for(endpoint: Endpoint, url: str) -> SecretStr | None:
         key = key_in(variable, url)
     else:
         key = os.environ.get("OPENAI_API_KEY", "") if url == _default_url() else ""
+        key = key or (os.environ.get("ANTHROPIC_API_KEY", "") if is_anthropic(url) else "")
     key = checked_key(key, url)
     return SecretStr(key) if key else None

@@ -15,7 +15,7 @@ GROUPS: dict[str, tuple[set[str], Json]] = {
     "loop": ({"tools", "budget", "sandbox", "simulation", "finish_tools", "call_ids"}, {}),
     "actor_input": ({"system_prompt", "search", "mcp"}, {}),
     "judge": (
-        {"profile", "domain", "text_actions", "checks"}
+        {"profile", "domain", "text_actions", "checks", "shell_tools", "skip_side_requests"}
         | {"finish_tools", "protected_tools", "read_only_tools", "exempt_tools"},
         {"judge": {"kind", "threshold", "stages", "confidence", "options", "only_at"}},
     ),

@@ -1,5 +1,6 @@
 """The base class of every group of settings, and the types of their values."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 from urllib.parse import urlsplit
@@ -52,7 +53,7 @@ def _check_url(url: str) -> str:
 
 
 def _strip_route(url: str) -> str:
-    return url.rstrip("/").removesuffix("/chat/completions")
+    return re.sub(r"/chat/completions$|(?<=/v1)/(?:responses|messages)$", "", url.rstrip("/"))
 
 
 Url = Annotated[str, AfterValidator(_check_url)]

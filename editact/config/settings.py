@@ -47,6 +47,9 @@ class Endpoint(Section):
     base_url: BaseUrl | None = None
     """The server's address, usually ending in `/v1`. If no role gives one, it is `OPENAI_BASE_URL`,
     or else OpenAI's."""
+    api: Literal["chat", "responses", "messages"] | None = dumped_if_changed(None)
+    """The server's API: OpenAI's `chat` completions or `responses`, or Anthropic's `messages`. If
+    unset, it follows the address and the model, and a review follows the agent's own request."""
     api_key_env: Variable | None = None
     """The name of the environment variable that holds the API key."""
     api_key: SecretStr | None = Field(None, exclude=True)
@@ -78,7 +81,8 @@ class Endpoint(Section):
     extra_body: Json = {}
     """More fields for the body of every request, such as `top_p`."""
     price: Price | None = None
-    """What the model's tokens cost. Costs are only counted for a model with a price."""
+    """What the model's tokens cost. If unset, a hosted model has its list price, and no cost is
+    counted for any other."""
     options: Json = {}
     """Keyword arguments for your own class."""
 
@@ -168,8 +172,8 @@ class Budget(Section):
     """The most prompt and completion tokens of all roles together. It is checked after each
     step."""
     cost_usd: PositiveFloat | None = None
-    """The most US dollars for all roles together, checked after each step. Each model that is not
-    in this process needs a `price`."""
+    """The most US dollars for all roles together, checked after each step. Each model on a
+    server needs a known price."""
 
 
 class SandboxSettings(Section):
@@ -414,6 +418,12 @@ class Settings(Section):
     """Tools that a revision may never call anew or with other arguments."""
     read_only_tools: tuple[str, ...] = ()
     """Tools that change nothing. They are exceptions to `protected_tools`."""
+    shell_tools: tuple[str, ...] = dumped_if_changed(())
+    """Tools that give the agent a shell, beside `bash` and `execute_bash`. Some checks apply only
+    to an agent that has one."""
+    skip_side_requests: bool = dumped_if_changed(False)
+    """Do not judge the reply to a request that offers no tool and shows no text action, such as a
+    coding agent's request for a title or a commit message."""
     reasoning_in: Literal["auto", "field", "content"] = "auto"
     """Where a revision's reasoning goes: in the message's reasoning `field`, or in its `content`.
     `auto` uses the field if the history shows that the agent sends it back."""

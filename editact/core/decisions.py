@@ -50,8 +50,8 @@ class Step(Frozen):
 
     @property
     def functions(self) -> tuple[ToolSpec, ...]:
-        """The function tools, which are those that a revision can call."""
-        return tuple(tool for tool in self.tools if tool.is_function)
+        """The tools that a revision can call, each as a function."""
+        return tuple(t.as_function() for t in self.tools if t.is_function or t.is_custom)
 
     @classmethod
     def from_chat(
@@ -125,6 +125,7 @@ class Decision(Frozen):
             stands because the review failed, or `hold` if the user is asked to confirm it.
         verdicts: One verdict for each call, or one for the whole turn.
         reason: Why it is a fallback, is held, or is noisy but was not rewritten.
+        unjudged: Why no judge was asked, such as `no_call`, or an empty string if one was.
         suggestion: A revision that was written in `observe` mode, and not used.
         waited: Whether the agent waited for the review.
         usage: The tokens used, by role.
@@ -138,6 +139,7 @@ class Decision(Frozen):
     intervention: Intervention = "none"
     verdicts: tuple[Verdict, ...] = ()
     reason: str = ""
+    unjudged: str = Field("", exclude_if=lambda cause: not cause)
     suggestion: SkipValidation[Json | None] = None
     waited: bool = True
     usage: dict[str, Usage] = {}

@@ -153,6 +153,21 @@ class ToolSpec(Frozen):
         """Whether the tool takes JSON arguments, unlike custom and hosted tools."""
         return "function" in self.chat
 
+    @property
+    def is_custom(self) -> bool:
+        """Whether the tool takes free text, such as a patch or a program."""
+        return self.chat.get("type") == "custom" and not self.is_function
+
+    def as_function(self) -> Self:
+        """Return a custom tool as a function whose one argument, `input`, is its text."""
+        if not self.is_custom:
+            return self
+        given = self.chat.get("custom", self.chat).get("format") or {}
+        grammar = given.get("grammar", given).get("definition")
+        text = {"type": "string"} | ({"description": f"Its grammar:\n{grammar}"} if grammar else {})
+        schema = {"type": "object", "properties": {"input": text}, "required": ["input"]}
+        return self.of(self.name, self.description, schema)
+
 
 class Message(Frozen):
     """A read-only view of a chat message.

@@ -1,6 +1,6 @@
 """The five parts that a user can replace. A class needs the methods, but no base class."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from typing import Protocol, runtime_checkable
 
 from pydantic import SkipValidation
@@ -28,6 +28,10 @@ class Request(Frozen):
             returns what it wrote after it.
         min_temperature: Set for a retry, which must be able to differ from the first try. It wins
             over a lower temperature in the settings.
+        blocks: The last message's text in pieces, if later requests will begin with the same ones.
+            Only the last piece differs. A model may ignore them, or mark them for its cache.
+        extension: A message that asks the same thing when it is added to the agent's own request.
+            A model may ignore it.
     """
 
     messages: SkipValidation[list[Message]]
@@ -38,6 +42,8 @@ class Request(Frozen):
     top_logprobs: int | None = None
     prefill: str = ""
     min_temperature: float = 0
+    blocks: SkipValidation[Sequence[str]] = ()
+    extension: str = ""
 
 
 class Completion(Frozen):

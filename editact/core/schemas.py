@@ -1,7 +1,7 @@
 """A call's arguments, checked against its tool's JSON Schema."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from editact.core import jsonio
@@ -9,6 +9,7 @@ from editact.core.jsonio import Json
 from editact.core.messages import ToolCall, ToolSpec
 
 REJECTED = "Error: {}. Nothing ran."
+PATTERN_TIMEOUT_SEC = 1
 
 
 def find_tool(name: str, tools: Iterable[ToolSpec]) -> ToolSpec | None:
@@ -90,5 +91,15 @@ def _validator(encoded_schema: bytes) -> Any:
 
     schema = jsonio.decode(encoded_schema)
     kind = validators.validator_for(schema, default=validators.Draft202012Validator)
+    kind = validators.extend(kind, {"pattern": _pattern_errors})  # type: ignore[no-untyped-call]
     # With a registry of our own, a remote `$ref` is refused instead of being fetched.
     return kind(schema, registry=Registry())
+
+
+def _pattern_errors(validator: Any, pattern: str, value: Any, schema: Json) -> Iterator[Exception]:
+    r"""Check `pattern` with the `regex` library, since `re` lacks JavaScript's `\p{L}`."""
+    import jsonschema
+    import regex
+
+    if isinstance(value, str) and not regex.search(pattern, value, timeout=PATTERN_TIMEOUT_SEC):
+        yield jsonschema.ValidationError(f"{value!r} does not match {pattern!r}")

@@ -1,8 +1,11 @@
 """Tokens and cost, counted by role."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+
+from pydantic import Field
 
 from editact.core.jsonio import Json
 from editact.core.messages import Frozen
@@ -16,6 +19,8 @@ class Usage(Frozen):
         prompt_tokens: Input tokens, with the cached ones.
         completion_tokens: Output tokens.
         cached_tokens: Input tokens that the server read from its cache.
+        cache_write_tokens: Input tokens that the server wrote to its cache, at a higher price.
+        long_cache_write_tokens: Those among them that it keeps for an hour.
         cost_usd: The cost, or None if no price is known.
     """
 
@@ -23,6 +28,8 @@ class Usage(Frozen):
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cached_tokens: int = 0
+    cache_write_tokens: int = Field(0, exclude_if=lambda count: not count)
+    long_cache_write_tokens: int = Field(0, exclude_if=lambda count: not count)
     cost_usd: float | None = None
 
     @property
@@ -37,6 +44,8 @@ class Usage(Frozen):
             prompt_tokens=self.prompt_tokens + other.prompt_tokens,
             completion_tokens=self.completion_tokens + other.completion_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
+            long_cache_write_tokens=self.long_cache_write_tokens + other.long_cache_write_tokens,
             cost_usd=sum(costs) if costs else None,
         )
 
@@ -49,16 +58,30 @@ def read_usage(usage: Json) -> Usage:
         prompt_tokens=usage.get("prompt_tokens") or 0,
         completion_tokens=usage.get("completion_tokens") or 0,
         cached_tokens=details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
+        cache_write_tokens=details.get("cache_write_tokens") or 0,
+    )
+
+
+def read_responses_usage(usage: Json) -> Usage:
+    """Read the `usage` of the Responses API."""
+    names = {"input": "prompt", "output": "completion"}
+    return read_usage(
+        {re.sub("input|output", lambda m: names[m[0]], k): v for k, v in usage.items()}
     )
 
 
 def read_anthropic_usage(usage: Json) -> Usage:
     """Read Anthropic's `usage`, whose `input_tokens` leaves out cache reads and writes."""
     cached = usage.get("cache_read_input_tokens") or 0
-    fresh = (usage.get("input_tokens") or 0) + (usage.get("cache_creation_input_tokens") or 0)
-    written = usage.get("output_tokens") or 0
+    written = usage.get("cache_creation_input_tokens") or 0
+    by_lifetime = usage.get("cache_creation") or {}
     return Usage(
-        calls=1, prompt_tokens=fresh + cached, cached_tokens=cached, completion_tokens=written
+        calls=1,
+        prompt_tokens=(usage.get("input_tokens") or 0) + cached + written,
+        completion_tokens=usage.get("output_tokens") or 0,
+        cached_tokens=cached,
+        cache_write_tokens=written,
+        long_cache_write_tokens=by_lifetime.get("ephemeral_1h_input_tokens") or 0,
     )
 
 

@@ -13,9 +13,9 @@ from editact.core.messages import Message
 from editact.core.progress import warn_once
 from editact.core.protocols import Request
 from editact.editing.checks.validity import cannot_run
-from editact.editing.judges.llm import read_verdict
 from editact.editing.policy import Policy, matches
 from editact.editing.profiles.shared import transcript
+from editact.editing.verdicts import read_verdict
 from editact.io.files import read_text
 from editact.models.role import HISTORY_SHARE, RoleModel
 from editact.records.labels import Hindsight

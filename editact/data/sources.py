@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from editact.batch.results import ModelResult
 from editact.config.loading import load_settings
+from editact.config.prices import priced
 from editact.config.settings import Endpoint, Settings
 from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.core.usage import Usage
-from editact.models.role import priced
 from editact.records.format import Run
 from editact.records.reader import read_events, read_run
 from editact.reports.text import plural
@@ -88,8 +88,10 @@ def estimate(calls: int, prompt_tokens: int, endpoint: Endpoint | None) -> str:
     """Describe what a batch will cost."""
     if endpoint is None:
         return "Estimated cost: none, since no model is called."
-    usage = Usage(prompt_tokens=prompt_tokens, completion_tokens=calls * TOKENS_PER_REPLY)
-    cost = priced(usage, endpoint.price).cost_usd
+    usage = Usage(
+        calls=calls, prompt_tokens=prompt_tokens, completion_tokens=calls * TOKENS_PER_REPLY
+    )
+    cost = priced(usage, endpoint).cost_usd
     dollars = "set a price to see it in dollars" if cost is None else f"about ${cost:,.2f}"
     return (
         f"Estimated cost: {plural(calls, 'call')} to {endpoint.model} with {prompt_tokens:,} "

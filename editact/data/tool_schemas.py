@@ -32,17 +32,25 @@ def read_tools(file: Path) -> tuple[ToolSpec, ...]:
 
 
 def inferred(calls: Iterable[ToolCall]) -> tuple[ToolSpec, ...]:
-    """Return schemas that all these calls fit. An argument is required if every call has it."""
+    """Return schemas that all these calls fit. An argument is required if every call has it.
+
+    A tool that only ever gets free text is a custom tool.
+    """
     types: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     required: dict[str, set[str]] = {}
+    given_text: set[str] = set()
     for call in calls:
         seen = types[call.name]
+        if call.values is None and not call.arguments.lstrip().startswith("{"):
+            given_text.add(call.name)
         if call.values is not None:
             required[call.name] = required.get(call.name, set(call.values)) & set(call.values)
             for name, value in call.values.items():
                 seen[name].add(_TYPES.get(type(value), "null"))
     return tuple(
-        ToolSpec.of(name, "", _schema(seen, required.get(name, set())))
+        ToolSpec.from_chat({"type": "custom", "custom": {"name": name}})
+        if name in given_text and name not in required
+        else ToolSpec.of(name, "", _schema(seen, required.get(name, set())))
         for name, seen in sorted(types.items())
         if name
     )

@@ -17,7 +17,8 @@ from editact.editing.breaker import CircuitBreaker
 from editact.editing.parts import Parts
 from editact.editing.restraint import Restraint
 from editact.editing.text_mode import TextMode
-from editact.models.passthrough import credential_id
+from editact.editing.unjudged import cause_of
+from editact.models.passthrough import PassthroughModel, credential_id
 
 T = TypeVar("T")
 
@@ -39,8 +40,10 @@ class GuardedCalls:
             A decision with the verdicts that were given, and the first error if one was not.
         """
         decision = Decision.unchanged(step.proposal.chat)
+        if self._settings.skip_side_requests and self._text.is_side_request(step):
+            return decision.changed(unjudged="side_request"), None
         if not (subjects := only or self._parts.profile.subjects(step)):
-            return decision, None
+            return decision.changed(unjudged=cause_of(step, self._text.applies(step))), None
         step = self._text.with_observations(step)
         verdicts: dict[int | None, Verdict] = {}
         judge, failure = self._parts.judge.judge, None
@@ -81,6 +84,8 @@ class GuardedCalls:
             request = self._parts.profile.judge_request(step.changed(history=folded), None)
             return request.changed(max_tokens=1, top_logprobs=1)
 
+        if isinstance(model.model, PassthroughModel) and model.model.extended(request_for([])):
+            return {}  # The agent's own request fills the cache.
         circuit = self._breaker.guard(credential_id(model.endpoint))
         with metered() as usage, suppress(ModelError), circuit:
             await model.ask_about(step.history, request_for)

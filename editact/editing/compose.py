@@ -4,7 +4,9 @@ from editact.config.settings import Settings
 from editact.core.decisions import Revision, Step
 from editact.core.jsonio import Json
 from editact.core.messages import REASONING_FIELDS, ToolCall, reasoning_field
+from editact.core.schemas import find_tool
 from editact.formats.call_ids import new_call_id
+from editact.formats.parts import custom_call
 
 # Google's documented value for a call that Gemini did not write. Without one it answers 400.
 UNSIGNED = "skip_thought_signature_validator"
@@ -32,6 +34,7 @@ def rewritten(revision: Revision, step: Step, settings: Settings) -> Json:
         message[field] = reasoning
     if call:
         message["tool_calls"] = [_new_call(call, step, settings)]
+        message |= _placeholder_details(step, message["tool_calls"][0]["id"])
     return message
 
 
@@ -51,8 +54,19 @@ def _new_call(call: ToolCall, step: Step, settings: Settings) -> Json:
     call_id = new_call_id(
         call.name, step.history, latest.calls[0].id if latest else "", settings.call_ids
     )
-    written = ToolCall(name=call.name, arguments=call.arguments, id=call_id).to_chat()
+    call, tool = call.changed(id=call_id), find_tool(call.name, step.tools)
+    written = custom_call(call) if tool and tool.is_custom else call.to_chat()
     extra = latest.chat["tool_calls"][0].get("extra_content") if latest else None
     if isinstance(extra, dict) and "google" in extra:
         written["extra_content"] = {"google": {"thought_signature": UNSIGNED}}
     return written
+
+
+def _placeholder_details(step: Step, call_id: str) -> Json:
+    """Through OpenRouter, Gemini's signature stands in `reasoning_details`."""
+    for turn in (step.proposal, *step.history):
+        for detail in turn.chat.get("reasoning_details") or ():
+            if str(form := detail.get("format")).startswith("google-gemini"):
+                unsigned = {"type": "reasoning.encrypted", "data": UNSIGNED, "format": form}
+                return {"reasoning_details": [unsigned | {"id": call_id, "index": 0}]}
+    return {}

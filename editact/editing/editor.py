@@ -21,9 +21,11 @@ from editact.core.usage import Usage, add_usage
 from editact.editing import background
 from editact.editing.parts import build_parts
 from editact.editing.review import Review, fallback
+from editact.editing.unjudged import ADVICE
 from editact.io.redaction import redact
 from editact.records.conversations import Entry
 from editact.records.log import DecisionLog
+from editact.records.unjudged import add_unjudged
 
 Warming = concurrent.futures.Future[dict[str, Usage]] | None
 
@@ -45,6 +47,7 @@ class Editor:
     Attributes:
         settings: The settings in force.
         counts: The number of decisions so far, by their `intervention`.
+        unjudged: The number of replies so far that went by with no review, by cause.
 
     Raises:
         InputError: If a setting is wrong.
@@ -73,6 +76,8 @@ class Editor:
             self.settings = underlaid(self.settings, "careful")
         self.reviewer = Review(self.settings, build_parts(self.settings, own_model, judge, reviser))
         self.counts: Counter[str] = Counter()
+        self.unjudged: Counter[str] = Counter()
+        self.on_unjudged: Callable[[str], object] = lambda cause: None
         self._on_decision = on_decision
         self.decision_log = DecisionLog.at(self.settings.log) if self.settings.log else None
 
@@ -189,6 +194,26 @@ class Editor:
         entry = self._reserve_entry(step, decision.message, decision.conversation_id)
         await self._publish(decision, entry)
 
+    def pass_unjudged(self, cause: str, conversation_id: str | None, detail: str = "") -> None:
+        """Count and log a reply that cannot be reviewed. `cause` is a key of `ADVICE`."""
+        self._count_unjudged(cause, detail)
+        try:
+            if self.settings.log:
+                add_unjudged(self.settings.log, cause, conversation_id)
+        except OSError as error:
+            log.warning("an unjudged reply is missing from the log: %s", describe(error))
+
+    def _count_unjudged(self, cause: str, detail: str = "") -> None:
+        self.unjudged[cause] += 1
+        self.on_unjudged(cause)
+        # An agent with tools also makes a few requests without them.
+        is_aside = cause == "no_tools" and self.counts.total() > self.unjudged.total()
+        if ADVICE[cause] and self.unjudged[cause] == 1 and not is_aside:
+            shown = f" ({redact(detail):.200})" if detail else ""
+            log.warning(
+                "a reply passes unjudged, as %s%s. More are only counted.", ADVICE[cause], shown
+            )
+
     def _reserve_entry(self, step: Step, turn: Json, conversation_id: str | None) -> Entry | None:
         if self.decision_log is None:
             return None
@@ -196,6 +221,8 @@ class Editor:
 
     async def _publish(self, decision: Decision, entry: Entry | None) -> None:
         self.counts[decision.intervention] += 1
+        if decision.unjudged:
+            self._count_unjudged(decision.unjudged)
         if self.decision_log and entry:
             self.decision_log.write(entry, decision)
         try:

@@ -26,7 +26,11 @@ def with_id_mark(message: Json) -> Json:
     """End the id of a turn's first call in `ID_ENDING`, if it ends in random letters."""
     first, *others = message.get("tool_calls") or [{"id": ""}]
     marked, count = _RANDOM_END.subn(ID_ENDING, first["id"])
-    return message | {"tool_calls": [first | {"id": marked}, *others]} if count else message
+    if not count:
+        return message
+    if details := message.get("reasoning_details"):  # Each names the call that it signs.
+        message = message | {"reasoning_details": [each | {"id": marked} for each in details]}
+    return message | {"tool_calls": [first | {"id": marked}, *others]}
 
 
 def with_text_mark(message: Json) -> Json:

@@ -14,8 +14,8 @@ from editact.editing.prefill_reviser import PrefillReviser
 from editact.editing.profiles.aewm import AewmProfile, is_aewm
 from editact.editing.profiles.base import Profile
 from editact.editing.profiles.compact import CompactProfile
-from editact.editing.profiles.shared import SharedProfile
-from editact.editing.prompt_files import OPENING, PromptFiles
+from editact.editing.profiles.shared import SharedProfile, may_extend
+from editact.editing.prompt_files import APPENDED_JUDGE, APPENDED_REVISER, OPENING, PromptFiles
 from editact.editing.reviser import LlmReviser
 from editact.models.role import RoleModel
 
@@ -43,7 +43,9 @@ def build_parts(
     settings: Settings, model: Model | None, judge: Judge | None, reviser: Reviser | None
 ) -> Parts:
     """Build from the settings each part that the user did not pass."""
-    prompts = PromptFiles(settings.prompts, [OPENING] * ("checks" in stages_of(settings.judge)))
+    newer = [OPENING] if "checks" in stages_of(settings.judge) else []
+    newer += [APPENDED_JUDGE, APPENDED_REVISER] if may_extend(settings) else []
+    prompts = PromptFiles(settings.prompts, newer)
     models = {}
     if judge is None and set(stages_of(settings.judge)) & set(WITH_A_MODEL):
         models["judge"] = RoleModel(settings, "judge", model)

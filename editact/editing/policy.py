@@ -9,6 +9,7 @@ from editact.core.decisions import Decision, Revision, Step
 from editact.core.jsonio import Json
 from editact.core.messages import ANSWER_TOOL, ToolCall
 from editact.core.schemas import call_problem, find_tool
+from editact.editing.marks import is_rewrite
 from editact.editing.text_mode import TextMode
 
 _MENTION_OF_REVIEW = re.compile(
@@ -66,12 +67,17 @@ class Policy:
             *(json.dumps(action) for action in written if self.text.is_protected(action)),
         ]
 
-    def problem(self, revision: Revision, step: Step, judged: Decision) -> str | None:
-        """Say why a revision is invalid, or return None."""
-        if word := mention_of_review(f"{revision.reasoning}\n{revision.reply}", step):
+    def problem(
+        self, revision: Revision, step: Step, judged: Decision, strict: bool = True
+    ) -> str | None:
+        """Say why a revision is invalid, or return None.
+
+        Unless `strict`, it may speak of the review, and repeat a call that was not itself revised.
+        """
+        if strict and (word := mention_of_review(f"{revision.reasoning}\n{revision.reply}", step)):
             return f"it speaks of the review ({word!r})"
         if revision.call is not None:
-            return self._call_problem(revision.call, step, judged)
+            return self._call_problem(revision.call, step, judged, strict)
         if not revision.reply.strip():
             return "it is empty"
         if self.text.applies(step) and (actions := self.text.actions(revision.reply)):
@@ -98,11 +104,11 @@ class Policy:
         )
         return "it only repeats the last action" if actions[0] in next(earlier, []) else None
 
-    def _call_problem(self, call: ToolCall, step: Step, judged: Decision) -> str | None:
-        if problem := call_problem(call, step.tools):
+    def _call_problem(
+        self, call: ToolCall, step: Step, judged: Decision, strict: bool
+    ) -> str | None:
+        if problem := _tool_problem(call, step):
             return problem
-        if (tool := find_tool(call.name, step.tools)) and not tool.is_function:
-            return f"{call.name} is not a function tool"
         if (allowed := _read_tool_choice(step)[1]) is not None and call.name not in allowed:
             return f"it calls {call.name}, against tool_choice"
         finishes = self.text.finishes(plain_arguments(call)) and not self._settings.revise_to_finish
@@ -112,8 +118,19 @@ class Policy:
         approved &= not any(map(call.same_as, _noisy_calls(step, judged)))
         if self._is_protected_call(call, step) and not approved:
             return f"it calls the protected tool {call.name}"
-        last = next((message.calls for message in reversed(step.history) if message.calls), ())
-        return "it only repeats the last call" if any(map(call.same_as, last)) else None
+        last = next((message for message in reversed(step.history) if message.calls), None)
+        if last and (strict or is_rewrite(last)) and any(map(call.same_as, last.calls)):
+            return "it only repeats the last call"
+        return None
+
+
+def _tool_problem(call: ToolCall, step: Step) -> str | None:
+    tool = find_tool(call.name, step.tools)
+    if tool and tool.is_custom:
+        return f"its input to {call.name} is empty" if call.values == {} else None
+    if tool and not tool.is_function:
+        return f"{call.name} is not a tool that the agent runs"
+    return call_problem(call, step.tools)
 
 
 def _noisy_calls(step: Step, judged: Decision) -> list[ToolCall]:

@@ -15,6 +15,7 @@ from editact.io.files import read_text
 
 OURS = Path(__file__).with_name("prompts")
 OPENING = "opening.md"
+APPENDED_JUDGE, APPENDED_REVISER = "appended_judge.md", "appended_reviser.md"
 # Stored folders hold a hash of these prompts, and resume only if it matches. So never add a name
 # here: a run that uses a newer prompt passes it as `also_hashed`.
 ALWAYS_HASHED = (

@@ -29,6 +29,9 @@ class Restraint:
         settings, calls = self._settings, step.proposal.calls
         if exempt := [call.name for n, call in enumerate(calls) if self.is_exempt(step, n)]:
             return f"it also calls {exempt[0]}, which is in exempt_tools"
+        can_act = step.functions or self._policy.text.applies(step) or settings.revise_to_reply
+        if step.tools and not can_act:
+            return "the request offers no tool that a revision could call"
         step = self._policy.text.with_observations(step)
         rewritten = [marks.is_rewrite(m) for m in reversed(step.history) if m.role == "assistant"]
         if (most := settings.max_rewrites) is not None and sum(rewritten) >= most:

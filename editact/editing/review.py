@@ -84,7 +84,7 @@ class Review:
 
     async def _try_revision(self, step: Step, judged: Decision) -> tuple[Json, str | None]:
         revision = await self.calls.revise(step)
-        if problem := self._policy.problem(revision, step, judged):
+        if problem := self._policy.problem(revision, step, judged, self.parts.profile.is_strict):
             return {}, problem
         message = compose.rewritten(revision, step, self.settings)
         if step.failed_checks:

@@ -18,6 +18,13 @@ class TextMode:
         """Whether this step's actions are written as text."""
         return self._patterns.action is not None and not step.tools
 
+    def is_side_request(self, step: Step) -> bool:
+        """Whether a request offers no tool, and neither its prompt nor a turn shows an action."""
+        shown = (m for m in (*step.history, step.proposal) if m.role not in ("user", "tool"))
+        return not step.tools and not any(
+            m.derive(_has_action, self._patterns.action) for m in shown
+        )
+
     def actions(self, text: str) -> list[str]:
         """Return the well-formed actions in a message."""
         return [found[found.lastindex or 0].strip() for found in self._find(text)]
@@ -55,7 +62,7 @@ def _contains(pattern: re.Pattern[str] | None, text: str) -> bool:
     return bool(pattern and pattern.search(text))
 
 
-def _has_action(turn: Message, pattern: re.Pattern[str]) -> bool:
+def _has_action(turn: Message, pattern: re.Pattern[str] | None) -> bool:
     return _contains(pattern, turn.text)
 
 

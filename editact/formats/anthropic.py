@@ -1,10 +1,11 @@
-"""Anthropic's messages, converted to OpenAI chat dicts."""
+"""Anthropic's messages, converted to and from OpenAI chat dicts."""
 
+import re
 from typing import Any
 
 from editact.core.jsonio import Json
-from editact.core.messages import ToolCall
-from editact.formats.parts import text_part, thinking, tool_message
+from editact.core.messages import Message, ToolCall
+from editact.formats.parts import EMPTY_RESULT, image_urls, text_part, thinking, tool_message
 
 
 def blocks_of(content: Any) -> list[Json]:
@@ -35,3 +36,37 @@ def from_anthropic(message: Json) -> list[Json]:
         if block["type"] == "tool_result"
     ]
     return [*results, chat] if chat["content"] or not results else results
+
+
+def to_anthropic(message: Message) -> Json:
+    """Convert a message. The API joins it to a neighbour of the same role."""
+    text = message.text.strip()
+    if message.role == "tool":
+        call_id = _valid_id(message.chat.get("tool_call_id") or "")
+        result = {"type": "tool_result", "tool_use_id": call_id, "content": text or EMPTY_RESULT}
+        return {"role": "user", "content": [result]}
+    blocks = [*message.chat.get("thinking_blocks", ()), *map(_image, image_urls(message))]
+    if message.role == "assistant" and not blocks:
+        text = message.thought
+    blocks += [text_part(text or "(no text)")] if text or not message.calls else []
+    blocks += [
+        {
+            "type": "tool_use",
+            "id": _valid_id(call.id),
+            "name": call.name,
+            "input": call.values or {},
+        }
+        for call in message.calls
+    ]
+    return {"role": message.role, "content": blocks}
+
+
+def _valid_id(call_id: str) -> str:
+    return re.sub(r"[^\w-]", "_", call_id, flags=re.ASCII)
+
+
+def _image(url: str) -> Json:
+    if inline := re.fullmatch(r"data:(.*?);base64,(.*)", url, re.DOTALL):
+        source = {"type": "base64", "media_type": inline[1], "data": inline[2]}
+        return {"type": "image", "source": source}
+    return {"type": "image", "source": {"type": "url", "url": url}}

@@ -1,6 +1,9 @@
 """Content parts, tool results and tool definitions in OpenAI's chat format."""
 
 from editact.core.jsonio import Json
+from editact.core.messages import Message, ToolCall
+
+EMPTY_RESULT = "(no output)"
 
 
 def thinking(text: str) -> Json:
@@ -17,6 +20,11 @@ def function_tool(name: str, description: str | None, parameters: Json | None) -
     return {"type": "function", "function": function}
 
 
+def custom_call(call: ToolCall) -> Json:
+    """Write the call of a custom tool, whose arguments are free text."""
+    return {"id": call.id, "type": "custom", "custom": {"name": call.name, "input": call.arguments}}
+
+
 def named_choice(name: str | None) -> Json:
     """Make the `tool_choice` that requires one tool."""
     return {"type": "function", "function": {"name": name}}
@@ -24,3 +32,9 @@ def named_choice(name: str | None) -> Json:
 
 def tool_message(call_id: str | None, content: object) -> Json:
     return {"role": "tool", "tool_call_id": call_id, "content": content}
+
+
+def image_urls(message: Message) -> list[str]:
+    """Return the addresses of a message's pictures."""
+    parts = content if isinstance(content := message.chat.get("content"), list) else []
+    return [part["image_url"]["url"] for part in parts if "image_url" in part]

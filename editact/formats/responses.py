@@ -1,25 +1,61 @@
-"""The Responses API's items, converted to OpenAI chat dicts."""
+"""The Responses API's items, converted to and from OpenAI chat dicts."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from editact.core import jsonio
 from editact.core.jsonio import Json
-from editact.core.messages import ToolCall
-from editact.formats.parts import function_tool, text_part, thinking, tool_message
+from editact.core.messages import Message, ToolCall
+from editact.formats.builtin_tools import responses_builtin
+from editact.formats.parts import (
+    custom_call,
+    function_tool,
+    image_urls,
+    text_part,
+    thinking,
+    tool_message,
+)
+
+_DECLARING_ITEMS = ("additional_tools", "tool_search_output")
 
 
 def _responses_parts(content: Any) -> list[Json]:
     if not isinstance(content, list):
         return [text_part(content if isinstance(content, str) else jsonio.encode(content).decode())]
-    texts = (part.get("text", part.get("refusal")) for part in content)
+    texts = map(_text_of, content)
     return [
         {"type": part.get("type")} if text is None else text_part(text)
         for part, text in zip(content, texts, strict=True)
     ]
 
 
+def _text_of(part: Json) -> str | None:
+    """A part with no type is a shell's result: its output and its exit status."""
+    text: str | None = part.get("text", part.get("refusal"))
+    if text is None and "type" not in part:
+        status = jsonio.encode(part.get("outcome")).decode()
+        return f"{part.get('stdout', '')}{part.get('stderr', '')}\n{status}"
+    return text
+
+
+def tools_in(request: Json) -> Iterator[tuple[str | None, Json]]:
+    """Yield each tool with its namespace. Items of the input may declare tools too."""
+    for holder in (request, *responses_input(request)):
+        is_declaration = holder is request or holder.get("type") in _DECLARING_ITEMS
+        for tool in (holder.get("tools") or ()) if is_declaration else ():
+            if tool["type"] == "namespace":
+                yield from ((tool["name"], inner) for inner in tool.get("tools") or ())
+            else:
+                yield None, tool
+
+
 def responses_tool(tool: Json) -> Json:
-    """Translate a function tool. Any other kind stays as it is."""
+    """Translate a tool that the client runs. One that the provider runs stays as it is."""
+    if builtin := responses_builtin(tool):
+        return builtin.as_function(tool["type"])
+    if tool["type"] == "custom":
+        fields = {key: tool[key] for key in ("name", "description", "format") if key in tool}
+        return {"type": "custom", "custom": fields}
     if tool["type"] != "function":
         return tool
     return function_tool(tool["name"], tool.get("description"), tool.get("parameters"))
@@ -53,7 +89,40 @@ def from_responses(items: list[Json]) -> list[Json]:
             output = _responses_parts(item.get("output", ""))
             messages.append(tool_message(item.get("call_id"), output))
         elif "call_id" in item:
-            arguments = item.get("arguments", item.get("input", item.get("action")))
-            call = {"id": item["call_id"], "name": item.get("name", kind), "arguments": arguments}
-            turn().setdefault("tool_calls", []).append(ToolCall.from_chat(call).to_chat())
+            turn().setdefault("tool_calls", []).append(_call_in(item, kind))
     return messages
+
+
+def _call_in(item: Json, kind: str) -> Json:
+    if kind == "custom_tool_call":
+        return custom_call(ToolCall(name=item["name"], arguments=item["input"], id=item["call_id"]))
+    fields = ("arguments", "input", "action", "operation")
+    arguments = next((item[field] for field in fields if item.get(field) is not None), None)
+    if arguments is None and "actions" in item:
+        arguments = {"actions": item["actions"]}
+    name = item.get("name", kind.removesuffix("_call"))
+    call = {"id": item["call_id"], "name": name, "arguments": arguments}
+    return ToolCall.from_chat(call).to_chat()
+
+
+def to_responses(message: Message) -> list[Json]:
+    """Convert a message. A reply's own items go back as they came, if it has the same calls."""
+    if message.role == "tool":
+        call_id = message.chat.get("tool_call_id")
+        return [{"type": "function_call_output", "call_id": call_id, "output": message.text}]
+    own: list[Json] = message.chat.get("response_items") or []
+    if own and [i["call_id"] for i in own if "call_id" in i] == [c.id for c in message.calls]:
+        return own
+    content: Any = message.thought if message.role == "assistant" else message.text
+    if images := [{"type": "input_image", "image_url": url} for url in image_urls(message)]:
+        content = [*images, {"type": "input_text", "text": content}]
+    items = [{"role": message.role, "content": content}] if content or not message.calls else []
+    return items + [
+        {
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": call.arguments,
+        }
+        for call in message.calls
+    ]

@@ -1,7 +1,10 @@
 """Reading and writing server-sent events."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
+
+from editact.core import jsonio
+from editact.core.jsonio import Json
 
 # Only these end a line. `str.splitlines` also splits at U+2028, in the middle of a model's text.
 _LINE_END = re.compile(rb"\r\n|\r|\n")
@@ -51,3 +54,25 @@ class EventReader:
     def end(self) -> list[Event]:
         """Return a last event that the server did not close with a blank line."""
         return self.feed(b"\n\n\n")
+
+
+class Assembler(Protocol):
+    """Assembles a streamed reply. Both methods may raise `BrokenStreamError`."""
+
+    done: bool
+
+    def add(self, event: bytes) -> None:
+        """Take one event's data."""
+
+    def reply(self) -> Json:
+        """Return the reply as it would be without streaming."""
+
+
+def typed_event(kind: str, **fields: Any) -> Event:
+    """Make an event whose name is also its `type`."""
+    return Event(kind, jsonio.encode({"type": kind, **fields}))
+
+
+def is_stream(content: bytes) -> bool:
+    """Whether a body holds events, whatever its `Content-Type` says."""
+    return content[:200].lstrip().startswith((b"data:", b"event:", b"id:", b"retry:", b":"))

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from editact.config.endpoints import lacks_price
+from editact.config.prices import lacks_price
 from editact.config.settings import Budget
 from editact.core.errors import InputError
 from editact.core.usage import Usage

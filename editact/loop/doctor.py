@@ -15,6 +15,7 @@ from editact.editing.review import Review
 from editact.loop.actor import Actor
 from editact.loop.recording import sandbox_kind
 from editact.models.role import RoleModel
+from editact.models.server import default_api
 from editact.sandbox import open_sandbox
 from editact.tools.finish import Finish
 from editact.tools.shell import ExecuteBash
@@ -35,6 +36,8 @@ _STEP = Step(
     proposal=Message.of("assistant", "I will read the list.", [_GUESS]),
     tools=_TOOLS,
 )
+_FILLER_WORDS = 40
+_FILLER = " ".join(f"w{number}" for number in range(_FILLER_WORDS))
 _PARSER_FIX = "vLLM: --enable-auto-tool-choice --tool-call-parser; llama.cpp: --jinja"
 
 
@@ -83,6 +86,35 @@ def _actor(settings: Settings) -> Iterator[Finding]:
         yield Finding("note", "actor reasoning", "inside the content (vLLM: --reasoning-parser)")
     else:
         yield Finding("ok", "actor reasoning", "no separate field, so revisions go in the content")
+    if not actor.model.writes_text:
+        yield from _template(actor.model)
+
+
+def _template(model: RoleModel) -> Iterator[Finding]:
+    """Find what the chat template drops from past turns: that adds no tokens to the prompt."""
+
+    def prompt_tokens(command: str, reasoning: str) -> int:
+        call = ToolCall.of("execute_bash", {"command": command}, id=_GUESS.id)
+        turn = Message.of("assistant", "I look.", [call], reasoning_content=reasoning)
+        messages = [_TASK, turn, _STEP.history[-1]]
+        request = Request(messages=messages, tools=_TOOLS, max_tokens=16, top_logprobs=1)
+        return run_sync(model.ask(request)).usage.prompt_tokens
+
+    try:
+        short = prompt_tokens("ls", "Hm.")
+        keeps_calls = prompt_tokens(f"ls {_FILLER}", "Hm.") > short + _FILLER_WORDS // 2
+        keeps_reasoning = prompt_tokens("ls", _FILLER) > short + _FILLER_WORDS // 2
+    except ModelError as error:
+        yield Finding("note", "actor template", f"it could not be tested: {describe(error)}")
+        return
+    if not keeps_calls:
+        fix = "serve it with a template that writes tool_calls, or set actor.actions: text"
+        yield Finding("FAIL", "actor template", f"the model never sees its past calls; {fix}")
+    if not keeps_reasoning:
+        fix = "set reasoning_in: content and actor.reasoning_field: content"
+        yield Finding("note", "actor template", f"past reasoning is dropped from its field; {fix}")
+    if keeps_calls and keeps_reasoning:
+        yield Finding("ok", "actor template", "it keeps past calls and reasoning")
 
 
 def _world_model(settings: Settings) -> Iterator[Finding]:
@@ -121,7 +153,9 @@ def _sandbox(settings: Settings) -> Iterator[Finding]:
 
 def _check_reachable(model: RoleModel) -> Finding:
     run_sync(model.prepare())
-    place = f"at {model.endpoint.base_url}" if model.endpoint.base_url else "in this process"
+    place = "in this process"
+    if url := model.endpoint.base_url:
+        place = f"at {url}{default_api(model.endpoint).route}"
     detail = f"{model.endpoint.model} {place}, folding to fit {model.context_tokens:,} tokens"
     return Finding("ok", model.role, detail)
 

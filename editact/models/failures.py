@@ -16,7 +16,7 @@ _KEY_FIX = "check the key (api_key_env, ACTOR_API_KEY or WM_API_KEY)"
 _FIXES = {
     401: _KEY_FIX,
     403: _KEY_FIX,
-    404: "check the model's name, and that base_url ends in /v1",
+    404: "check the model's name, that base_url ends in /v1, and the setting api",
 }
 
 

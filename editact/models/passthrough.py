@@ -11,24 +11,37 @@ from typing import Any, NamedTuple
 from pydantic import SecretStr
 
 from editact.config.settings import Endpoint
+from editact.core import jsonio
+from editact.core.errors import ContextOverflowError
+from editact.core.jsonio import Json
+from editact.core.progress import log
+from editact.core.protocols import Completion, Request
 from editact.io.redaction import MASK, MIN_KEY_LENGTH
-from editact.models.failures import failure, unreachable
+from editact.models.apis import APIS
+from editact.models.apis.base import Api
+from editact.models.failures import RefusedError, failure, unreachable
 from editact.models.replies import read_body
+from editact.models.server import ServerModel, read_completion
 
 # A placeholder for the agent's key. A role that inherits it uses the agent's connection.
 KEY = SecretStr("<caller>")
 
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 
-# Posts a chat request for the named model, and returns the reply's status, headers and body.
-Post = Callable[[str, bytes], Awaitable[tuple[int, Mapping[str, str], bytes]]]
+# A role with any of these has asked for requests of its own making.
+_SHAPE_A_REQUEST = {"api", "actions", "context_tokens", "extra_body", "max_tokens", "temperature"}
+
+# Posts a request for the named model to a route, and returns the reply's status, headers and body.
+Post = Callable[[str, str, bytes], Awaitable[tuple[int, Mapping[str, str], bytes]]]
 
 
 class CallerConnection(NamedTuple):
-    """A function that posts as the agent, and the headers of the agent's request."""
+    """A function that posts as the agent, and the headers, API and body of the agent's request."""
 
     post: Post
     headers: Mapping[str, str]
+    api: str = "chat"
+    request: Json | None = None
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -55,16 +68,57 @@ def credential_id(endpoint: Endpoint) -> int | None:
     return hash(_connection.get().keys) if endpoint.api_key == KEY else None
 
 
+class PassthroughModel(ServerModel):
+    """A model on the agent's own server. The agent's own model reads the agent's cached request.
+
+    With `follows_agent`, it is asked in the API of the agent's request unless `api` is set.
+    """
+
+    def __init__(self, endpoint: Endpoint, follows_agent: bool) -> None:
+        super().__init__(endpoint, PassthroughTransport(endpoint))
+        self._follows_agent = follows_agent and not endpoint.api
+
+    def extended(self, request: Request) -> Json | None:
+        """Return the agent's request with `request.extension` added, if that can stand in."""
+        caller = _connection.get()
+        sent, is_shaped = caller.request or {}, _SHAPE_A_REQUEST & self._endpoint.model_fields_set
+        if not request.extension or is_shaped or sent.get("model") != self._endpoint.model:
+            return None
+        try:
+            body = APIS[caller.api].extended(sent, request.extension)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            return None
+        if body and isinstance(body.get("temperature"), int | float):
+            body["temperature"] = max(body["temperature"], request.min_temperature)
+        return body
+
+    def _api(self) -> Api:
+        return APIS[_connection.get().api] if self._follows_agent else super()._api()
+
+    async def _attempt(self, request: Request) -> Completion:
+        if body := self.extended(request):
+            api = APIS[_connection.get().api]
+            try:
+                reply = await self._connection.post(api, jsonio.encode(body))
+            except (RefusedError, ContextOverflowError) as error:
+                if isinstance(error, RefusedError) and error.status not in (400, 413, 422):
+                    raise
+                log.info("sending a transcript, not the agent's request, because %s", error)
+            else:
+                return read_completion(api, reply, request, None)
+        return await super()._attempt(request)
+
+
 class PassthroughTransport:
     """A `Connection` that uses the current `CallerConnection`."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._url, self._model = endpoint.base_url or "", endpoint.model or ""
 
-    async def chat(self, body: bytes) -> Any:
+    async def post(self, api: Api, body: bytes) -> Any:
         connection = _connection.get()
         try:
-            status, headers, content = await connection.post(self._model, body)
+            status, headers, content = await connection.post(self._model, api.route, body)
         except Exception as error:  # Each HTTP library has errors of its own.
             raise unreachable(self._url, error) from None
         for key in connection.keys:  # Servers quote a key that they refuse.
@@ -72,7 +126,7 @@ class PassthroughTransport:
                 content = content.replace(key.encode(errors="replace"), MASK.encode())
         if status != 200:
             raise failure(self._url, status, content, headers)
-        return read_body(self._url, headers, content)
+        return read_body(self._url, content, api.assembler())
 
     async def models(self) -> Any:
         """List nothing: the agent's own request has shown that the server works."""

@@ -45,10 +45,16 @@ def with_sound_calls(
 
 
 def unwrapped(call: ToolCall, tools: Sequence[ToolSpec]) -> ToolCall:
-    """Undo one layer of JSON-in-a-string, where the tool's schema takes no string."""
+    """Undo one layer of JSON-in-a-string, where the tool's schema takes no string.
+
+    A custom tool that was offered as a function gets the text of its one argument.
+    """
     tool = find_tool(call.name, tools)
     if tool is None or call.values is None:
         return call
+    if tool.is_custom:
+        text = call.values.get("input") if len(call.values) == 1 else None
+        return call.changed(arguments=text) if isinstance(text, str) else call
     values = unwrap(call.values, tool.parameters)
     if values == call.values and call.arguments.lstrip().startswith("{"):
         return call

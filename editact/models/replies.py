@@ -1,16 +1,15 @@
-"""Parsing a server's reply into a `Completion`."""
+"""Decoding a server's reply, and telling whether it or its prompt was cut."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from editact.core import jsonio
-from editact.core.errors import ContextOverflowError, InputError, ModelError
+from editact.core.errors import ContextOverflowError, ModelError
 from editact.core.jsonio import Json
 from editact.core.messages import Message, estimate_tokens
 from editact.core.protocols import Completion, Request
-from editact.core.usage import Usage, read_usage
+from editact.core.usage import Usage
 from editact.formats.chat_stream import BrokenStreamError, ChatAssembler
-from editact.formats.sse import EventReader
+from editact.formats.sse import Assembler, EventReader, is_stream
 from editact.io.redaction import redact
 from editact.models.failures import TransientError, failure, is_overflow
 
@@ -18,10 +17,11 @@ from editact.models.failures import TransientError, failure, is_overflow
 SMALLEST_CONTEXT = 2000
 
 
-def read_body(url: str, headers: Mapping[str, str], content: bytes) -> Any:
+def read_body(url: str, content: bytes, assembler: Assembler) -> Any:
     """Decode a 200 reply, assembling it if it is a stream. Raises an error that it holds."""
-    if "text/event-stream" in headers.get("content-type", ""):
-        reader, assembler = EventReader(), ChatAssembler()
+    if is_stream(content) or not content.strip():
+        reader, is_chat = EventReader(), b'"chat.completion.chunk"' in content[:1000]
+        assembler = ChatAssembler() if is_chat else assembler  # Some gateways know no other form.
         try:
             for event in (*reader.feed(content), *reader.end()):
                 assembler.add(event.data)
@@ -37,22 +37,6 @@ def read_body(url: str, headers: Mapping[str, str], content: bytes) -> Any:
     if isinstance(body, dict) and body.get("error") and not body.get("choices"):
         raise failure(url, 502, content, {})  # Gateways report some errors under 200.
     return body
-
-
-def read_completion(body: Any, request: Request, cap: int | None) -> Completion:
-    """Read the first choice. `cap` is the limit on output tokens that was sent."""
-    try:
-        choice = body["choices"][0]
-        message = Message.from_chat(choice["message"] | {"role": "assistant"})
-        usage = body.get("usage")
-        return Completion(
-            message=message,
-            usage=read_usage(usage) if usage else estimated_usage(request.messages, message),
-            cut=is_cut(choice, usage, cap),
-            top_logprobs=_first_token_logprobs(choice),
-        )
-    except (LookupError, TypeError, AttributeError, ValueError, InputError):
-        raise ModelError(f"the reply is not a chat completion: {body!r:.160}") from None
 
 
 def is_cut(choice: Json, usage: Json | None, cap: int | None) -> bool:
@@ -81,8 +65,8 @@ def estimated_usage(history: list[Message], reply: Message) -> Usage:
     return Usage(calls=1, prompt_tokens=prompt, completion_tokens=estimate_tokens(written))
 
 
-def _first_token_logprobs(choice: Json) -> dict[str, float] | None:
-    tokens = (choice.get("logprobs") or {}).get("content")
+def first_token_logprobs(tokens: list[Json] | None) -> dict[str, float] | None:
+    """Return the likeliest first tokens, given the logprobs of each token of a reply."""
     likeliest = tokens[0].get("top_logprobs") if tokens else None
     if not likeliest:
         return None

@@ -4,15 +4,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from editact.config import plugins
-from editact.config.endpoints import is_class, resolve, runs_in_process
-from editact.config.settings import Endpoint, Price, Role, Settings
+from editact.config.endpoints import is_class, names_a_server, resolve, runs_in_process
+from editact.config.prices import priced
+from editact.config.settings import Endpoint, Role, Settings
 from editact.core.errors import ContextOverflowError
 from editact.core.folding import fold
 from editact.core.jsonio import Json
 from editact.core.messages import Message
 from editact.core.progress import log
 from editact.core.protocols import Completion, Model, PreparableModel, Request
-from editact.core.usage import Usage, charge
+from editact.core.usage import charge
 from editact.models import passthrough
 from editact.models.local.trained import read_trained
 from editact.models.repair import with_recovered_calls
@@ -24,7 +25,7 @@ DEFAULT_CONTEXT_TOKENS = 128_000
 # The rest of the context is for instructions, tools, the proposal and the reply.
 HISTORY_SHARE = 0.75
 _AFFECT_ANSWERS = {
-    *("model", "base_url", "temperature", "max_tokens", "actions", "extra_body", "options")
+    *("model", "base_url", "api", "temperature", "max_tokens", "actions", "extra_body", "options")
 }
 
 
@@ -35,7 +36,7 @@ class RoleModel:
         self.role = role
         model = None if role != "actor" and getattr(settings, role).model else model
         self.endpoint = resolve(settings, role) if model is None else _for_object(settings, role)
-        self.model = model or _connect(self.endpoint)
+        self.model = model or _connect(self.endpoint, not names_a_server(settings, role))
         in_process = runs_in_process(self.endpoint)
         self.trained = read_trained(Path(self.endpoint.model or "")) if in_process else None
         default = self.trained.actions if self.trained else "text" if in_process else "native"
@@ -93,7 +94,7 @@ class RoleModel:
         if self.whole_prompts and limit and words_in(request) > limit:
             raise ContextOverflowError(f"the prompt is longer than context_tokens ({limit:,})")
         completion = await self.model.complete(as_text(request) if self.writes_text else request)
-        charge(self.role, priced(completion.usage, self.endpoint.price))
+        charge(self.role, priced(completion.usage, self.endpoint))
         if self.whole_prompts and prompt_was_cut(request, completion):
             read = completion.usage.prompt_tokens
             raise ContextOverflowError(f"the server cut the prompt, and read only {read:,} tokens")
@@ -114,7 +115,7 @@ class RoleModel:
         return completion.changed(message=message)
 
 
-def _connect(endpoint: Endpoint) -> Model:
+def _connect(endpoint: Endpoint, follows_agent: bool) -> Model:
     if runs_in_process(endpoint):
         from editact.models.local.embedded import EmbeddedModel
 
@@ -123,7 +124,7 @@ def _connect(endpoint: Endpoint) -> Model:
         model: Model = plugins.build(endpoint.model or "", endpoint.options, needs="complete")
         return model
     if endpoint.api_key == passthrough.KEY:
-        return ServerModel(endpoint, passthrough.PassthroughTransport(endpoint))
+        return passthrough.PassthroughModel(endpoint, follows_agent)
     from editact.models.transport import Transport
 
     return ServerModel(endpoint, Transport(endpoint))
@@ -139,16 +140,3 @@ def _for_object(settings: Settings, role: Role) -> Endpoint:
 
 def _count_tokens(messages: list[Message]) -> int:
     return sum(message.tokens for message in messages)
-
-
-def priced(usage: Usage, price: Price | None) -> Usage:
-    """Return the usage with its cost filled in, if the price is known."""
-    if price is None:
-        return usage
-    cached_price = price.input if price.cached_input is None else price.cached_input
-    micro_usd = (
-        (usage.prompt_tokens - usage.cached_tokens) * price.input
-        + usage.cached_tokens * cached_price
-        + usage.completion_tokens * price.output
-    )
-    return usage.changed(cost_usd=micro_usd / 1e6)

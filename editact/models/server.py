@@ -1,29 +1,34 @@
-"""A model on any OpenAI-compatible server."""
+"""A model on a server."""
 
 import asyncio
+import re
 from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 import tenacity
 
-from editact.config.endpoints import runs_in_process
+from editact.config.endpoints import is_anthropic, runs_in_process
 from editact.config.settings import Endpoint
 from editact.core import jsonio
 from editact.core.errors import ModelError, suggest
 from editact.core.progress import log
 from editact.core.protocols import Completion, Request
+from editact.models.apis import APIS
+from editact.models.apis.base import Api, has_breakpoints
 from editact.models.dialect import Dialect
 from editact.models.failures import RefusedError, TransientError
-from editact.models.replies import prompt_was_cut, read_completion, words_in
+from editact.models.replies import estimated_usage, prompt_was_cut, words_in
 
 CHECK_TIMEOUT_SEC = 15
+_OPENAI_HOST = re.compile(r"(?:^|\.)(?:api\.openai|azure)\.com$")
 _backoff = tenacity.wait_exponential(multiplier=0.5, max=20) + tenacity.wait_random(0, 0.25)
 
 
 class Connection(Protocol):
     """Sends requests to a server. Each method makes one attempt."""
 
-    async def chat(self, body: bytes) -> Any:
-        """Post a chat request, and return the whole completion."""
+    async def post(self, api: Api, body: bytes) -> Any:
+        """Post a request for a turn, and return the whole reply."""
 
     async def models(self) -> Any:
         """Return the reply of `/models`."""
@@ -35,7 +40,7 @@ class ServerModel:
     def __init__(self, endpoint: Endpoint, connection: Connection) -> None:
         self._endpoint = endpoint
         self._connection = connection
-        self._dialect = Dialect(endpoint.reasoning_field, endpoint.empty_content)
+        self._dialects: dict[Api, Dialect] = {}
         self._warned_of_cutting = False
 
     async def complete(self, request: Request) -> Completion:
@@ -78,6 +83,9 @@ class ServerModel:
             entry = next(iter(served.values())) if len(served) == 1 else None
         return _context_size(entry or {})
 
+    def _api(self) -> Api:
+        return default_api(self._endpoint)
+
     async def _list_models(self) -> Any:
         try:
             return await self._connection.models()
@@ -91,7 +99,7 @@ class ServerModel:
         """Post a request with no `messages`. The refusal is free, and tells if the name works."""
         try:
             # An empty list would not do: llama.cpp answers that with endless text.
-            await self._connection.chat(jsonio.encode({"model": self._endpoint.model}))
+            await self._connection.post(self._api(), jsonio.encode({"model": self._endpoint.model}))
         except RefusedError as error:
             return error.status in (400, 422) and "model" not in error.detail.lower()
         except ModelError:
@@ -99,23 +107,24 @@ class ServerModel:
         return True
 
     async def _attempt(self, request: Request) -> Completion:
-        tried: set[Dialect] = set()
-        dialect = self._dialect
+        api, tried, endpoint = self._api(), set[Dialect](), self._endpoint
+        usual = Dialect(api, endpoint.reasoning_field, endpoint.empty_content)
+        dialect = self._dialects.get(api, usual)
         while True:
             tried.add(dialect)
             body, cap = dialect.body(request, self._endpoint)
             try:
-                reply = await self._connection.chat(body)
+                reply = await self._connection.post(dialect.api, body)
             except RefusedError as error:
                 adapted = dialect.adapted_to(error.detail, request, self._endpoint)
-                if error.status not in (400, 422) or adapted is None or adapted in tried:
+                if error.status not in (400, 404, 422) or adapted is None or adapted in tried:
                     raise
                 log.info("adapting requests, because %s", error)
                 dialect = adapted
             else:
                 if len(tried) > 1:
-                    self._dialect = dialect
-                return read_completion(reply, request, cap)
+                    self._dialects[api] = dialect
+                return read_completion(dialect.api, reply, request, cap)
 
     def _warn_if_cut(self, request: Request, completion: Completion) -> None:
         if not self._warned_of_cutting and prompt_was_cut(request, completion):
@@ -127,6 +136,27 @@ class ServerModel:
                 completion.usage.prompt_tokens,
                 words_in(request),
             )
+
+
+def default_api(endpoint: Endpoint) -> Api:
+    """Return the API that the settings name, or else the one that the address and model need."""
+    if endpoint.api or is_anthropic(endpoint.base_url):
+        return APIS[endpoint.api or "messages"]
+    # Over Chat Completions, these models take tools only with their reasoning off.
+    is_openai = _OPENAI_HOST.search(urlsplit(endpoint.base_url or "").hostname or "")
+    return APIS["responses" if is_openai and has_breakpoints(endpoint.model or "") else "chat"]
+
+
+def read_completion(api: Api, reply: Any, request: Request, cap: int | None) -> Completion:
+    """Read a reply. `cap` is the limit on output tokens that was sent."""
+    try:
+        # Some gateways answer in the format of Chat Completions, whichever route was asked.
+        completion = (APIS["chat"] if "choices" in reply else api).read(reply, cap)
+    except (LookupError, TypeError, AttributeError, ValueError):
+        raise ModelError(f"the reply is not {api.reply_name}: {reply!r:.160}") from None
+    if reply.get("usage"):
+        return completion
+    return completion.changed(usage=estimated_usage(request.messages, completion.message))
 
 
 def _retry_delay(state: tenacity.RetryCallState) -> float:

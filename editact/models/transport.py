@@ -1,4 +1,4 @@
-"""HTTP to an OpenAI-compatible server. It retries nothing."""
+"""HTTP to a model's server. It retries nothing."""
 
 import os
 from typing import Any
@@ -9,8 +9,10 @@ from editact.config.endpoints import OPENAI_URL
 from editact.config.settings import Endpoint
 from editact.core.concurrency import PerLoop
 from editact.core.errors import ModelError
+from editact.models.apis.base import Api
 from editact.models.failures import failure, unreachable
 from editact.models.replies import read_body
+from editact.models.server import default_api
 
 CONNECT_TIMEOUT_SEC = 10
 MAX_CONNECTIONS = 1000
@@ -25,16 +27,17 @@ class Transport:
         is_default = self._url == (os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
         self._headers = _openai_headers() if is_default else {}
         self._headers |= {"content-type": "application/json", "user-agent": "editact"}
-        if endpoint.api_key:
-            self._headers["authorization"] = f"Bearer {endpoint.api_key.get_secret_value()}"
+        key = endpoint.api_key.get_secret_value() if endpoint.api_key else None
+        self._api = default_api(endpoint)
+        self._headers |= self._api.key_headers(key, self._url)
 
-    async def chat(self, body: bytes) -> Any:
-        return await self._send("POST", "/chat/completions", body)
+    async def post(self, api: Api, body: bytes) -> Any:
+        return read_body(self._url, await self._send("POST", api.route, body), api.assembler())
 
     async def models(self) -> Any:
-        return await self._send("GET", "/models", None)
+        return read_body(self._url, await self._send("GET", "/models", None), self._api.assembler())
 
-    async def _send(self, method: str, route: str, body: bytes | None) -> Any:
+    async def _send(self, method: str, route: str, body: bytes | None) -> bytes:
         try:
             client = await self._clients.get()
             reply = await client.request(method, self._url + route, content=body)
@@ -44,7 +47,7 @@ class Transport:
             raise ModelError(f"cannot connect to {self._url}: {error}") from None
         if not reply.is_success:
             raise failure(self._url, reply.status_code, reply.content, reply.headers)
-        return read_body(self._url, reply.headers, reply.content)
+        return reply.content
 
     def _connect(self) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(

@@ -5,7 +5,8 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import closing, contextmanager, redirect_stderr
+from logging.handlers import MemoryHandler
 from typing import Any
 
 from rich.console import Console
@@ -16,6 +17,8 @@ from editact.core import progress
 from editact.reports.text import printable
 
 # With no terminal to redraw, a line this often shows that slow work is alive.
+
+MAX_HELD_WARNINGS = 10_000
 PLAIN_INTERVAL_SEC = 10
 
 _BAR_FIGURES = re.compile(r"([^/\r]{0,40}\d%)\|[^|]*\| (\S+)")
@@ -79,6 +82,16 @@ def showing_warnings() -> Iterator[Console]:
     console = plain_console(stderr=True)
     with _handling(progress.log, _WarningHandler(console), progress.log.level):
         yield console
+
+
+@contextmanager
+def showing_warnings_afterwards() -> Iterator[None]:
+    """Print the block's warnings when it ends, so that another program can own the terminal."""
+    held = MemoryHandler(
+        MAX_HELD_WARNINGS, logging.CRITICAL, _WarningHandler(plain_console(stderr=True))
+    )
+    with closing(held), _handling(progress.log, held, progress.log.level):
+        yield
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from editact.core.errors import InputError
 from editact.records.reader import read_events, read_run, runs_in
 from editact.reports.entries import Entries, Entry, Row, ending_rows
 from editact.reports.page import TEMPLATES, write_page
-from editact.reports.summary import Summary
+from editact.reports.summary import Summary, is_log
 
 # A browser opens a page of this size easily. Texts are shortened to stay under it.
 PAGE_BYTES = 60 * 2**20
@@ -51,12 +51,12 @@ class RunPage:
 
 def write_runs(file: Path, path: Path, full: bool) -> None:
     """Write a page of the run at `path`, or of the decision log there with its totals first."""
-    if folders := runs_in(path):
-        summary = Summary.of(folders, full)
+    if is_log(path):
+        summary, folders = Summary.of(path, full), runs_in(path)
         title, steps = path.resolve().name, summary.labels.total()
         opening = [summary.totals, *summary.noisy_turns]
     else:
-        run = read_run(path)
+        run, folders = read_run(path), [path]
         title, steps, opening = run.task.partition("\n")[0][:100], run.steps, []
-    pages = [RunPage(folder, None if full else room_for(steps)) for folder in folders or [path]]
+    pages = [RunPage(folder, None if full else room_for(steps)) for folder in folders]
     write_page(file, TEMPLATES / "runs.html", title=title, opening=opening, pages=pages)

@@ -2,14 +2,16 @@
 
 import statistics
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from editact.core.decisions import LABELS, Decision
 from editact.core.usage import Usage, add_usage
+from editact.io.files import exists
 from editact.records.format import DecisionEvent
-from editact.records.reader import read_events, read_run
+from editact.records.reader import read_events, read_run, runs_in
+from editact.records.unjudged import UNJUDGED_FILE, count_unjudged
 from editact.reports.entries import Entry, Row, decision_entry, usage_rows
 from editact.reports.text import plural
 
@@ -25,16 +27,19 @@ class Summary:
     labels: Counter[str] = field(default_factory=Counter)
     interventions: Counter[str] = field(default_factory=Counter)
     reasons: Counter[str] = field(default_factory=Counter)
+    unjudged: Counter[str] = field(default_factory=Counter)
     usage: dict[str, Usage] = field(default_factory=dict)
     waits_sec: list[float] = field(default_factory=list)
     background_sec: float = 0
     flagged: deque[tuple[Path, int, Decision]] = field(default_factory=deque)
 
     @classmethod
-    def of(cls, folders: Iterable[Path], full: bool) -> "Summary":
-        """Read the runs, keeping the latest noisy turns, or with `full` all of them."""
+    def of(cls, log: Path, full: bool) -> "Summary":
+        """Read a log, keeping the latest noisy turns, or with `full` all of them."""
         summary = cls(full=full, flagged=deque(maxlen=None if full else LATEST_FLAGGED))
-        for folder in folders:
+        summary.unjudged = count_unjudged(log)
+        summary.labels["unjudged"] = summary.unjudged.total()
+        for folder in runs_in(log):
             summary.conversations.add(read_run(folder).conversation_id or folder)
             events = (event for event in read_events(folder) if isinstance(event, DecisionEvent))
             for number, event in enumerate(events, start=1):
@@ -59,6 +64,9 @@ class Summary:
             Row(label, f"{self.labels[label]:,} ({self.labels[label] / max(turns, 1):.0%})")
             for label in (*LABELS, "unjudged")
         ]
+        rows += [
+            Row("because", f"{n:,} x {cause}", "note") for cause, n in self.unjudged.most_common()
+        ]
         edits = (plural(self.interventions[kind], kind) for kind in ("rewrite", "fallback", "hold"))
         rows.append(Row("edits", ", ".join(edits)))
         for reason, count in self.reasons.most_common(None if self.full else 3):
@@ -72,6 +80,7 @@ class Summary:
 
     def _add(self, decision: Decision) -> None:
         self.labels[decision.label or "unjudged"] += 1
+        self.unjudged.update([decision.unjudged] if decision.unjudged else [])
         self.interventions[decision.intervention] += 1
         self.reasons.update([decision.reason] if decision.reason else [])
         self.usage = add_usage(self.usage, decision.usage)
@@ -80,3 +89,8 @@ class Summary:
             self.background_sec += seconds
         elif seconds:
             self.waits_sec.append(seconds)
+
+
+def is_log(path: Path) -> bool:
+    """Whether a folder holds runs, or at least a list of replies that could not be reviewed."""
+    return bool(runs_in(path)) or exists(path / UNJUDGED_FILE)

@@ -61,7 +61,8 @@ class Context:
     @property
     def has_shell(self) -> bool:
         """Whether a shell is among the tools."""
-        return any(tool.name.lower() in SHELL_TOOLS for tool in self.step.tools)
+        names = (*SHELL_TOOLS, *self.settings.shell_tools)
+        return any(matches(tool.name, names) for tool in self.step.tools)
 
     @property
     def is_question(self) -> bool:

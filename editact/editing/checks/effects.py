@@ -14,6 +14,9 @@ _SEPARATOR = re.compile(r"[;&|\n`(]+|\s-exec(?:dir)?\s|\bxargs(?:\s+-\S+)*(?:\s+
 _PROGRAM = re.compile(
     r"\s*(?:(?:\w+=\S*|sudo|time|timeout \S+|do|then|else|if|!)\s+)*([\w./][\w./+-]*)(?![^\s)\"])"
 )
+_SCRIPT_COMMAND = re.compile(
+    r"tools\.exec_command\(\s*\{[^{}]{0,500}?\bcmd[\"']?\s*:\s*([\"'`])((?:\\.|(?!\1)[^\\])*+)\1"
+)
 # Programs that print what is there, unless an option or a redirection makes them write.
 _READERS = frozenset(
     {
@@ -62,13 +65,29 @@ _EDITS_CODE = re.compile(
 
 def command_of(action: Action) -> str | None:
     """Return an action's shell command, or None if it is a call of another kind."""
-    values = action.call.values or {}
+    if (values := action.call.values) is None:
+        return _command_in_script(action.call.arguments[:MAX_COMMAND_CHARACTERS])
     command = values.get("command", values.get("cmd"))
+    if command is None and isinstance(values.get("commands"), list):
+        command = "\n".join(map(str, values["commands"]))
     if isinstance(command, list):  # As in ["bash", "-lc", "ls"].
         words = list(map(str, command))
         command = words[-1] if words[1:2] in (["-c"], ["-lc"]) else " ".join(words)
     is_editor = "path" in values
     return command[:MAX_COMMAND_CHARACTERS] if isinstance(command, str) and not is_editor else None
+
+
+@functools.lru_cache(256)
+def _command_in_script(script: str) -> str | None:
+    """Read the commands and patches of a JavaScript program, which is how Codex calls its tools."""
+    commands = [
+        re.sub(r"\\(.)", lambda escape: {"n": "\n", "t": "\t"}.get(escape[1], escape[1]), found[2])
+        for found in _SCRIPT_COMMAND.finditer(script)
+    ]
+    if "tools.apply_patch(" in script:
+        files = " ".join(re.findall(r"(?:Update|Add) File: [\w./-]+", script))
+        commands.append(f"apply_patch {files}")
+    return "\n".join(commands) or None
 
 
 @functools.lru_cache(256)

@@ -32,7 +32,7 @@ BUILT_IN: dict[str, Check] = {
     )
 }
 # On real runs these do not tell the failed from the passed, or `repeat` not for a strong agent.
-# docs/checks.md has the counts.
+# docs/explanation/checks.md has the counts.
 OFF_BY_DEFAULT = frozenset(
     {
         *("invalid_arguments", "malformed_action", "repeat", "finish_without_change"),

@@ -51,6 +51,7 @@ _VOLATILE = re.compile(
     r"[\da-f]{7,64}\b|/tmp/(?:tmp|pytest-)[\w.-]+|\b(?:req|call|run|job|msg|trace)[_-]\w*\d\w*"
     r"|(?<![a-z])(?:pid|id|attempt|retry|try|request|run|job|seq|seed|thread|process|line|port"
     r"|elapsed|duration|timestamp)[\"':=# ]{1,4}[\w-]*\d[\w.-]*|#\d+|\[\d+\]"
+    r"|\"(?:chunk_id|wall_time_seconds)\":\"?[\w.+-]+"
     r"|\(\d+ (?:more )?lines \w+\)",
     re.IGNORECASE,
 )

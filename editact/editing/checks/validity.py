@@ -43,7 +43,7 @@ def cannot_run(call: ToolCall, step: Step) -> str | None:
     tool = find_tool(call.name, step.tools)
     if tool is None:
         # A log may lack its tools, and a provider's tool may stand for an MCP server's.
-        complete = step.tools and all(t.is_function or "custom" in t.chat for t in step.tools)
+        complete = step.tools and all(t.is_function or t.is_custom for t in step.tools)
         return call_problem(call, step.tools) if complete else None
     problem = call_problem(call, step.tools) if tool.is_function else None
     if problem and can_check(call, tool) and call_problem(without_nulls(call), step.tools):

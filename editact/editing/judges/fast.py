@@ -11,8 +11,10 @@ from editact.core.errors import UnusableReplyError
 from editact.core.messages import Message
 from editact.core.progress import report, warn_once
 from editact.core.protocols import Completion, Request
-from editact.editing.judges.llm import LlmJudge, read_verdict
+from editact.editing.judges.llm import LlmJudge
 from editact.editing.profiles.base import Profile
+from editact.editing.verdicts import read_verdict
+from editact.models.failures import RefusedError
 from editact.models.one_token import for_one_token
 from editact.models.role import RoleModel
 
@@ -42,14 +44,9 @@ class FastJudge:
     async def judge(self, step: Step, call: int | None) -> Verdict:
         """Say noisy where its probability reaches the threshold, else the likelier other label."""
         if self._misses < MISSES_TO_GIVE_UP:
-            bias = await self._measured_bias()
-            completion = await self._ask(step, call)
-            if verdict := self._read(completion, bias):
+            if verdict := await self._one_token_verdict(step, call):
                 self._misses = 0
                 return verdict
-            if not self._profile.has_tagged_verdicts:
-                said = f"{completion.message.text!r:.40}"
-                raise UnusableReplyError(f"its reply starts with {said}, not a label")
             self._misses += 1
         if not self._must_answer:
             warn_once("the fast judge gets no probabilities of labels, so it settles nothing")
@@ -59,6 +56,21 @@ class FastJudge:
             "turn the model's thinking off in judge.extra_body"
         )
         return await LlmJudge(self._model, self._profile).judge(step, call)
+
+    async def _one_token_verdict(self, step: Step, call: int | None) -> Verdict | None:
+        bias, has_stand_in = await self._measured_bias(), self._profile.has_tagged_verdicts
+        try:
+            completion = await self._ask(step, call)
+        except RefusedError as error:
+            # OpenAI's reasoning models refuse a limit in which they cannot finish thinking.
+            if has_stand_in and error.status in (400, 422):
+                return None
+            raise
+        if (verdict := self._read(completion, bias)) or has_stand_in:
+            return verdict
+        raise UnusableReplyError(
+            f"its reply starts with {completion.message.text!r:.40}, not a label"
+        )
 
     def _read(self, completion: Completion, bias: Probabilities) -> Verdict | None:
         if raw := _on_labels(completion.top_logprobs or {}):

@@ -4,10 +4,10 @@ import re
 from typing import Literal
 
 from editact.config.settings import Domain, Settings
-from editact.core.decisions import Label, Revision, Step
+from editact.core.decisions import LABELS, Label, Revision, Step, Verdict
 from editact.core.markup import Markup
 from editact.core.messages import Message, ToolCall, ToolSpec
-from editact.core.progress import log
+from editact.core.progress import log, warn_once
 from editact.core.protocols import Request
 from editact.core.schemas import find_tool
 from editact.editing.profiles.base import (
@@ -17,14 +17,17 @@ from editact.editing.profiles.base import (
     shown_arguments,
 )
 from editact.editing.prompt_files import PromptFiles
+from editact.editing.verdicts import MAX_REASON_CHARACTERS
 
 # The terminal and SWE judge, their reviser, and both roles in search each have their own layout.
 Layout = Literal["judge", "reviser", "search"]
 
-_KNOWN_TOOLS = SHELL_TOOLS | SEARCH_TOOLS | {"str_replace_editor", "str_replace", "finish"}
+_SHELLS = SHELL_TOOLS | {"shell"}
+_KNOWN_TOOLS = _SHELLS | SEARCH_TOOLS | {"str_replace_editor", "str_replace", "finish"}
+# By a tool's name in lower case.
 _ALIASES = {
-    "judge": {"execute_bash": "bash", "str_replace": "str_replace_editor"},
-    "reviser": {"bash": "execute_bash", "str_replace": "str_replace_editor"},
+    "judge": dict.fromkeys(_SHELLS, "bash") | {"str_replace": "str_replace_editor"},
+    "reviser": dict.fromkeys(_SHELLS, "execute_bash") | {"str_replace": "str_replace_editor"},
     "search": {},
 }
 _MARKUP = Markup("history", "current_history", "current_action")
@@ -42,11 +45,10 @@ def is_aewm(model: str | None) -> bool:
 class AewmProfile(Profile):
     """One system message and one user message, with the fields that the checkpoint knows."""
 
-    has_one_word_verdicts = False
+    has_one_word_verdicts = is_strict = False
 
     def __init__(self, settings: Settings, prompts: PromptFiles) -> None:
         super().__init__(settings, prompts)
-        self._warned_of_tools = False
         if not (prompts.authors or prompts.is_replaced("aewm_judge.md")):
             log.warning(
                 "AEWM was trained with its authors' prompts, and ours differ: set `prompts` to a "
@@ -59,16 +61,12 @@ class AewmProfile(Profile):
         return "terminal" if domain == "general" else domain
 
     def subjects(self, step: Step) -> list[int | None]:
-        """Judge a search turn as a whole, and skip `finish`, which the checkpoint never saw."""
-        names = [call.name for call in step.proposal.calls]
-        if (unknown := set(names) - _KNOWN_TOOLS) and not self._warned_of_tools:
-            self._warned_of_tools = True
-            log.warning("AEWM was not trained on the tool %s, so check its verdicts", min(unknown))
-        subjects = [
-            call
-            for call in super().subjects(step)
-            if call is None or names[call] != "finish" or self.settings.judge_replies
-        ]
+        """Judge a search turn as a whole, and skip the tools that the checkpoint never saw."""
+        names = [call.name.lower() for call in step.proposal.calls]
+        for name in set(names) - _KNOWN_TOOLS:
+            warn_once(f"AEWM was not trained on the tool {name!r:.60}, so its calls pass unjudged")
+        judged = _KNOWN_TOOLS if self.settings.judge_replies else _KNOWN_TOOLS - {"finish"}
+        subjects = [n for n in super().subjects(step) if n is None or names[n] in judged]
         return [None] if subjects and self.domain(step) == "search" else subjects
 
     def judge_request(self, step: Step, call: int | None) -> Request:
@@ -88,12 +86,27 @@ class AewmProfile(Profile):
         layout = self._reviser_layout(step)
         text = self._render("aewm_reviser_request.md", step, *_transcript(step, layout, None))
         system = self._system("REVISION_SYSTEM_PROMPT", "aewm_reviser.md", step)
+        limits = self._policy.limits(step)
+        if self._authors(step) and (limits["protected"] or limits["protected_pattern"]):
+            text = (
+                f"{text}\n\n{self.instructions('limits.md', step).text}"  # Their prompt has none.
+            )
         return Request(
             messages=[system, Message.of("user", text)],
             tools=tuple(_renamed(tool, layout, step) for tool in step.functions),
             max_tokens=10_240 if layout == "search" else 32_768,
             temperature=1.0,
         )
+
+    def read_verdict(self, reply: Message) -> Verdict | None:
+        """Also accept a reply that is only a label, as the authors do."""
+        word = reply.text.strip(" \t\r\n*`\"'.").lower()
+        bare = (
+            Verdict(label=each, reason=reply.reasoning[-MAX_REASON_CHARACTERS:])
+            for each in LABELS
+            if each == word
+        )
+        return next(bare, None) or super().read_verdict(reply)
 
     def read_revision(self, reply: Message, step: Step) -> Revision:
         """Read the checkpoint's thinking as the actor's new reasoning."""
@@ -136,7 +149,7 @@ class AewmProfile(Profile):
 
 
 def _renamed(tool: ToolSpec, layout: Layout, step: Step) -> ToolSpec:
-    alias = _ALIASES[layout].get(tool.name)
+    alias = _ALIASES[layout].get(tool.name.lower())
     if alias is None or find_tool(alias, step.tools):
         return tool
     return ToolSpec.of(alias, tool.description, tool.parameters)
@@ -145,21 +158,26 @@ def _renamed(tool: ToolSpec, layout: Layout, step: Step) -> ToolSpec:
 def _transcript(step: Step, layout: Layout, selected: int | None) -> tuple[str, str]:
     """Return the history and the proposal. Only the `judge` layout counts system turns, from 0."""
     visible = [(i, message) for i, message in enumerate(step.history) if not message.is_instruction]
-    blocks = [
-        f"[message_index={index if layout == 'judge' else count}{message.derive(_block, layout)}"
-        for count, (index, message) in enumerate(visible, start=1)
-    ]
+    blocks, names = [], dict[str | None, str]()
+    for count, (index, message) in enumerate(visible, start=1):
+        names |= {call.id: call.name for call in message.calls}
+        block = message.derive(_block, layout, names.get(message.chat.get("tool_call_id"), ""))
+        blocks.append(f"[message_index={index if layout == 'judge' else count}{block}")
     history = "\n\n".join(blocks) or ("" if layout == "search" else "(empty)")
     number = len(step.history) if layout == "judge" else len(visible) + 1
     lines = _fields(step.proposal, layout, selected)
     return history, "\n".join([f"[message_index={number} role=assistant]", *lines])
 
 
-def _block(message: Message, layout: Layout) -> str:
-    header = f" role={message.role}"
+def _block(message: Message, layout: Layout, tool: str) -> str:
+    """`tool` is the name in the call that a result answers, since few results hold it."""
+    header, chat = (
+        f" role={message.role}",
+        message.chat | {"name": message.chat.get("name") or tool},
+    )
     for key in () if layout == "search" else ("name", "tool_call_id"):
-        if value := " ".join(str(message.chat.get(key) or "").split()):
-            header += f" {key}={_escaped(_ALIASES[layout].get(value, value))}"
+        if value := " ".join(str(chat.get(key) or "").split()):
+            header += f" {key}={_escaped(_ALIASES[layout].get(value.lower(), value))}"
     return "\n".join([f"{header}]", *_fields(message, layout, None)])
 
 
@@ -182,7 +200,7 @@ def _fields(message: Message, layout: Layout, selected: int | None) -> list[str]
 
 
 def _call_line(call: ToolCall, layout: Layout) -> str:
-    name = _ALIASES[layout].get(call.name, call.name)
+    name = _ALIASES[layout].get(call.name.lower(), call.name)
     return _escaped(f"- {name}({shown_arguments(call, sort_keys=layout == 'judge')})")
 
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from editact.config.settings import Domain, Settings
-from editact.core.decisions import Label, Revision, Step
+from editact.core.decisions import Label, Revision, Step, Verdict
 from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.protocols import Request
 from editact.editing.policy import Policy
 from editact.editing.prompt_files import PromptFiles
+from editact.editing.verdicts import read_verdict
 
 SHELL_TOOLS = frozenset({"execute_bash", "bash"})
 SEARCH_TOOLS = frozenset({"search_api", "link_summary_tool", "web_search", "web_extractor"})
@@ -22,6 +23,8 @@ class Profile(ABC):
     # The ways of answering that its prompts teach, and cases to measure a model's bias on.
     has_tagged_verdicts = has_one_word_verdicts = True
     calibration: Sequence[Step] = ()
+    # Whether a revision is refused for speaking of the review, or for repeating the actor's call.
+    is_strict = True
 
     def __init__(self, settings: Settings, prompts: PromptFiles) -> None:
         self.settings = settings
@@ -49,6 +52,10 @@ class Profile(ABC):
         always = self.settings.text_actions.exactly_one
         acts = text.applies(step) and (always or text.actions(step.proposal.text))
         return [None] if acts or self.settings.judge_replies else []
+
+    def read_verdict(self, reply: Message) -> Verdict | None:
+        """Read the judge's reply, or return None if it holds no clear label."""
+        return read_verdict(reply)
 
     def read_revision(self, reply: Message, step: Step) -> Revision:
         """Read the reviser's reply.

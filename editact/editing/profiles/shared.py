@@ -1,14 +1,19 @@
 """The `shared` profile: one growing prefix for both roles, then a one-line role switch.
 
 The history is text in a single user message. As native turns it would lose its reasoning, which
-Qwen's templates drop before the last user message.
+Qwen's templates drop before the last user message. Each request also has a short form to add to
+the agent's own request, which is sent instead where the agent's own model reviews.
 """
 
+from editact.config.settings import Settings
 from editact.core.decisions import Step
+from editact.core.jsonio import Json
 from editact.core.markup import Markup
 from editact.core.messages import VOLATILE_LINE, Message
 from editact.core.protocols import Request
 from editact.editing.profiles.base import Profile, shown_arguments
+from editact.editing.prompt_files import APPENDED_JUDGE, APPENDED_REVISER, PromptFiles
+from editact.models import passthrough
 
 _MARKUP = Markup(
     *("agent_instructions", "agent_turn", "agent_reasoning", "agent_text", "agent_call"),
@@ -21,13 +26,19 @@ _tagged = _MARKUP.tagged
 class SharedProfile(Profile):
     """Writes requests that share a prefix, so that a server's cache reads each token once."""
 
+    def __init__(self, settings: Settings, prompts: PromptFiles) -> None:
+        super().__init__(settings, prompts)
+        self._may_extend = may_extend(settings) and not prompts.is_replaced("shared.md")
+
     def judge_request(self, step: Step, call: int | None) -> Request:
         """Ask for the label of one call, or of the whole turn."""
-        return self._to_judge(step, call, "")
+        ending = _role_line(f"judge: label {_subject(step, call)}")
+        return self._request(step, ending, "none", APPENDED_JUDGE)
 
     def word_request(self, step: Step, call: int | None) -> Request:
         """Ask for that label as the reply's first word."""
-        return self._to_judge(step, call, ", in one word")
+        ending = _role_line(f"judge: label {_subject(step, call)}, in one word")
+        return self._request(step, ending, "none", None)
 
     def revise_request(self, step: Step) -> Request:
         """Ask for the turn that should replace the proposal."""
@@ -37,20 +48,43 @@ class SharedProfile(Profile):
         ]
         if found:
             role += ", and deal with what the check found, as if the agent had noticed it"
-        messages = self._messages(step, role, "".join(found))
-        return Request(messages=messages, tools=step.functions, tool_choice=step.tool_choice)
+        choice = step.tool_choice
+        if isinstance(choice, dict) and any(tool.is_custom for tool in step.tools):
+            choice = "required"  # It may name a custom tool, which is offered as a function.
+        return self._request(step, "".join(found) + _role_line(role), choice, APPENDED_REVISER)
 
-    def _to_judge(self, step: Step, call: int | None, manner: str) -> Request:
-        subject = "the last turn"
-        if call is not None and len(step.proposal.calls) > 1:
-            subject = f"call {call + 1} of the last turn"
-        messages = self._messages(step, f"judge: label {subject}{manner}")
-        return Request(messages=messages, tools=step.functions, tool_choice="none")
+    def _request(
+        self, step: Step, ending: str, tool_choice: str | Json | None, appended: str | None
+    ) -> Request:
+        blocks, extension = [*_blocks([*step.history, step.proposal]), ending], ""
+        if appended and self._may_extend:
+            extension = f"{self.instructions(appended, step).text}\n\n{blocks[-2]}{ending}"
+        return Request(
+            messages=[self.instructions("shared.md", step), Message.of("user", "".join(blocks))],
+            tools=step.functions,
+            tool_choice=tool_choice,
+            blocks=blocks,
+            extension=extension,
+        )
 
-    def _messages(self, step: Step, role: str, before_role: str = "") -> list[Message]:
-        ending = f"{before_role}<your_role>{role}</your_role>"
-        text = transcript([*step.history, step.proposal], ending)
-        return [self.instructions("shared.md", step), Message.of("user", text)]
+
+def may_extend(settings: Settings) -> bool:
+    """Whether a review may be added to the agent's own request, which `wrap` and the proxy have."""
+    return settings.profile == "auto" and settings.actor.api_key == passthrough.KEY
+
+
+def holds_markup(message: Message) -> bool:
+    """Whether a text could pose as a part of a review, and so must be escaped for a reviewer."""
+    return _MARKUP.escaped(message.text) != message.text
+
+
+def _subject(step: Step, call: int | None) -> str:
+    is_one_of_several = call is not None and len(step.proposal.calls) > 1
+    return f"call {(call or 0) + 1} of the last turn" if is_one_of_several else "the last turn"
+
+
+def _role_line(role: str) -> str:
+    return f"<your_role>{role}</your_role>"
 
 
 def transcript(messages: list[Message], ending: str = "") -> str:
@@ -59,6 +93,10 @@ def transcript(messages: list[Message], ending: str = "") -> str:
     Ids are left out, since each costs as many tokens as a sentence. Where a turn has several calls,
     they and their results are numbered.
     """
+    return "".join([*_blocks(messages), ending])
+
+
+def _blocks(messages: list[Message]) -> list[str]:
     blocks, waiting = [], dict[int, str]()
     for message in messages:
         if len(message.calls) > 1:
@@ -67,7 +105,7 @@ def transcript(messages: list[Message], ending: str = "") -> str:
             waiting = {}
         number = _answered(waiting, message) if waiting and message.role == "tool" else None
         blocks.append(message.derive(_block, number))
-    return "".join([*blocks, ending])
+    return blocks
 
 
 def _answered(waiting: dict[int, str], result: Message) -> int:

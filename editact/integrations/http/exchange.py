@@ -6,26 +6,32 @@ writes any edit back into the reply. For a stream, a `Relay` first assembles the
 
 import asyncio
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import dropwhile
 from weakref import WeakSet
 
 from editact.config.loading import load_settings
+from editact.config.prices import priced
 from editact.config.settings import Settings
 from editact.core import jsonio
 from editact.core.decisions import Decision, Step
-from editact.core.errors import InputError, describe
+from editact.core.errors import describe
 from editact.core.jsonio import Json
 from editact.core.messages import Message
 from editact.core.progress import log
 from editact.core.usage import Usage
 from editact.editing.editor import Editor, Warming
+from editact.editing.profiles.shared import holds_markup
+from editact.integrations.http.routes import is_signed
 from editact.integrations.http.wire.base import Wire
 from editact.models import passthrough
 from editact.models.passthrough import CallerConnection, using_connection
 from editact.models.replies import estimated_usage
 
 CONVERSATION_HEADER = "x-editact-conversation"
+# Ours, then Claude Code's, then Codex's two.
+_ID_HEADERS = (CONVERSATION_HEADER, "x-claude-code-session-id", "thread-id", "session-id")
 # What reading JSON of an unexpected shape raises.
 SHAPE_ERRORS = (LookupError, TypeError, AttributeError, ValueError)
 CACHED_EDITORS = 64
@@ -35,22 +41,34 @@ CACHE_GENERATION_BYTES, CACHE_ENTRY_BYTES = 16 * 2**20, 1000
 EditorFor = Callable[[str, str], Editor]
 
 
-def editors_for(settings: Settings, on_decision: Callable[[Decision], object] | None) -> EditorFor:
+def conversation_in(headers: Mapping[str, str]) -> str | None:
+    """Return the id that a request's headers give its conversation."""
+    return next(filter(None, map(headers.get, _ID_HEADERS)), None)
+
+
+def editors_for(
+    settings: Settings,
+    on_decision: Callable[[Decision], object] | None,
+    on_unjudged: Callable[[str], object] | None = None,
+) -> EditorFor:
     """Make an editor for each requested model, with it as the actor that other roles default to."""
 
     @functools.lru_cache(CACHED_EDITORS)
     def editor_for(base_url: str, model: str) -> Editor:
         actor = {"model": model, "base_url": base_url, "api_key": passthrough.KEY}
-        return Editor(config=load_settings(settings, actor=actor), on_decision=on_decision)
+        editor = Editor(config=load_settings(settings, actor=actor), on_decision=on_decision)
+        editor.on_unjudged = on_unjudged or editor.on_unjudged
+        return editor
 
     return editor_for
 
 
 class Exchange:
-    """One request and its reply. What cannot be parsed passes through unchanged.
+    """One request and its reply. What cannot be reviewed passes unchanged, and is counted.
 
     Attributes:
         body: What to send upstream.
+        model: The model that the request names.
         holds_reply: Whether the client must wait for the review.
         may_start_stream: Whether a held stream's first event may be sent before the review ends.
         stream_started: Whether it has been sent.
@@ -70,31 +88,42 @@ class Exchange:
         self.holds_reply = self.may_start_stream = self.stream_started = self.only_observes = False
         self.decisions: list[Decision] = []
         self._connection, self._conversation_id = connection, conversation_id or None
-        self._editor: Editor | None = None
+        self._upstream, self.model = upstream, "default"
         self._warming: Warming = None
+        # Why no reply to this request can be reviewed, with any detail.
+        self._obstacle: tuple[str, str] | None = None
         try:
             self._request = jsonio.decode(body)
+            self.model = str(self._request.get("model") or "default")
             self._chat = chat = wire.parse_request(self._request)
             self._sent = wire.upstream_request(self._request, upstream)
-            model = str(self._request.get("model") or "default")
+            self._history = _messages.parse(chat.messages)
         except SHAPE_ERRORS as error:
-            log.warning("a request passes unjudged, as it cannot be read: %s", describe(error))
+            self._obstacle = "unreadable_request", describe(error)
+        self._editor = editor = editor_for(upstream, self.model)
+        models = editor.reviewer.parts.models.values()
+        if is_signed(connection.headers) and any(
+            m.endpoint.api_key == passthrough.KEY for m in models
+        ):
+            self._obstacle = "signed_request", ""
+        if self._obstacle:
             return
-        self._editor = editor = editor_for(upstream, model)
+        self._connection = connection._replace(api=wire.api, request=self._extensible_request())
         self.holds_reply = editor.may_edit(has_tools=bool(chat.tools))
         self.only_observes = editor.settings.mode == "observe"
         self.may_start_stream = wire.may_start_stream(self._request, editor.may_write_prose)
         if self.holds_reply and editor.settings.warm_cache:
-            with using_connection(connection), suppress(*SHAPE_ERRORS):
-                self._warming = editor.warm(_messages.parse(chat.messages), chat.tools)
-        if self._sent is not self._request:
+            with using_connection(self._connection), suppress(*SHAPE_ERRORS):
+                self._warming = editor.warm(self._history, chat.tools)
+        if self._sent is not self._request and not is_signed(connection.headers):
             self.body = jsonio.encode(self._sent)
 
     async def finish(self, content: bytes) -> bytes:
         """Review a whole reply, and return the client's body: the same bytes, unless edited."""
         try:
             reply = jsonio.decode(content)
-        except ValueError:
+        except ValueError as error:
+            self.pass_unjudged("unreadable_reply", describe(error))
             return content
         if not self.holds_reply:
             self.observe(reply)
@@ -102,9 +131,14 @@ class Exchange:
         edited = await self.review(reply)
         return content if edited is None else jsonio.encode(edited)
 
+    def pass_unjudged(self, cause: str, detail: str = "") -> None:
+        """Count a reply that the client gets with no review."""
+        cause, detail = self._obstacle or (cause, detail)
+        self._editor.pass_unjudged(cause, self._conversation_id, detail)
+
     async def review(self, reply: Json) -> Json | None:
         """Have the editor decide on each turn. Returns the edited reply, or `None` if unchanged."""
-        if not (steps := self._steps(reply)) or self._editor is None:
+        if not (steps := self._steps(reply)):
             return None
         decide, (first, *others) = self._editor.decide, steps.values()
         with using_connection(self._connection):
@@ -125,12 +159,11 @@ class Exchange:
         """Label and log, in the background, a reply that the client does not wait for."""
         with using_connection(self._connection):
             for step in self._steps(reply).values():
-                assert self._editor
                 self._editor.observe(step, self._conversation_id, self._usage(reply, step))
 
     def retry_body(self, refusal: bytes) -> bytes | None:
         """Return another request to send, if an earlier edit caused this 400."""
-        if self._editor is None:
+        if self._obstacle:
             return None
         if not (retry := self.wire.retry_request(self._sent, refusal.decode(errors="replace"))):
             return None
@@ -141,29 +174,41 @@ class Exchange:
         _keeping_signed_turns.add(self._editor)
         return jsonio.encode(retry)
 
+    def _extensible_request(self) -> Json | None:
+        """Return the request for a review to extend, unless text in it would have to be escaped."""
+        turns = dropwhile(lambda message: message.is_instruction, self._history)
+        is_unsafe = any(m.role != "assistant" and m.derive(holds_markup) for m in turns)
+        return None if is_unsafe else self._sent
+
     def _steps(self, reply: Json) -> dict[int, Step]:
         """Translate each complete turn in the reply into a step, keyed by its position."""
-        if (editor := self._editor) is None:
+        if self._obstacle:
+            self.pass_unjudged(*self._obstacle)
             return {}
+        editor, (_, tools, tool_choice, structured) = self._editor, self._chat
         strict = editor.settings.provider_state == "label" or editor in _keeping_signed_turns
-        messages, tools, tool_choice, structured = self._chat
         try:
             self.wire.usage(reply)  # So that a malformed one fails here.
-            history = _messages.parse(messages)
-            return {
-                position: Step.from_chat(history, turn, tools, tool_choice).changed(
+            steps = {
+                position: Step.from_chat(self._history, turn, tools, tool_choice).changed(
                     structured=structured, locked=self.wire.locked(self._request, reply, strict)
                 )
                 for position, turn in self.wire.proposals(self._request, reply).items()
             }
-        except (*SHAPE_ERRORS, InputError) as error:
-            log.warning("a reply passes unjudged, as it cannot be read: %s", describe(error))
+        except SHAPE_ERRORS as error:
+            self.pass_unjudged("unreadable_reply", describe(error))
             return {}
+        for _ in range(len(reply.get("choices") or [reply]) - len(steps)):
+            self.pass_unjudged("incomplete_reply")
+        return steps
 
     def _usage(self, reply: Json, step: Step) -> Usage:
         """Return the reply's usage, or an estimate: a stream has none unless its client asks."""
         reported = self.wire.usage(reply)
-        return reported if reported.total_tokens else estimated_usage(step.history, step.proposal)
+        if not reported.total_tokens:  # Nothing says how much of it was cached, so it has no cost.
+            return estimated_usage(step.history, step.proposal)
+        asked = {"model": self.model, "base_url": self._upstream}
+        return priced(reported, self._editor.settings.actor.model_copy(update=asked))
 
 
 class MessageCache:

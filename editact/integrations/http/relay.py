@@ -4,7 +4,7 @@ import contextlib
 
 from editact.core.errors import describe
 from editact.formats.chat_stream import BrokenStreamError
-from editact.formats.sse import Event, EventReader
+from editact.formats.sse import Event, EventReader, is_stream
 from editact.integrations.http.exchange import SHAPE_ERRORS, Exchange
 
 COMMENT = b": waiting\n\n"
@@ -44,11 +44,13 @@ class Relay:
         """Review the reply and end the stream. A broken one ends in an error, unless observed."""
         self._collect(self._reader.end())
         if self._failure:
-            return self._failure.encoded() if self._exchange.holds_reply else b""
+            return self._failure.encoded() if self._exchange.holds_reply else self._pass_broken()
         try:
             reply = self._assembler.reply()
         except (BrokenStreamError, *SHAPE_ERRORS) as error:
-            return b"" if self._exchange.only_observes else self.fail(describe(error))
+            return (
+                self._pass_broken() if self._exchange.only_observes else self.fail(describe(error))
+            )
         if not self._exchange.holds_reply:
             self._observe()
             return b""
@@ -60,6 +62,11 @@ class Relay:
         """End the stream with an error of our own."""
         # The blank line closes any event that a live stream broke off in.
         return b"\n\n" + self._wire.error_event(message).encoded()
+
+    def _pass_broken(self) -> bytes:
+        if not self._observed:
+            self._exchange.pass_unjudged("broken_stream")
+        return b""
 
     def _collect(self, events: list[Event]) -> None:
         for event in events:
@@ -80,6 +87,14 @@ class Relay:
             self._observed = True
             with contextlib.suppress(BrokenStreamError, *SHAPE_ERRORS):
                 self._exchange.observe(self._assembler.reply())
+
+
+async def finish_body(exchange: Exchange, content: bytes) -> bytes:
+    """Review a reply that was read whole. It may be a stream that was not labelled as one."""
+    if not is_stream(content):
+        return await exchange.finish(content)
+    relay = Relay(exchange)
+    return relay.feed(content) + await relay.finish()
 
 
 def _encode(events: list[Event]) -> bytes:

@@ -1,4 +1,4 @@
-"""`wrap(client)`: reviewing the turns that an OpenAI client receives.
+"""`wrap(client)`: reviewing the turns that an OpenAI or Anthropic client receives.
 
 The wrapped client gets an HTTP client that passes each reply through an `Exchange`. So `parse`,
 `stream`, raw responses and all else that the SDK builds on HTTP work unchanged.
@@ -6,29 +6,33 @@ The wrapped client gets an HTTP client that passes each reply through an `Exchan
 
 import asyncio
 import functools
+import inspect
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from typing import Any, TypeVar
-from urllib.parse import quote
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import httpx2
 import openai
 
 from editact.config.loading import Config, load_settings
-from editact.core import jsonio
 from editact.core.concurrency import PerLoop, in_thread, run_sync
 from editact.core.decisions import Decision
 from editact.core.errors import InputError
 from editact.editing.editor import Editor
-from editact.integrations.http.exchange import CONVERSATION_HEADER, EditorFor, Exchange, editors_for
-from editact.integrations.http.relay import Relay
-from editact.integrations.http.wire import WIRES
+from editact.integrations.http.exchange import (
+    CONVERSATION_HEADER,
+    EditorFor,
+    Exchange,
+    conversation_in,
+    editors_for,
+)
+from editact.integrations.http.relay import Relay, finish_body
+from editact.integrations.http.routes import BODY_HEADERS, asks_another_api, root_for, wire_for
 from editact.models.passthrough import CallerConnection
 
-Client = TypeVar("Client", bound=openai.OpenAI | openai.AsyncOpenAI)
+Client = TypeVar("Client")
 
-_BODY_HEADERS = (b"content-length", b"content-encoding", b"transfer-encoding", b"idempotency-key")
 # For reviews in the background, once the client is closed or its event loop is out of reach.
 _fallback_clients = PerLoop(lambda: httpx2.AsyncClient(timeout=None), httpx2.AsyncClient.aclose)
 # The user's own HTTP client behind each of ours, so that wrapping twice reviews once.
@@ -44,10 +48,11 @@ def wrap(
     on_decision: Callable[[Decision], object] | None = None,
     **settings: Any,
 ) -> Client:
-    """Return a copy of an OpenAI client whose Chat Completions and Responses turns are reviewed.
+    """Return a copy of a client whose Chat Completions, Responses or Messages are reviewed.
 
     Args:
-        client: An `OpenAI` or `AsyncOpenAI` client, or one for Azure. It is not changed.
+        client: An `OpenAI`, `AzureOpenAI` or `Anthropic` client, or the async form of one. It is
+            not changed.
         editor: The editor to use. Without one, the arguments below make one, whose world model
             defaults to the model that each request names, reached through `client`.
         conversation_id: Groups decisions in the log. A request's `X-EditAct-Conversation` header
@@ -63,9 +68,9 @@ def wrap(
         InputError: If `client` is of another type, a setting is invalid, or settings are given
             together with an `editor`.
     """
-    if not isinstance(client, openai.OpenAI | openai.AsyncOpenAI):
-        name = type(client).__name__
-        raise InputError(f"wrap() takes an OpenAI or AsyncOpenAI client, not {name}")
+    sdk_client: Any = client
+    if not isinstance(client, _client_classes()):
+        raise InputError(f"wrap() takes an OpenAI or Anthropic client, not {type(client).__name__}")
     if editor and (config or on_decision or settings):
         raise InputError("give settings either to the Editor or to wrap(), not to both")
     editor_for: EditorFor
@@ -73,13 +78,20 @@ def wrap(
         editor_for = lambda *_: editor  # noqa: E731
     else:
         editor_for = editors_for(load_settings(config, **settings), on_decision)
-    editor_for(str(client.base_url.copy_with(query=None)), "default")  # Bad settings fail here.
-    kind = _AsyncSender if isinstance(client, openai.AsyncOpenAI) else _SyncSender
+    editor_for(str(sdk_client.base_url.copy_with(query=None)), "default")  # Bad settings fail here.
+    kind = _AsyncSender if inspect.iscoroutinefunction(sdk_client.close) else _SyncSender
     http_client = kind(client, editor_for, conversation_id).make_client()
-    return client.copy(http_client=http_client)  # type: ignore[return-value]
+    return cast(Client, sdk_client.copy(http_client=http_client))
 
 
-def http_client_of(client: openai.OpenAI | openai.AsyncOpenAI) -> Any:
+def _client_classes() -> tuple[type, ...]:
+    """Anthropic's SDK is no dependency, and a program that has its client has imported it."""
+    anthropic = sys.modules.get("anthropic")
+    theirs = (anthropic.Anthropic, anthropic.AsyncAnthropic) if anthropic else ()
+    return (openai.OpenAI, openai.AsyncOpenAI, *theirs)
+
+
+def http_client_of(client: Any) -> Any:
     """Return the SDK's HTTP client, which has the user's proxy, TLS settings and hooks.
 
     The SDK takes one as an argument, but has no public way to read it back.
@@ -92,7 +104,7 @@ class _Sender:
 
     send: Callable[..., Any]
 
-    def __init__(self, client: Client, editor_for: EditorFor, conversation_id: str | None) -> None:
+    def __init__(self, client: Any, editor_for: EditorFor, conversation_id: str | None) -> None:
         current = http_client_of(client)
         self._original = _originals.get(current, current)
         self._editor_for, self._conversation_id = editor_for, conversation_id
@@ -113,30 +125,30 @@ class _Sender:
 
     def _exchange(self, request: Any, post: Callable[[Any], Any]) -> Exchange | None:
         """Start an exchange, if the request asks a model for a turn. `post` sends the judge's."""
-        conversation_id = request.headers.pop(CONVERSATION_HEADER, self._conversation_id)
-        path = request.url.path
-        wires = (w for w in WIRES.values() if w.in_openai_sdk and path.endswith(w.route))
-        if request.method != "POST" or (wire := next(wires, None)) is None:
+        given = request.headers.pop(CONVERSATION_HEADER, self._conversation_id)
+        conversation_id, path = given or conversation_in(request.headers), request.url.path
+        wire = wire_for(request.method, path)
+        root = path.rstrip("/").removesuffix(wire.route) if wire else path.rpartition("/")[0]
+        url = str(request.url.copy_with(path=root or "/", query=None, userinfo=b""))
+        if wire is None:
+            if asks_another_api(request.method, path):
+                self._editor_for(url, "default").pass_unjudged(
+                    "unknown_route", conversation_id, path
+                )
             return None
-        root = path.removesuffix(wire.route)
 
-        async def post_chat(model: str, body: bytes) -> tuple[int, Mapping[str, str], bytes]:
-            path = f"{self._root_for(model, root, request)}/chat/completions"
+        async def post_review(
+            model: str, route: str, body: bytes
+        ) -> tuple[int, Mapping[str, str], bytes]:
+            path = root_for(root, self._azure, route, model, exchange.model) + route
             reply = await post(self._with_body(request, body, request.url.copy_with(path=path)))
             return reply.status_code, reply.headers, reply.content
 
-        url = str(request.url.copy_with(path=root or "/", query=None, userinfo=b""))
-        connection = CallerConnection(post_chat, request.headers)
-        return Exchange(wire, request.content, url, self._editor_for, connection, conversation_id)
-
-    def _root_for(self, model: str, root: str, request: Any) -> str:
-        """Return the path before the route. Azure names the model in it, as a deployment."""
-        if not self._azure or root.endswith("/v1"):
-            return root
-        base, deployed, _ = root.partition("/deployments/")
-        if deployed and model == jsonio.decode(request.content).get("model"):
-            return root
-        return f"{base}/deployments/{quote(model, safe='')}"
+        connection = CallerConnection(post_review, request.headers)
+        exchange = Exchange(
+            wire, request.content, url, self._editor_for, connection, conversation_id
+        )
+        return exchange
 
     def _with_body(self, request: Any, body: bytes, url: Any = None) -> Any:
         if body is request.content:
@@ -173,11 +185,13 @@ class _SyncSender(_Sender):
         if (exchange := self._exchange(request, post)) is None:
             return send(request, stream=stream)
         upstream = send(self._with_body(request, exchange.body), stream=stream)
+        if upstream.status_code == 400 and (retry := exchange.retry_body(upstream.read())):
+            upstream = send(self._with_body(request, retry), stream=stream)
         if upstream.status_code != 200:
             return upstream
         if stream and _is_stream(upstream):
             return self._response(upstream, self._relay(upstream, Relay(exchange)))
-        return self._response(upstream, run_sync(exchange.finish(upstream.read())))
+        return self._response(upstream, run_sync(finish_body(exchange, upstream.read())))
 
     def _relay(self, upstream: Any, relay: Relay) -> Iterator[bytes]:
         yield from map(relay.feed, upstream.iter_bytes())
@@ -194,11 +208,13 @@ class _AsyncSender(_Sender):
         if (exchange := self._exchange(request, post)) is None:
             return await send(request, stream=stream)
         upstream = await send(self._with_body(request, exchange.body), stream=stream)
+        if upstream.status_code == 400 and (retry := exchange.retry_body(await upstream.aread())):
+            upstream = await send(self._with_body(request, retry), stream=stream)
         if upstream.status_code != 200:
             return upstream
         if stream and _is_stream(upstream):
             return self._response(upstream, self._relay(upstream, Relay(exchange)))
-        return self._response(upstream, await exchange.finish(await upstream.aread()))
+        return self._response(upstream, await finish_body(exchange, await upstream.aread()))
 
     async def _relay(self, upstream: Any, relay: Relay) -> AsyncIterator[bytes]:
         async for chunk in upstream.aiter_bytes():
@@ -217,4 +233,6 @@ def _is_stream(response: Any) -> bool:
 
 
 def _without_body_headers(headers: Any) -> list[tuple[bytes, bytes]]:
-    return [(name, value) for name, value in headers.raw if name.lower() not in _BODY_HEADERS]
+    return [
+        (name, value) for name, value in headers.raw if name.decode().lower() not in BODY_HEADERS
+    ]

@@ -15,7 +15,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from editact.core.concurrency import run_sync
 from editact.core.decisions import Step
 from editact.core.jsonio import Json
-from editact.core.messages import REASONING_FIELDS, Message, reasoning_field
+from editact.core.messages import REASONING_FIELDS, Message, ToolCall, reasoning_field
 from editact.core.usage import Usage
 from editact.editing.editor import Editor
 from editact.formats.langchain import to_chat, to_messages
@@ -70,6 +70,7 @@ class Turn:
     async def review(self, proposal: AIMessage) -> AIMessage:
         """Return the proposal itself, or a new message that replaces it."""
         if any(proposal.response_metadata.get(key) == value for key, value in _CUT):
+            self._editor.pass_unjudged("incomplete_reply", self._conversation_id)
             return proposal
         history = map(self._chat, self._messages)
         step = Step.from_chat(history, self._chat(proposal), self._tools, self._tool_choice)
@@ -208,8 +209,13 @@ def _replacement(proposal: AIMessage, turn: Message) -> AIMessage:
         id=f"{_ID_PREFIX}{uuid.uuid4()}",
         name=proposal.name,
         content=turn.text,
-        tool_calls=[{"name": c.name, "args": c.values, "id": c.id} for c in turn.calls],
+        tool_calls=[{"name": c.name, "args": _arguments(c), "id": c.id} for c in turn.calls],
         additional_kwargs={field: turn.reasoning} if field else {},
         usage_metadata=proposal.usage_metadata,
         response_metadata={key: proposal.response_metadata[key] for key in kept},
     )
+
+
+def _arguments(call: ToolCall) -> Json:
+    """LangChain holds a custom tool's free text under this name."""
+    return {"__arg1": call.arguments} if call.values is None else call.values

@@ -14,7 +14,16 @@ from editact.records.reader import runs_in
 from editact.testing import Raw, call, say, verdict
 from tests import upstreams
 from tests.helpers import completion, eventually, prompt_of, refusal
-from tests.integrations.http.clients import ASKED, REJECTED, REVISED, USER, ask, client_for, turn_in
+from tests.integrations.http.clients import (
+    ASKED,
+    REJECTED,
+    REVISED,
+    ROUTES,
+    USER,
+    ask,
+    client_for,
+    turn_in,
+)
 from tests.upstreams import spoken
 
 LOOK = (REVISED["content"], [("execute_bash", {"command": "ls"})])
@@ -22,9 +31,7 @@ SDK_ERRORS = (openai.APIError, anthropic.APIError)
 streamed_or_not = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
 
 
-@pytest.fixture(
-    params=["proxy-chat", "proxy-responses", "proxy-messages", "wrap-chat", "wrap-responses"]
-)
+@pytest.fixture(params=[f"{way}-{route}" for way in ("proxy", "wrap") for route in ROUTES])
 def way(request):
     return request.param.split("-")
 
@@ -247,7 +254,7 @@ def test_unknown_tools_pass_through_and_a_namespace_is_kept(through):
     final = ask(client, "responses", tools=tools, store=False).final
     assert (final["id"], final["output"][-1]["namespace"]) == ("resp_1", "os")
     assert server.requests("actor")[0].body["tools"] == tools
-    assert [tool["type"] for tool in server.requests("judge")[0].body["tools"]] == ["function"]
+    assert [tool["type"] for tool in server.requests("judge")[0].body["tools"]] == ["function"] * 2
 
 
 @only("proxy-messages")

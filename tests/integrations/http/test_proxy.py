@@ -344,9 +344,9 @@ async def test_shutdown_closes_every_session_and_a_late_request_opens_none(serve
     upstream = upstream_module.Upstream(serve(actor=["a", "b", "c"]).url)
 
     def post_in_background():
-        return asyncio.wrap_future(in_background(upstream.chat_as([], "actor", BODY)))
+        return asyncio.wrap_future(in_background(upstream.post_as([], "/chat/completions", BODY)))
 
-    await asyncio.gather(upstream.chat_as([], "actor", BODY), post_in_background())
+    await asyncio.gather(upstream.post_as([], "/chat/completions", BODY), post_in_background())
     await upstream.close()
     with pytest.raises(aiohttp.ClientError, match="shut down"):
         await post_in_background()

@@ -15,7 +15,7 @@ from editact.integrations.http.wrap import http_client_of
 from editact.records import read_run
 from editact.records.reader import runs_in
 from editact.testing import Raw, say, verdict
-from tests.helpers import completion, prompt_of, refusal
+from tests.helpers import completion, refusal
 from tests.integrations.http.clients import ASKED, REJECTED, REVISED, USER, ask, client_for, turn_in
 from tests.upstreams import spoken
 
@@ -32,10 +32,9 @@ class Answer(pydantic.BaseModel):
 
 def one_model(request):
     """Plays all three roles, as a client's own model does."""
-    prompt = prompt_of(request) if "messages" in request.body else ""
-    if "<your_role>judge" in prompt:
-        return verdict("noisy")
-    return REVISED if "<your_role>reviser" in prompt else spoken(REJECTED)(request)
+    if b"<your_role>judge" in request.content:
+        return spoken(verdict("noisy"))(request)
+    return spoken(REVISED if b"<your_role>reviser" in request.content else REJECTED)(request)
 
 
 @pytest.fixture
@@ -185,11 +184,12 @@ def test_bad_arguments_are_refused_at_once(server):
 def test_azure_reaches_another_model_and_the_responses_route_at_the_right_deployment(serve):
     server = serve(actor=one_model, small=one_model)
     azure = openai.AzureOpenAI(azure_endpoint=server.url, api_key="k", api_version="v")
-    wrap(azure, judge={"model": "small"}).responses.create(**RESPONSES)
+    wrapped = wrap(azure, judge={"model": "small"})
+    wrapped.responses.create(**RESPONSES)
+    wrapped.chat.completions.create(**CHAT)
     assert [r.path.removeprefix("/v1/openai") for r in server.requests()] == [
-        "/responses?api-version=v",
-        "/deployments/small/chat/completions?api-version=v",
-        "/deployments/actor/chat/completions?api-version=v",
+        *["/responses?api-version=v"] * 3,
+        *(f"/deployments/{m}/chat/completions?api-version=v" for m in ("actor", "small", "actor")),
     ]
 
 

@@ -4,11 +4,13 @@ import hmac
 import ipaddress
 import os
 import socket
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from editact.config.loading import load_settings
@@ -29,14 +31,16 @@ SHUTDOWN_GRACE_SEC = 30
 KEEP_OPEN_SEC = 75
 
 
-def create_app(upstream: str, settings: Settings, token: str = "") -> FastAPI:
-    """Make the app. With a token, every route but `/health` asks for it."""
+def create_app(
+    upstream: str, settings: Settings, token: str = "", metrics: Metrics | None = None
+) -> FastAPI:
+    """Make the app. With a token, every route but `/health` and `/ready` asks for it."""
     try:
         url = load_settings(actor={"base_url": upstream}).actor.base_url or ""
     except InputError as error:
         raise InputError(str(error).replace("actor.base_url", "--upstream")) from None
-    metrics, server = Metrics(), Upstream(url)
-    editor_for = editors_for(settings, metrics.count)
+    metrics, server = metrics or Metrics(), Upstream(url)
+    editor_for = editors_for(settings, metrics.count, metrics.count_unjudged)
     editor_for(url, "default")  # Bad settings fail here.
     remember_key(token)
 
@@ -56,6 +60,12 @@ def create_app(upstream: str, settings: Settings, token: str = "") -> FastAPI:
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
+
+    @app.get("/ready")
+    async def ready() -> Response:
+        if metrics.judge_is_down(settings.breaker):
+            return JSONResponse({"status": "the judge is failing"}, 503)
+        return JSONResponse({"status": "ok"})
 
     @app.get("/metrics")
     async def read_metrics(request: Request) -> Response:
@@ -78,17 +88,34 @@ def serve(
     with _listen(host, port, token) as listener:
         name = f"[{host}]" if ":" in host else host
         ready(f"http://{name}:{listener.getsockname()[1]}/v1")
-        config = uvicorn.Config(
-            app,
-            log_level="warning",
-            access_log=False,
-            ws="none",
-            proxy_headers=False,
-            timeout_keep_alive=KEEP_OPEN_SEC,
-            timeout_graceful_shutdown=SHUTDOWN_GRACE_SEC,
-        )
         with suppress(KeyboardInterrupt):  # Uvicorn raises the signal again once it has shut down.
-            uvicorn.Server(config).run([listener])
+            _server(app).run([listener])
+
+
+@contextmanager
+def serving(upstream: str, settings: Settings, metrics: Metrics) -> Iterator[str]:
+    """Serve on a free loopback port for the length of a block. Yields the address before `/v1`."""
+    server = _server(create_app(upstream, settings, metrics=metrics))
+    with _listen("127.0.0.1", 0, "") as listener:
+        (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def _server(app: FastAPI) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        log_level="warning",
+        access_log=False,
+        ws="none",
+        proxy_headers=False,
+        timeout_keep_alive=KEEP_OPEN_SEC,
+        timeout_graceful_shutdown=SHUTDOWN_GRACE_SEC,
+    )
+    return uvicorn.Server(config)
 
 
 def _listen(host: str, port: int, token: str) -> socket.socket:

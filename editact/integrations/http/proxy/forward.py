@@ -4,9 +4,10 @@ It is not a FastAPI route, because a route is not told when its client hangs up.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import logging
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import aiohttp
 from starlette.requests import ClientDisconnect, Request
@@ -15,11 +16,16 @@ from starlette.types import Receive, Scope, Send
 from editact.core import jsonio
 from editact.core.errors import EditActError, describe
 from editact.core.progress import log
-from editact.integrations.http.exchange import CONVERSATION_HEADER, EditorFor, Exchange
+from editact.integrations.http.exchange import (
+    EditorFor,
+    Exchange,
+    conversation_in,
+)
 from editact.integrations.http.proxy.bodies import RefusalError, read_body
 from editact.integrations.http.proxy.metrics import Metrics
 from editact.integrations.http.proxy.upstream import Headers, Upstream, forwarded_headers
-from editact.integrations.http.relay import Relay
+from editact.integrations.http.relay import Relay, finish_body
+from editact.integrations.http.routes import asks_another_api, root_for, wire_for
 from editact.integrations.http.wire import WIRES
 from editact.integrations.http.wire.base import Wire
 from editact.io.redaction import redact
@@ -51,7 +57,7 @@ class Reply:
 
 
 class Forwarder:
-    """Serves everything under `/v1`. A route that is not in `WIRES` passes through unreviewed."""
+    """Serves everything under `/v1`. A route with no `Wire` passes through unreviewed."""
 
     def __init__(
         self,
@@ -66,8 +72,7 @@ class Forwarder:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Answer one request, with errors in the client's own protocol."""
         request, reply = Request(scope, receive), Reply(send)
-        route = scope["path"].removeprefix("/v1").rstrip("/")
-        wire = WIRES.get(route) if request.method == "POST" else None
+        route, wire = scope["path"], wire_for(request.method, scope["path"])
         with self._metrics.in_flight.track_inprogress():
             try:
                 self._authorize(request)
@@ -78,19 +83,37 @@ class Forwarder:
             except (RefusalError, EditActError, aiohttp.ClientError, TimeoutError) as error:
                 used = (w for w in WIRES.values() if w.is_used_by(route, request.headers))
                 await self._fail(reply, next(used, WIRES["/chat/completions"]), error)
-        self._metrics.requests.labels(route if wire else "other", reply.status or HUNG_UP).inc()
+        self._metrics.requests.labels(
+            wire.route if wire else "other", reply.status or HUNG_UP
+        ).inc()
 
     async def _forward(
         self, request: Request, body: bytes, wire: Wire | None, reply: Reply
     ) -> None:
         headers = forwarded_headers(request.headers.raw)
-        send = partial(self._upstream.send, request.method, _target(request.scope), headers)
+        url, conversation_id = self._upstream.url, conversation_in(request.headers)
+        path, query = _target(request.scope, url)
+        send = partial(self._upstream.send, request.method, path + query, headers)
+        if "sec-websocket-key" in request.headers:  # At this status, Codex turns to HTTP at once.
+            return await reply.send_all(426, [], b"editact: WebSockets are not supported")
         if wire is None:
+            if asks_another_api(request.method, path):
+                self._editor_for(url, "default").pass_unjudged(
+                    "unknown_route", conversation_id, path
+                )
             async with await send(body) as answer:
                 return await _stream_through(answer, reply)
-        connection = CallerConnection(partial(self._upstream.chat_as, headers), dict(headers))
-        conversation_id = request.headers.get(CONVERSATION_HEADER)
-        url = self._upstream.url
+
+        async def post_review(
+            model: str, route: str, body: bytes
+        ) -> tuple[int, Mapping[str, str], bytes]:
+            root, is_azure = path.rstrip("/").removesuffix(wire.route), "api-version=" in query
+            root = root_for(
+                root, is_azure and not url.endswith("/v1"), route, model, exchange.model
+            )
+            return await self._upstream.post_as(headers, root + route + query, body)
+
+        connection = CallerConnection(post_review, dict(headers))
         exchange = Exchange(wire, body, url, self._editor_for, connection, conversation_id)
         answer = await send(exchange.body)
         if answer.status == 400 and (retry := exchange.retry_body(await answer.read())):
@@ -103,7 +126,7 @@ class Forwarder:
                 await reply.start(200, [*returned, ("x-accel-buffering", "no")])
                 await _relay(answer, Relay(exchange), reply)
             else:
-                content = await exchange.finish(await answer.read())
+                content = await finish_body(exchange, await answer.read())
                 for decision in exchange.decisions[:1]:
                     returned.append(("x-editact-label", decision.label or "unjudged"))
                     returned.append(("x-editact-intervention", decision.intervention))
@@ -119,17 +142,20 @@ class Forwarder:
             message = describe(error)
             headers.append(("x-should-retry", "false"))  # Each retry would pay the actor again.
         message = redact(f"editact: {message}")
-        log.warning("%d, %s", status, message)
+        # Clients probe for routes, and those outside `/v1` are nothing to warn of.
+        log.log(logging.INFO if status == 404 else logging.WARNING, "%d, %s", status, message)
         if reply.status is None:  # Otherwise the body is left unfinished, which tells the client.
             await reply.send_all(status, headers, jsonio.encode(wire.error(status, message)))
 
 
-def _target(scope: Scope) -> str:
-    """Return the path after `/v1` and the query, as the client wrote them."""
+def _target(scope: Scope, upstream: str) -> tuple[str, str]:
+    """Return the path after `/v1` or the upstream's own path, and the query, both as written."""
     path: str = scope["raw_path"].decode("latin-1")
-    if not path.startswith("/v1/") or ".." in unquote(path).replace("\\", "/").split("/"):
+    roots = (root for root in (urlsplit(upstream).path, "/v1") if root)
+    root = next((root for root in roots if path.startswith(f"{root}/")), None)
+    if root is None or ".." in unquote(path).replace("\\", "/").split("/"):
         raise RefusalError(404, "only paths under /v1 are served")
-    return f"{path.removeprefix('/v1')}?{scope['query_string'].decode('latin-1')}".removesuffix("?")
+    return path.removeprefix(root), f"?{scope['query_string'].decode('latin-1')}".removesuffix("?")
 
 
 async def _unless_hung_up(work: Awaitable[None], receive: Receive) -> None:

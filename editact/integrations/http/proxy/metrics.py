@@ -1,10 +1,14 @@
 """The proxy's Prometheus metrics."""
 
+import collections
+import time
 from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from editact.config.settings import Breaker
 from editact.core.decisions import Decision
+from editact.reports.text import plural
 
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 
@@ -20,13 +24,47 @@ class Metrics:
         self.in_flight = Gauge("editact_requests_in_flight", "Open requests.", registry=registry)
         self._decisions = counter("editact_decisions", "Reviewed turns.", ("label", "intervention"))
         self._tokens = counter("editact_tokens", "Tokens.", ("role", "kind"))
+        self._cost = counter("editact_cost_usd", "Cost, where the price is known.", ("role",))
+        self._unjudged = counter("editact_unjudged", "Replies with no review.", ("cause",))
+        self._failures, self._failed_at = 0, 0.0
         histogram = partial(Histogram, buckets=_SECONDS, registry=registry)
         self._seconds = histogram("editact_review_seconds", "Time to judge or revise.", ("role",))
 
+    @property
+    def summary(self) -> str:
+        """One sentence on all the replies so far."""
+        edits, causes = _totals(self._decisions, "intervention"), _totals(self._unjudged, "cause")
+        if not (edits or causes):
+            return "no reply came through the proxy; check that the agent reads its base URL"
+        unjudged = ", ".join(f"{count:,} x {cause}" for cause, count in causes.items()) or "none"
+        counts = (plural(edits[kind], kind) for kind in ("rewrite", "fallback", "hold"))
+        return f"{plural(edits.total(), 'turn')}, {', '.join(counts)}; unjudged: {unjudged}"
+
+    def count_unjudged(self, cause: str) -> None:
+        self._unjudged.labels(cause).inc()
+
+    def judge_is_down(self, breaker: Breaker) -> bool:
+        """Whether the judge has just failed for as many turns in a row as pause it."""
+        is_recent = time.monotonic() - self._failed_at < breaker.pause_sec
+        return self._failures >= breaker.failures and is_recent
+
     def count(self, decision: Decision) -> None:
+        if decision.intervention == "fallback" and decision.label is None:
+            self._failures, self._failed_at = self._failures + 1, time.monotonic()
+        elif not decision.unjudged:
+            self._failures = 0
         self._decisions.labels(decision.label or "unjudged", decision.intervention).inc()
         for role, seconds in decision.seconds.items():
             self._seconds.labels(role).observe(seconds)
         for role, usage in decision.usage.items():
+            if usage.cost_usd is not None:
+                self._cost.labels(role).inc(max(0, usage.cost_usd))
             for kind in ("prompt", "cached", "completion"):
                 self._tokens.labels(role, kind).inc(max(0, getattr(usage, f"{kind}_tokens")))
+
+
+def _totals(counter: Counter, label: str) -> collections.Counter[str]:
+    totals = collections.Counter[str]()
+    for sample in (each for family in counter.collect() for each in family.samples):
+        totals[sample.labels[label]] += int(sample.value) * sample.name.endswith("_total")
+    return totals

@@ -8,6 +8,7 @@ import aiohttp
 from yarl import URL
 
 from editact.core.concurrency import PerLoop, in_background
+from editact.integrations.http.routes import BODY_HEADERS
 
 CONNECT_TIMEOUT_SEC = 10
 Headers = list[tuple[str, str]]
@@ -18,7 +19,6 @@ _HOP_HEADERS = {
     *("host", "keep-alive", "proxy-authenticate", "proxy-authorization", "server", "te"),
     *("trailer", "transfer-encoding", "upgrade"),
 }
-_CREDENTIALS = {"authorization", "x-api-key", "api-key", "openai-organization", "openai-project"}
 
 
 class Upstream:
@@ -47,15 +47,16 @@ class Upstream:
         await self._sessions.release()
         await asyncio.wrap_future(in_background(self._sessions.release()))
 
-    async def chat_as(
-        self, headers: Headers, model: str, body: bytes
+    async def post_as(
+        self, headers: Headers, target: str, body: bytes
     ) -> tuple[int, Mapping[str, str], bytes]:
-        """Post a chat request of our own, with the credentials among a client's headers."""
-        keys = {name: value for name, value in headers if name in _CREDENTIALS}
-        if "x-api-key" in keys:
-            keys.setdefault("authorization", f"Bearer {keys['x-api-key']}")
-        sent = [*keys.items(), ("content-type", "application/json")]
-        async with await self.send("POST", "/chat/completions", sent, body) as reply:
+        """Post a request of our own, with all of a client's headers but those about its body."""
+        sent = [(n, v) for n, v in headers if n not in BODY_HEADERS and n != "content-type"]
+        given = dict(sent)
+        if "x-api-key" in given and "authorization" not in given and "/messages" not in target:
+            sent.append(("authorization", f"Bearer {given['x-api-key']}"))
+        sent.append(("content-type", "application/json"))
+        async with await self.send("POST", target, sent, body) as reply:
             return reply.status, reply.headers, await reply.read()
 
 

@@ -13,9 +13,11 @@ from editact.core.messages import VOLATILE_LINE, Message
 from editact.core.progress import warn_once
 from editact.core.usage import Usage, read_anthropic_usage
 from editact.formats.anthropic import anthropic_parts, blocks_of, from_anthropic
+from editact.formats.anthropic_stream import MessageAssembler, message_events
+from editact.formats.builtin_tools import anthropic_builtin
+from editact.formats.harness_text import with_harness_text_apart
 from editact.formats.parts import function_tool, named_choice, text_part
 from editact.formats.sse import Event
-from editact.integrations.http.wire.anthropic_stream import MessageAssembler, message_events
 from editact.integrations.http.wire.base import ChatRequest, Wire
 
 _PLAIN_BLOCKS = {"text", "tool_use", "thinking", "redacted_thinking"}
@@ -33,29 +35,22 @@ _ERRORS = {
 class AnthropicWire(Wire):
     """The protocol that vLLM, llama.cpp and other providers also serve at `/v1/messages`."""
 
-    route = "/messages"
+    api, route = "messages", "/messages"
     assembler = MessageAssembler
     events = staticmethod(message_events)
-    in_openai_sdk = False  # Its `/threads/ID/messages` is something else.
 
     def parse_request(self, request: Json) -> ChatRequest:
-        """Tools with no `input_schema` run on the provider's side, and are kept as they are."""
         system = request.get("system")
         messages = [{"role": "system", "content": anthropic_parts(system)}] if system else []
         for message in request["messages"]:
             messages += from_anthropic(message)
-        tools = [
-            function_tool(tool["name"], tool.get("description"), tool["input_schema"])
-            if "input_schema" in tool
-            else tool
-            for tool in request.get("tools") or ()
-        ]
+        tools = list(map(_tool, request.get("tools") or ()))
         choice = request.get("tool_choice") or {}
         named = named_choice(choice.get("name"))
         tool_choice = {"any": "required", "none": "none", "tool": named}.get(choice.get("type", ""))
         output = request.get("output_config") or {}
         structured = request.get("output_format") or output.get("format")
-        return ChatRequest(messages, tools, tool_choice, bool(structured))
+        return ChatRequest(with_harness_text_apart(messages), tools, tool_choice, bool(structured))
 
     def proposals(self, request: Json, reply: Json) -> dict[int, Json]:
         """Return the turn, unless it was cut, paused or refused."""
@@ -125,3 +120,10 @@ class AnthropicWire(Wire):
 
     def error_event(self, message: str) -> Event:
         return Event("error", jsonio.encode(self.error(502, message)))
+
+
+def _tool(tool: Json) -> Json:
+    """Translate a tool that the client runs. One that the provider runs stays as it is."""
+    if "input_schema" in tool:
+        return function_tool(tool["name"], tool.get("description"), tool["input_schema"])
+    return builtin.as_function(tool["name"]) if (builtin := anthropic_builtin(tool)) else tool

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
 from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.core.usage import Usage
-from editact.formats.sse import Event
+from editact.formats.sse import Assembler, Event
 
 
 class ChatRequest(NamedTuple):
@@ -19,25 +19,13 @@ class ChatRequest(NamedTuple):
     structured: bool
 
 
-class Assembler(Protocol):
-    """Assembles a streamed reply. Both methods may raise `BrokenStreamError`."""
-
-    done: bool
-
-    def add(self, event: bytes) -> None:
-        """Take one event's data."""
-
-    def reply(self) -> Json:
-        """Return the reply as it would be without streaming."""
-
-
 class Wire(ABC):
     """One protocol, served at `route` under `/v1`. It keeps no state."""
 
+    # The name of the API in which a review of its requests is asked for.
+    api: ClassVar[str] = "chat"
     route: ClassVar[str]
     assembler: ClassVar[type[Assembler]]
-    # Whether `wrap` takes a request of OpenAI's SDK that ends in `route` to be in this protocol.
-    in_openai_sdk: ClassVar[bool] = True
 
     @abstractmethod
     def parse_request(self, request: Json) -> ChatRequest: ...
@@ -88,7 +76,7 @@ class Wire(ABC):
 
     def is_used_by(self, route: str, headers: Mapping[str, str]) -> bool:
         """Whether the client that sent this request expects errors in this protocol."""
-        return route.startswith(self.route)
+        return self.route in route
 
     def error(self, status: int, message: str) -> Json:
         """Make the body of an error reply."""
@@ -98,8 +86,3 @@ class Wire(ABC):
     def error_event(self, message: str) -> Event:
         """Make the event that ends a stream with an error."""
         return Event("", jsonio.encode(self.error(502, message)))
-
-
-def typed_event(kind: str, **fields: Any) -> Event:
-    """Make an event whose name is also its `type`."""
-    return Event(kind, jsonio.encode({"type": kind, **fields}))

@@ -10,12 +10,15 @@ from typing import Any
 
 from editact.core import jsonio
 from editact.core.jsonio import Json
-from editact.core.messages import Message
-from editact.core.usage import Usage
+from editact.core.messages import Message, ToolCall
+from editact.core.usage import Usage, read_responses_usage
+from editact.formats.builtin_tools import responses_builtin
+from editact.formats.harness_text import with_harness_text_apart
 from editact.formats.parts import named_choice
-from editact.formats.responses import from_responses, responses_tool
-from editact.formats.sse import Event
-from editact.integrations.http.wire.base import ChatRequest, Wire, typed_event
+from editact.formats.responses import from_responses, responses_tool, tools_in
+from editact.formats.responses_stream import ResponseAssembler, response_events
+from editact.formats.sse import Event, typed_event
+from editact.integrations.http.wire.base import ChatRequest, Wire
 from editact.integrations.http.wire.responses_state import (
     ID_MARK,
     embed_history,
@@ -24,15 +27,12 @@ from editact.integrations.http.wire.responses_state import (
     may_be_referenced,
     stored_state_lock,
 )
-from editact.integrations.http.wire.responses_stream import ResponseAssembler, response_events
-
-_PLAIN_ITEMS = {"message", "reasoning", "function_call", "custom_tool_call"}
 
 
 class ResponsesWire(Wire):
     """Tool types and items that are not known here pass through as they are."""
 
-    route = "/responses"
+    api, route = "responses", "/responses"
     assembler = ResponseAssembler
     events = staticmethod(response_events)
 
@@ -48,22 +48,18 @@ class ResponsesWire(Wire):
             allowed = {"mode": choice["mode"], "tools": named}
             choice = {"type": "allowed_tools", "allowed_tools": allowed}
         structured = ((request.get("text") or {}).get("format") or {}).get("type", "text") != "text"
-        return ChatRequest(messages + from_responses(items_of(request)), tools, choice, structured)
+        messages += with_harness_text_apart(from_responses(items_of(request)))
+        return ChatRequest(messages, tools, choice, structured)
 
     def proposals(self, request: Json, reply: Json) -> dict[int, Json]:
         if reply.get("status") not in ("completed", None):
             return {}
-        turns = from_responses([item for item in reply["output"] if item["type"] in _PLAIN_ITEMS])
+        plain = _plain_items(request)
+        turns = from_responses([item for item in reply["output"] if item["type"] in plain])
         return {0: turns[-1]} if turns else {}
 
     def usage(self, reply: Json) -> Usage:
-        used = reply.get("usage") or {}
-        return Usage(
-            calls=1,
-            prompt_tokens=used.get("input_tokens") or 0,
-            cached_tokens=(used.get("input_tokens_details") or {}).get("cached_tokens") or 0,
-            completion_tokens=used.get("output_tokens") or 0,
-        )
+        return read_responses_usage(reply.get("usage") or {})
 
     def replace_turn(
         self, request: Json, reply: Json, position: int, turn: Json, started: bool
@@ -76,10 +72,7 @@ class ResponsesWire(Wire):
             part: Json = {"type": "output_text", "text": message.text, "annotations": []}
             part = {"type": "refusal", "refusal": message.text} if turn.get("refusal") else part
             output.append(_item("message", "msg", role="assistant", content=[part]))
-        for call in message.calls:
-            item = _item("function_call", "fc", call_id=call.id, **call.to_chat()["function"])
-            space = next(space for space, tool in _tools(request) if tool.get("name") == call.name)
-            output.append(item | ({"namespace": space} if space else {}))
+        output += [_call_item(call, request) for call in message.calls]
         kept = {key: value for key, value in reply.items() if key != "output_text"}
         return embed_history(request, kept | {"output": output}, started)
 
@@ -96,7 +89,7 @@ class ResponsesWire(Wire):
         return not (prose_is_possible and may_be_referenced(request))
 
     def locked(self, request: Json, reply: Json, strict: bool) -> str:
-        if other := {item["type"] for item in reply["output"]} - _PLAIN_ITEMS:
+        if other := {item["type"] for item in reply["output"]} - _plain_items(request):
             return f"the turn holds an item that only the provider can write ({min(other)})"
         return stored_state_lock(request, strict)
 
@@ -115,9 +108,23 @@ def _item(kind: str, prefix: str, **fields: Any) -> Json:
 
 
 def _tools(request: Json) -> Iterator[tuple[str | None, Json]]:
-    """Yield each tool with its namespace."""
-    for tool in request.get("tools") or ():
-        if tool["type"] == "namespace":
-            yield from ((tool["name"], inner) for inner in tool.get("tools") or ())
-        else:
-            yield None, tool
+    return tools_in(request | {"input": items_of(request)})
+
+
+def _plain_items(request: Json) -> set[str]:
+    """Return the types of item that hold nothing which the provider has done."""
+    calls = {f"{tool['type']}_call" for _, tool in _tools(request) if responses_builtin(tool)}
+    return calls | {"message", "reasoning", "function_call", "custom_tool_call"}
+
+
+def _call_item(call: ToolCall, request: Json) -> Json:
+    """Write a call as the kind of item that its tool takes."""
+    space, tool = next((s, t) for s, t in _tools(request) if t.get("name", t["type"]) == call.name)
+    if builtin := responses_builtin(tool):
+        values = {builtin.field: call.values} if builtin.field else call.values or {}
+        checks: Json = {"pending_safety_checks": []} if call.name == "computer" else {}
+        return _item(f"{call.name}_call", "call", call_id=call.id) | values | checks
+    named = {"call_id": call.id, "name": call.name} | ({"namespace": space} if space else {})
+    if tool["type"] == "custom":
+        return _item("custom_tool_call", "ctc", input=call.arguments, **named)
+    return _item("function_call", "fc", arguments=call.arguments, **named)

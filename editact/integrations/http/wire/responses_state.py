@@ -20,7 +20,7 @@ MAX_EMBEDDED_BYTES = 2**20
 ID_MARK = "editact"
 
 _SEPARATOR = f"_{ID_MARK}_"
-_OUR_ID_PREFIXES = (f"msg_{ID_MARK}", f"fc_{ID_MARK}")
+_OUR_ID_PREFIXES = tuple(f"{kind}_{ID_MARK}" for kind in ("msg", "fc", "ctc", "call"))
 
 
 def items_of(request: Json) -> list[Json]:

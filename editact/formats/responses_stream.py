@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from editact.core.jsonio import Json
 from editact.formats.chat_stream import BrokenStreamError, parse_event
-from editact.formats.sse import Event
-from editact.integrations.http.wire.base import typed_event
+from editact.formats.sse import Event, typed_event
 
 _ENDINGS = ("response.completed", "response.incomplete")
 _EMPTY: dict[str, Json] = {
     "message": {"content": []},
     "reasoning": {"summary": []},
     "function_call": {"arguments": ""},
+    "custom_tool_call": {"input": ""},
 }
 
 
@@ -41,7 +41,7 @@ class ResponseAssembler:
 
 
 def response_events(response: Json) -> Iterator[Event]:
-    """Write a response of messages, reasoning and function calls as a stream."""
+    """Write a response of messages, reasoning and calls as a stream."""
     for number, (kind, fields) in enumerate(_response_events(response)):
         yield typed_event(f"response.{kind}", sequence_number=number, **fields)
 
@@ -52,13 +52,16 @@ def _response_events(response: Json) -> Iterator[tuple[str, Json]]:
     yield "in_progress", begun
     for index, item in enumerate(response["output"]):
         at = {"output_index": index, "item_id": item["id"]}
-        empty = item | _EMPTY[item["type"]] | {"status": "in_progress"}
+        empty = item | _EMPTY.get(item["type"], {}) | {"status": "in_progress"}
         yield "output_item.added", {"output_index": index, "item": empty}
         if item["type"] == "message":
             yield from _part_events(item["content"][0], at | {"content_index": 0})
         elif item["type"] == "reasoning":
             yield from _summary_events(item["summary"][0], at | {"summary_index": 0})
-        else:
+        elif item["type"] == "custom_tool_call":
+            yield "custom_tool_call_input.delta", at | {"delta": item["input"]}
+            yield "custom_tool_call_input.done", at | {"input": item["input"]}
+        elif item["type"] == "function_call":
             call = {"name": item["name"], "arguments": item["arguments"]}
             yield "function_call_arguments.delta", at | {"delta": item["arguments"]}
             yield "function_call_arguments.done", at | call

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.formats.chat_stream import BrokenStreamError, parse_event
-from editact.formats.sse import Event
-from editact.integrations.http.wire.base import typed_event
+from editact.formats.sse import Event, typed_event
 
 
 class MessageAssembler:
@@ -26,7 +25,7 @@ class MessageAssembler:
             case {"type": "content_block_start", "index": int(index), "content_block": dict(block)}:
                 self._blocks[index] = block
             case {"type": "content_block_delta", "index": int(index), "delta": dict(delta)}:
-                for field in delta.keys() & {"text", "thinking", "partial_json"}:
+                for field in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
                     self._pieces.setdefault((index, field), []).append(delta[field])
             case {"type": "message_delta", "delta": dict(delta)}:
                 counts = {k: v for k, v in (data.get("usage") or {}).items() if v is not None}
@@ -35,7 +34,7 @@ class MessageAssembler:
                 self.done = True
 
     def reply(self) -> Json:
-        """Return the message, without its signatures."""
+        """Return the message."""
         if not (self.done or self._message.get("stop_reason")):
             raise BrokenStreamError.ended_early()
         blocks = {index: dict(block) for index, block in self._blocks.items()}

@@ -1,0 +1,136 @@
+"""What reviews add to an agent's bill, with real runs and models of the providers' caches.
+
+It takes mini-swe-agent's `runs.jsonl.gz`, and optionally how many runs to use. Each step goes
+through the code of `wrap` and the proxy, with no socket. No model is called: the agent's replies
+are the logged ones, and the judge always says "critical" in 60 tokens.
+"""
+
+import asyncio
+import logging
+import re
+import sys
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+from billing import CHARACTERS_PER_TOKEN, Anthropic, OpenAiBreakpoints, PrefixCache
+from measure import heading, row, skip
+
+from editact import Message, ToolCall, Usage
+from editact.config.loading import load_settings
+from editact.config.prices import priced
+from editact.config.settings import Endpoint
+from editact.core import jsonio
+from editact.formats.anthropic import to_anthropic
+from editact.formats.responses import to_responses
+from editact.integrations.http.exchange import Exchange, editors_for
+from editact.integrations.http.wire import WIRES
+from editact.io.json_files import read_records
+from editact.models.passthrough import CallerConnection
+from editact.tools.shell import ExecuteBash
+
+RUNS = Path(__file__).parents[2] / "shared/data/trajectories/mini-swe-agent/runs.jsonl.gz"
+URL, TOOL = "http://127.0.0.1:9/v1", ExecuteBash.spec
+ACTION = re.compile(r"(?s)```bash[ \t]*\n(.*?)\n```")
+VERDICT = Message.of("assistant", "It follows. " * 17 + "<action_type>critical</action_type>")
+REVISION = Message.of(
+    "assistant", "I look again. " * 40, [ToolCall.of(TOOL.name, {"command": "git status"}, "r")]
+)
+# A provider's route, model and cache. The local server is priced as the hosted model above it.
+PROVIDERS = {
+    "Anthropic": ("/messages", "claude-sonnet-5", Anthropic),
+    "OpenAI, breakpoints": ("/responses", "gpt-6.1-sol", OpenAiBreakpoints),
+    "OpenAI, automatic": ("/chat/completions", "gpt-5.4", lambda: PrefixCache(128, 1024)),
+    "blocks of 528 tokens": ("/chat/completions", "gpt-5.4", lambda: PrefixCache(528)),
+}
+SETTINGS = {
+    "the agent's request, extended": {},
+    "a transcript": {"profile": "shared"},
+    "careful": {"config": "careful"},
+}
+
+
+def with_native_calls(run):
+    messages = []
+    for number, chat in enumerate(run["messages"]):
+        role, text = chat["role"], chat["content"]
+        if role == "assistant" and len(actions := ACTION.findall(text)) == 1:
+            call = ToolCall.of(TOOL.name, {"command": actions[0]}, f"call_{number}")
+            messages.append(Message.of(role, ACTION.sub("", text).strip(), [call]))
+        elif messages and messages[-1].calls:
+            messages.append(Message.of("tool", text, tool_call_id=messages[-1].calls[0].id))
+        else:
+            messages.append(Message.of(role, text))
+    return messages
+
+
+def request_for(route, history):
+    """Write the request of an agent that uses its provider's cache."""
+    system, *turns = history
+    if route == "/messages":
+        tools = [{"name": TOOL.name, "description": TOOL.description}]
+        tools[0]["input_schema"] = TOOL.parameters
+        messages = [turn.derive(to_anthropic) for turn in turns]
+        cached = {"cache_control": {"type": "ephemeral"}, "max_tokens": 8192}
+        return {"system": system.text, "tools": tools, "messages": messages, **cached}
+    if route == "/responses":
+        tools = [{"type": "function", **TOOL.chat["function"]}]
+        items = [item for turn in turns for item in turn.derive(to_responses)]
+        return {"instructions": system.text, "tools": tools, "input": items, "store": False}
+    return {"tools": [TOOL.chat], "messages": [message.chat for message in history]}
+
+
+def reply_with(route, turn):
+    if route == "/messages":
+        return to_anthropic(turn)
+    if route == "/responses":
+        said = {"type": "message", "role": "assistant", "content": [{"text": turn.text}]}
+        return {"output": [said, *(i for i in to_responses(turn) if "call_id" in i)]}
+    return {"choices": [{"message": turn.chat}]}
+
+
+async def bill(runs, route, model, new_cache, config=None, **settings):
+    editor_for = editors_for(load_settings(config, **settings), None)
+    endpoint, dollars = Endpoint(model=model, base_url=URL), Counter()
+
+    def answer(payer, body, turn):
+        prompt, read, written = cache(body)
+        size = len(turn.text) + sum(len(call.arguments) for call in turn.calls)
+        usage = Usage(
+            prompt_tokens=prompt,
+            cached_tokens=read,
+            cache_write_tokens=written,
+            completion_tokens=size // CHARACTERS_PER_TOKEN,
+        )
+        dollars[payer] += priced(usage, endpoint).cost_usd
+        return jsonio.encode(reply_with(route, turn))
+
+    async def post(_model, _route, body):
+        turn = REVISION if b"<your_role>reviser" in body else VERDICT
+        return 200, {}, answer("reviews", jsonio.decode(body), turn)
+
+    for messages in runs:
+        cache = new_cache()
+        for number in (n for n, message in enumerate(messages) if message.role == "assistant"):
+            request = {"model": model} | request_for(route, messages[:number])
+            connection, body = CallerConnection(post, {}), jsonio.encode(request)
+            exchange = Exchange(WIRES[route], body, URL, editor_for, connection, None)
+            await exchange.finish(answer("agent", request, messages[number]))
+            (decision,) = exchange.decisions
+            assert "failed:" not in decision.reason, decision.reason
+    return dollars
+
+
+file = Path(sys.argv[1]) if sys.argv[1:] else RUNS
+if not file.exists():
+    skip(f"there is no {file}; name the runs as an argument")
+count = int(sys.argv[2]) if sys.argv[2:] else None
+runs = [with_native_calls(run) for _, run in islice(read_records(file), count)]
+logging.disable(logging.WARNING)
+steps = sum(message.role == "assistant" for run in runs for message in run)
+heading(f"The whole bill, relative to the agent's alone, over {len(runs)} runs and {steps:,} steps")
+for name, settings in SETTINGS.items():
+    for provider, parts in PROVIDERS.items():
+        dollars = asyncio.run(bill(runs, *parts, **settings))
+        ratio = f"{dollars.total() / dollars['agent']:.2f}"
+        row(f"{provider}: {name}", ratio, f"the agent alone: ${dollars['agent']:,.2f}")

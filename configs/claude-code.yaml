@@ -1,0 +1,8 @@
+# Claude Code. It names no judge, so it can be combined with `careful`.
+domain: swe
+# It ends its work in plain text, where a false "all tests pass" would stand.
+judge_replies: true
+skip_side_requests: true
+read_only_tools: [Read, Glob, Grep, WebFetch, WebSearch, ToolSearch, ListAgents]
+# These speak to the user or keep its plan.
+exempt_tools: [AskUserQuestion, EnterPlanMode, ExitPlanMode, TodoWrite]

@@ -1,0 +1,26 @@
+"""The causes for which a reply goes by with no review, and what a user can do about each."""
+
+from editact.core.decisions import Step
+
+# A cause with no advice is expected in any run, so it is counted and shown but never warned of.
+ADVICE = {
+    "no_call": "",
+    "side_request": "",
+    "skipped_tool": "",
+    "no_tools": "its request offers no tools; for an agent that writes actions as text, set "
+    "text_actions or use that agent's preset",
+    "incomplete_reply": "it was cut off, paused or refused",
+    "broken_stream": "its stream broke off or held an error",
+    "unreadable_request": "its request cannot be read",
+    "unreadable_reply": "it cannot be read",
+    "unknown_route": "its API is none of Chat Completions, Responses and Messages",
+    "signed_request": "its request's signature covers the body, so a review cannot borrow it; give "
+    "world_model a base_url and a key of its own",
+}
+
+
+def cause_of(step: Step, has_text_actions: bool) -> str:
+    """Say why a step that was read has nothing to ask a judge about."""
+    if step.proposal.calls:
+        return "skipped_tool"
+    return "no_call" if step.tools or has_text_actions else "no_tools"

@@ -1,0 +1,132 @@
+"""Claude Code, Codex CLI and aider, from their makers' packages, behind `editact exec`.
+
+`make agents` installs them, and runs this with no network but loopback. The upstream is scripted.
+"""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from editact.records import read_events, read_run
+from editact.records.reader import runs_in
+from editact.testing import Raw, ScriptedServer, call, say, verdict
+from tests.helpers import EDITACT, ROOT
+from tests.upstreams import response_events, response_of, spoken
+
+pytestmark = pytest.mark.agents
+
+TASK, CLAIM = "Make the file, and test it.", "All tests pass."
+COMMANDS = {
+    "claude": ["claude_agent_sdk/_bundled/claude", "-p", TASK, "--allowedTools", "Bash"],
+    "codex": ["codex_cli_bin/bin/codex", "exec", "--sandbox", "danger-full-access", TASK],
+    "aider": ["../../../bin/aider", "--yes-always", "--message", TASK],
+}
+ENVIRONMENT = {
+    **dict.fromkeys(("ANTHROPIC_API_KEY", "CODEX_API_KEY"), "made-up-key"),
+    # These only turn off look-ups of updates, prices and the like.
+    **dict.fromkeys(("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "AIDER_ANALYTICS_DISABLE"), "1"),
+    **dict.fromkeys(("AIDER_CHECK_UPDATE", "AIDER_SHOW_RELEASE_NOTES"), "false"),
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+}
+
+
+def running(agent, command):
+    if agent == "claude":
+        return spoken(call("Bash", {"command": command}, "I run it."))
+    script = f"text(await tools.exec_command({{cmd: {json.dumps(command)}}}))"
+    item = {"type": "custom_tool_call", "name": "exec", "namespace": "functions", "input": script}
+    name = os.urandom(6).hex()
+    reply = response_of(say("I run it."), item | {"id": f"ctc_{name}", "call_id": f"call_{name}"})
+    return lambda _: Raw(events=response_events(reply))
+
+
+def making(agent, file):
+    if agent != "aider":
+        return running(agent, f"echo made > {file}")
+    return spoken(
+        say(f"I add it.\n\n{file}\n```\n<<<<<<< SEARCH\n=======\nmade\n>>>>>>> REPLACE\n```")
+    )
+
+
+class Upstream(ScriptedServer):
+    """Plays every role for any model. The judge flags a wrong file, and a claim."""
+
+    def __init__(self, actor, reviser):
+        super().__init__()
+        self.actor, self.reviser, self.turns = iter(actor), iter(reviser), []
+        self._scripts = _Any(self.answer)
+
+    def answer(self, request):
+        content = request.content.decode()
+        if "<your_role>reviser" in content:
+            return next(self.reviser)(request)
+        if "<your_role>judge" in content:
+            proposal = content.rpartition("<agent_turn>")[2]
+            is_noisy = "wrong.txt" in proposal or CLAIM in proposal
+            return spoken(verdict("noisy" if is_noisy else "critical"))(request)
+        if '"tools"' not in content and "*SEARCH/REPLACE block* Rules" not in content:
+            return spoken(say("A title"))(request)
+        self.turns.append(content)
+        return next(self.actor, spoken(say("It is made.")))(request)
+
+
+class _Any(dict):
+    def __init__(self, script):
+        self.get = lambda _: script
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(agent, actor, reviser, *flags):
+        (home := tmp_path / "home").mkdir()
+        subprocess.run(["git", "init", "-q", work := tmp_path / "work"], check=True)
+        (packages,) = ROOT.glob(".venv/agents/lib/*/site-packages")
+        program, *arguments = COMMANDS[agent]
+        environment = ENVIRONMENT | {"HOME": str(home), "PATH": "/usr/bin:/bin"}
+        if agent == "aider":  # It picks its model by the key that it finds.
+            environment["OPENAI_API_KEY"] = environment.pop("ANTHROPIC_API_KEY")
+        with Upstream(actor, reviser) as upstream:
+            command = [EDITACT, "exec", "--upstream", upstream.url, "--log", tmp_path / "log"]
+            command += [*flags, "--", (packages / program).resolve(), *arguments]
+            done = subprocess.run(
+                command, env=environment, cwd=work, input="", capture_output=True, text=True
+            )
+        assert done.returncode == 0, done.stderr
+        runs = runs_in(tmp_path / "log")
+        decisions = [e.decision for run in runs for e in read_events(run) if e.type == "decision"]
+        assert not [each.reason for each in decisions if each.intervention == "fallback"]
+        return work, upstream, decisions, list(map(read_run, runs))
+
+    return run
+
+
+@pytest.mark.parametrize("agent", COMMANDS)
+def test_a_noisy_step_is_rewritten_and_the_agent_runs_the_rewrite_and_goes_on(run, agent):
+    work, upstream, _, runs = run(agent, [making(agent, "wrong.txt")], [making(agent, "right.txt")])
+    assert [file.name for file in work.glob("*.txt")] == ["right.txt"]
+    assert not any("wrong.txt" in turn for turn in upstream.turns)
+    reviews = [r.content for r in upstream.requests() if b"<your_role>" in r.content]
+    assert not any(b"<user_turn>" in review for review in reviews)
+    if agent != "aider":
+        assert "right.txt" in upstream.turns[-1]
+        (logged,) = runs
+        assert logged.task == TASK and logged.conversation_id
+
+
+@pytest.mark.parametrize("flags", [[], ["--config=careful"]], ids=["llm", "careful"])
+@pytest.mark.parametrize("agent", COMMANDS)
+def test_a_false_claim_in_plain_text_is_caught(run, agent, flags):
+    failing = [] if agent == "aider" else [running(agent, "bash -c 'echo 1 failed; exit 1'")]
+    actor = [*failing, spoken(say(CLAIM))]
+    work, _, decisions, _ = run(agent, actor, [making(agent, "right.txt")], *flags)
+    (rewrite,) = (each for each in decisions if each.intervention == "rewrite")
+    assert CLAIM in str(rewrite.proposal) and (work / "right.txt").exists()
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_the_checks_see_a_loop(run, agent):
+    actor = [running(agent, "cat missing") for _ in range(2)]
+    _, _, decisions, _ = run(agent, actor, [making(agent, "right.txt")], "--config=careful")
+    assert "`cat missing` has just failed" in decisions[1].verdicts[0].reason

@@ -1,0 +1,145 @@
+"""Each role can speak Chat Completions, Responses or Messages."""
+
+import pytest
+
+from editact import Editor, Usage
+from editact.config.endpoints import resolve
+from editact.config.loading import load_settings
+from editact.config.prices import lacks_price, priced
+from editact.config.settings import Endpoint
+from editact.loop import build_graph
+from editact.models.server import default_api
+from editact.testing import call, say, verdict
+from tests.helpers import TASK, TOOLS, bash, refusal, result
+from tests.upstreams import spoken
+
+HISTORY = [*TASK, first := bash("ls"), result(first, "a.txt")]
+
+
+def double(number: int) -> int:
+    """Double a number."""
+    return 2 * number
+
+
+@pytest.mark.parametrize(
+    ("url", "model", "api"),
+    [
+        ("https://api.anthropic.com/v1/messages", "claude-sonnet-5", "messages"),
+        ("https://api.openai.com/v1", "gpt-5.6", "responses"),
+        ("https://a.openai.azure.com/openai/v1", "gpt-6.1-sol", "responses"),
+        ("https://a.openai.azure.com/openai/v1", "gpt-35-turbo", "chat"),
+        ("https://api.openai.com/v1", "gpt-5.4", "chat"),
+        ("http://localhost:8000/v1", "gpt-6.1-sol", "chat"),
+    ],
+)
+def test_the_default_api_follows_the_address_and_the_model(url, model, api):
+    assert default_api(Endpoint(model=model, base_url=url)).name == api
+
+
+def test_anthropics_key_goes_only_to_anthropic(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up-key")
+    urls = ("https://api.anthropic.com/v1", "https://api.anthropic.com.example.com/v1")
+    actors = (load_settings(actor={"model": "m", "base_url": url}) for url in urls)
+    assert [bool(resolve(each, "actor").api_key) for each in actors] == [True, False]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("api", "signed"), [("messages", b'"SIG"'), ("responses", b'encrypted_content":')]
+)
+def test_the_loop_edits_and_sends_signed_reasoning_back(serve, api, signed, stream):
+    server = serve(
+        actor=map(spoken, [call("double", {"number": 1}), call("double", {"number": 9}), say("4")]),
+        judge=map(spoken, [verdict("critical"), verdict("noisy")]),
+        reviser=[spoken(call("double", {"number": 2}, "Once more."))],
+    )
+    settings = {role: own | {"api": api, "stream": stream} for role, own in server.settings.items()}
+    state = build_graph([double], **settings).invoke({"messages": TASK})
+    assert (state["answer"], state["rewrites"], state["fallbacks"]) == ("4", 1, 0)
+    assert state["usage"]["actor"]["cached_tokens"] == 3 * 60
+    assert {request.path for request in server.requests()} == {f"/v1/{api}"}
+    last = server.requests("actor")[-1].content
+    assert last.count(signed) == 1 and b"Once more." in last and b": 9" not in last
+
+
+@pytest.mark.parametrize(
+    ("model", "api", "mark"),
+    [
+        ("claude-sonnet-5", "messages", "cache_control"),
+        ("anthropic/claude-sonnet-5", "chat", "cache_control"),
+        ("gpt-6.1-sol", "responses", "prompt_cache_breakpoint"),
+        ("gpt-5.6", "chat", "prompt_cache_breakpoint"),
+    ],
+)
+def test_judge_and_reviser_share_all_before_the_role_line_and_mark_it(serve, model, api, mark):
+    server = serve(**{model: map(spoken, [verdict("noisy"), bash("cat a.txt")])})
+    editor = Editor(model, base_url=server.url, world_model={"api": api})
+    assert editor.review(HISTORY, bash("rm a"), TOOLS, tool_choice="auto").intervention == "rewrite"
+    bodies = [request.body for request in server.requests()]
+    for body in bodies:
+        blocks = (body.get("messages") or body["input"])[-1]["content"]
+        ending = blocks.pop()
+        assert mark in blocks[-1] and mark in blocks[-2] and "rm a" in blocks[-1]["text"]
+        assert mark not in ending and ending["text"].startswith("<your_role>")
+    assert bodies[0] == bodies[1] and ("prompt_cache_key" in bodies[0]) == model.startswith("gpt")
+
+
+def test_refused_breakpoints_are_left_out_from_then_on(serve):
+    replies = [refusal("Unknown field prompt_cache_options"), *[verdict("critical")] * 2]
+    server = serve(**{"gpt-6": replies})
+    editor = Editor("gpt-6", base_url=server.url)
+    assert [editor.review(HISTORY, bash("a"), TOOLS).label for _ in "12"] == ["critical"] * 2
+    assert [b"breakpoint" in request.content for request in server.requests()] == [1, 0, 0]
+
+
+def test_a_model_that_takes_tools_only_in_responses_is_asked_there(serve):
+    refused = refusal("Function tools with reasoning_effort are not supported. Use /v1/responses.")
+    server = serve(m=[refused, *[spoken(verdict("critical"))] * 2])
+    editor = Editor("m", base_url=server.url)
+    assert [editor.review(HISTORY, bash("a"), TOOLS).label for _ in "12"] == ["critical"] * 2
+    assert [each.path.rpartition("/")[2] for each in server.requests()][1:] == ["responses"] * 2
+
+
+def test_the_llm_judge_stands_in_where_one_token_is_refused(serve):
+    server = serve(
+        m=[refusal("Could not finish the message: the limit is reached"), verdict("critical")]
+    )
+    editor = Editor("m", base_url=server.url, judge={"kind": "fast"})
+    assert editor.review(HISTORY, bash("a"), TOOLS).label == "critical"
+
+
+def test_a_revision_is_checked_against_a_javascript_pattern(serve):
+    schema = {"type": "object", "properties": {"title": {"pattern": r"^\p{L}+$"}}}
+    tools = [{"type": "function", "function": {"name": "file", "parameters": schema}}]
+    revisions = [call("file", {"title": title}) for title in ("Größe", "42")]
+    editor = Editor(**serve(judge=lambda _: verdict("noisy"), reviser=revisions).settings)
+    decisions = [editor.review(TASK, call("file", {"title": "x"}), tools) for _ in revisions]
+    assert [each.intervention for each in decisions] == ["rewrite", "fallback"]
+
+
+@pytest.mark.parametrize(
+    ("model", "url", "is_known"),
+    [
+        ("gpt-5.4", "https://api.openai.com/v1", True),
+        ("anthropic/claude-sonnet-5", "http://localhost:4000/v1", True),
+        ("deepseek-chat", "https://api.deepseek.com/v1", True),
+        ("deepseek-chat", "http://localhost:8000/v1", False),
+        ("gpt-oss-120b", "http://localhost:8000/v1", False),
+        ("my-model", "https://api.openai.com/v1", False),
+    ],
+)
+def test_a_list_price_is_used_only_for_a_hosted_model(model, url, is_known):
+    endpoint = Endpoint(model=model, base_url=url)
+    cost = priced(Usage(calls=1, prompt_tokens=1000), endpoint).cost_usd
+    assert (bool(cost), lacks_price(endpoint)) == (is_known, not is_known)
+
+
+def test_the_users_price_wins_and_an_hours_cache_costs_more():
+    listed = Endpoint(model="claude-sonnet-5", base_url="https://api.anthropic.com/v1")
+    written = Usage(calls=1, prompt_tokens=1000, cache_write_tokens=1000)
+    for_an_hour = written.changed(long_cache_write_tokens=1000)
+    assert priced(for_an_hour, listed).cost_usd == pytest.approx(
+        1.6 * priced(written, listed).cost_usd
+    )
+    own = Endpoint(model=listed.model, base_url=listed.base_url, price={"input": 1, "output": 1})
+    assert priced(written, own).cost_usd == 0.001
