@@ -59,6 +59,7 @@ nav:
       - how-to/run-a-task.md
   - Add it to your agent:
       - how-to/wrap-a-client.md
+      - how-to/coding-agents.md
       - how-to/langchain.md
       - how-to/proxy.md
       - how-to/text-actions.md

@@ -34,6 +34,7 @@ NOT_HERE = {
     r"--config (browsecomp|deepsearchqa)": "a search service's key",
     r"--config (doc2repo|nl2repo|swe-bench-pro)|swe-bench\.jsonl": "the benchmark's images",
     r"--config aewm-(vllm|rft)": "a GPU",
+    r"^editact exec": "a coding agent",
     r"--ray auto": "a cluster",
     r"benchmarks/smol\.yaml": "llama.cpp's server",
     r"judge_predictions\.json": "AgentProcessBench's data",

@@ -15,6 +15,8 @@ _STATUS = re.compile(
     r"(?:exit )?code |exit (?:status|code):? )(-?\d+).*|\"(?:exit_?code|returncode)\": ?(-?\d+)",
     re.IGNORECASE | re.MULTILINE,
 )
+# Codex puts a command's output into a JSON object, beside its status.
+_WRAPPED_OUTPUT = re.compile(r'"output": ?"((?:\\.|[^"\\])*+)"?')
 _DIAGNOSTIC = re.compile(
     r"^(?:<output>)?(?:/\S*/)?(?P<program>[\w.+-]+): .*(?:No such file|Permission denied|not found"
     r"|[Ii]s a directory|Not a directory|syntax error|cannot |can't |invalid |missing |unrecognized"
@@ -64,6 +66,8 @@ def failure_in(action: Action) -> str | None:
     finds nothing has not failed either.
     """
     text, command = _edges(action.result or "", EDGE_CHARACTERS), command_of(action)
+    if '"exit_code":' in text:
+        text = _WRAPPED_OUTPUT.sub(lambda found: "\n" + found[1].replace("\\n", "\n"), text)
     started = {
         "bash",
         "sh",
