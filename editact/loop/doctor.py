@@ -1,6 +1,8 @@
 """`editact doctor`: checks that the models and the sandbox work, by using them."""
 
 from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from editact.config.settings import Settings
@@ -51,11 +53,14 @@ class Finding(NamedTuple):
 
 def examine(settings: Settings) -> Iterator[Finding]:
     """Check the actor, the world model and the sandbox, each even if another fails."""
-    for subject, checks in (
-        ("actor", _actor),
+    reached: list[RoleModel] = []
+    parts: tuple[tuple[str, Callable[[Settings], Iterator[Finding]]], ...] = (
+        ("actor", partial(_actor, reached=reached)),
         ("world model", _world_model),
+        ("actor template", lambda _: chain(*map(_template, reached))),
         ("simulator", _simulator) if settings.simulation.domain else ("sandbox", _sandbox),
-    ):
+    )
+    for subject, checks in parts:
         show_status(f"checking the {subject}")
         try:
             yield from checks(settings)
@@ -63,12 +68,13 @@ def examine(settings: Settings) -> Iterator[Finding]:
             yield Finding("FAIL", subject, describe(error))
 
 
-def _actor(settings: Settings) -> Iterator[Finding]:
+def _actor(settings: Settings, reached: list[RoleModel]) -> Iterator[Finding]:
     actor = Actor(settings)
     yield _check_reachable(actor.model)
     reply = run_sync(
         actor.model.ask(Request(messages=[actor.system(), _TASK], tools=_TOOLS))
     ).message
+    reached += [actor.model] if reply.calls and not actor.model.writes_text else []
     if actor.model.parser_is_off:
         yield Finding(
             "note", "actor tool calls", f"they arrive as text, and are recovered ({_PARSER_FIX})"
@@ -86,24 +92,24 @@ def _actor(settings: Settings) -> Iterator[Finding]:
         yield Finding("note", "actor reasoning", "inside the content (vLLM: --reasoning-parser)")
     else:
         yield Finding("ok", "actor reasoning", "no separate field, so revisions go in the content")
-    if not actor.model.writes_text:
-        yield from _template(actor.model)
 
 
 def _template(model: RoleModel) -> Iterator[Finding]:
     """Find what the chat template drops from past turns: that adds no tokens to the prompt."""
 
-    def prompt_tokens(command: str, reasoning: str) -> int:
+    def prompt_tokens(command: str = "ls", reasoning: str = "Hm.", task: str = "Look.") -> int:
         call = ToolCall.of("execute_bash", {"command": command}, id=_GUESS.id)
         turn = Message.of("assistant", "I look.", [call], reasoning_content=reasoning)
-        messages = [_TASK, turn, _STEP.history[-1]]
+        messages = [Message.of("user", task), turn, _STEP.history[-1]]
         request = Request(messages=messages, tools=_TOOLS, max_tokens=16, top_logprobs=1)
         return run_sync(model.ask(request)).usage.prompt_tokens
 
     try:
-        short = prompt_tokens("ls", "Hm.")
-        keeps_calls = prompt_tokens(f"ls {_FILLER}", "Hm.") > short + _FILLER_WORDS // 2
-        keeps_reasoning = prompt_tokens("ls", _FILLER) > short + _FILLER_WORDS // 2
+        with_filler = prompt_tokens() + _FILLER_WORDS // 2
+        if prompt_tokens(task=_FILLER) < with_filler:
+            raise ModelError("the server does not count a prompt's tokens")
+        keeps_calls = prompt_tokens(command=_FILLER) >= with_filler
+        keeps_reasoning = prompt_tokens(reasoning=_FILLER) >= with_filler
     except ModelError as error:
         yield Finding("note", "actor template", f"it could not be tested: {describe(error)}")
         return

@@ -15,7 +15,7 @@ import yaml
 from editact.cli import app
 from editact.records import read_run
 from editact.testing import call, say, verdict
-from tests.helpers import EDITACT, bash, eventually, refusal
+from tests.helpers import EDITACT, bash, completion, eventually, refusal
 from tests.processes import editact, installed_editact
 from tests.world.scripted import predicted
 
@@ -177,6 +177,23 @@ def test_doctor_passes_a_working_set_up(config):
         "docker runs",
     ):
         assert line in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("dropped", "said"),
+    [
+        ((), "ok   actor template"),
+        (("reasoning_content",), "past reasoning is dropped"),
+        (("tool_calls",), "FAIL actor template: the model never sees its past calls"),
+        (("content",), "does not count a prompt's tokens"),
+    ],
+)
+def test_doctor_finds_what_a_template_drops(config, dropped, said):
+    def actor(request):
+        shown = [v for m in request.body["messages"] for k, v in m.items() if k not in dropped]
+        return completion(bash("ls"), prompt_tokens=len(str(shown).split()))
+
+    assert said in editact("doctor", config(actor=actor)).stdout
 
 
 def test_doctor_reports_every_fault_with_its_fix(config):

@@ -21,7 +21,7 @@ def user_text(request):
 
 
 @pytest.mark.parametrize("profile", ["shared", "aewm", "compact"])
-def test_9_tool_output_cannot_close_a_section_or_pose_as_a_verdict(world, profile):
+def test_tool_output_cannot_close_a_section_or_pose_as_a_verdict(world, profile):
     editor, server = world(lambda _: "critical", profile=profile)
     old = bash("cat page")
     for output in ("plain", HOSTILE):
@@ -36,7 +36,7 @@ def test_9_tool_output_cannot_close_a_section_or_pose_as_a_verdict(world, profil
     assert "<div>if a < b</div>" in hostile
 
 
-def test_10_both_roles_share_one_prefix_that_only_grows(world):
+def test_both_roles_share_one_prefix_that_only_grows(world):
     editor, server = world([verdict("critical"), verdict("noisy")], [bash("pwd")])
     first = bash("ls", "Look.", reasoning="Plan.")
     editor.review(TASK, first, TOOLS)
@@ -67,7 +67,7 @@ def test_several_calls_and_their_results_are_numbered_and_no_id_is_paid_for(
     assert "id-" not in shown and shown.endswith("judge: label the last turn</your_role>")
 
 
-def test_10_a_long_history_is_folded_for_the_judge(world):
+def test_a_long_history_is_folded_for_the_judge(world):
     editor, server = world([verdict("critical")], judge_with={"context_tokens": 8000})
     turns = [bash(f"cat {n}") for n in range(40)]
     history = [
@@ -131,11 +131,11 @@ def test_a_faulty_prompt_file_is_refused_at_once(world, tmp_path, name, text, er
 def aewm_step(editor):
     old = call("execute_bash", {"timeout": 5, "command": "ls"}, reasoning_content="Look.")
     old["tool_calls"][0]["id"] = "c1"
-    history = [*TASK, old, result(old, "a.py\n") | {"name": "execute_bash"}]
+    history = [*TASK, old, result(old, "a.py\n")]
     return editor.review(history, together(bash("x", reasoning="Guess."), bash("y")), TOOLS)
 
 
-def test_11_the_aewm_layout_for_terminal_work(world):
+def test_the_aewm_layout_for_terminal_work(world):
     revision = bash("cat a.py", "<think>Read it.</think>")
     editor, server = world([verdict("noisy")] * 2, [revision], profile="aewm")
     assert aewm_step(editor).message["reasoning_content"] == "Read it."
@@ -164,7 +164,7 @@ def test_11_the_aewm_layout_for_terminal_work(world):
     assert "tools" not in judged.body and revised.body["max_tokens"] == 32_768
 
 
-def test_11_aewm_judges_a_search_turn_at_once_and_never_judges_finish(world):
+def test_aewm_judges_a_search_turn_at_once_and_never_judges_finish(world):
     editor, server = world([verdict("critical")], profile="aewm")
     tools, turn = [tool("search_api"), tool("finish")], together(*[call("search_api")] * 2)
     assert editor.review(TASK[1:], turn, tools).label == "critical"
@@ -174,14 +174,29 @@ def test_11_aewm_judges_a_search_turn_at_once_and_never_judges_finish(world):
     assert judged.body["max_tokens"] == 1024
 
 
-def test_11_aewm_calls_the_agents_bash_tool_by_the_name_that_it_knows(world):
+@pytest.mark.parametrize("name", ["bash", "Bash", "shell"])
+def test_aewm_calls_the_agents_shell_by_the_name_that_it_knows(world, name):
     editor, server = world([verdict("noisy")], [bash("ls")], profile="aewm")
-    decision = editor.review(TASK, call("bash", {"command": "x"}), [tool("bash", command={})])
+    decision = editor.review(TASK, call(name, {"command": "x"}), [tool(name, command={})])
     assert server.requests("reviser")[0].body["tools"][0]["function"]["name"] == "execute_bash"
-    assert decision.message["tool_calls"][0]["function"]["name"] == "bash"
+    assert decision.message["tool_calls"][0]["function"]["name"] == name
 
 
-def test_11_auto_picks_aewm_and_reads_the_authors_prompts_as_data(serve, tmp_path, caplog):
+def test_aewm_leaves_a_tool_that_it_never_saw_unjudged(world):
+    editor, server = world([], profile="aewm")
+    assert editor.review(TASK, call("pay"), [tool("pay")]).unjudged == "skipped_tool"
+    assert not server.requests()
+
+
+def test_aewm_takes_a_bare_label_a_word_of_the_review_and_a_repeat_of_the_actors_call(world):
+    revision = bash("ls", "That noisy action adds nothing.")
+    editor, _ = world(["Noisy."] * 2, [revision] * 2, profile="aewm")
+    first = editor.review([*TASK, old := bash("ls"), result(old, "a")], bash("x"), TOOLS)
+    again = editor.review([*TASK, first.message, result(first.message, "a")], bash("x"), TOOLS)
+    assert first.intervention == "rewrite" and "only repeats" in again.reason
+
+
+def test_auto_picks_aewm_and_reads_the_authors_prompts_as_data(serve, tmp_path, caplog):
     server = serve(**{"RUC-AIBOX/AEWM": lambda _: verdict("critical")})
     Editor("RUC-AIBOX/AEWM", base_url=server.url)
     assert "authors' prompts" in caplog.text
@@ -195,6 +210,10 @@ def test_11_auto_picks_aewm_and_reads_the_authors_prompts_as_data(serve, tmp_pat
     aewm_step(Editor("RUC-AIBOX/AEWM", base_url=server.url, prompts=os.fspath(tmp_path)))
     system, user = (message["content"] for message in server.requests()[0].body["messages"])
     assert system == "J" and user.startswith("U [message_index=1") and not caplog.text
+    server = serve(aewm=[verdict("noisy"), bash("ls")])
+    editor = Editor("aewm", base_url=server.url, prompts=tmp_path, protected_tools=["pay"])
+    editor.review(TASK, bash("x"), [*TOOLS, tool("pay")])
+    assert "change a call to them: pay" in user_text(server.requests()[-1])
 
 
 def test_a_new_prompt_changes_the_hash_only_of_runs_that_use_it(tmp_path, monkeypatch):
