@@ -59,8 +59,8 @@ class Endpoint(Section):
     max_tokens: PositiveInt | None = None
     """The most tokens in one reply. If unset, the server chooses."""
     context_tokens: PositiveInt | None = None
-    """The context size that long histories are folded to fit. If unset, commands use the size that
-    the server reports, and otherwise it is 128,000."""
+    """The context size that long histories are folded to fit. If unset, it is the size that the
+    server reports, or else 128,000. Over the agent's own connection, the server is not asked."""
     timeout_sec: PositiveFloat | None = None
     """The deadline for one call with all its retries. If unset, it is 600 for the actor, 120 for
     the judge, 300 for other roles and 1,200 for a model in this process."""

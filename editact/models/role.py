@@ -1,13 +1,14 @@
 """A model in one role, such as the judge: fits prompts to its context, and counts its usage."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from editact.config import plugins
 from editact.config.endpoints import is_class, names_a_server, resolve, runs_in_process
 from editact.config.prices import priced
 from editact.config.settings import Endpoint, Role, Settings
-from editact.core.errors import ContextOverflowError
+from editact.core.errors import ContextOverflowError, ModelError
 from editact.core.folding import fold
 from editact.core.jsonio import Json
 from editact.core.messages import Message
@@ -42,6 +43,7 @@ class RoleModel:
         default = self.trained.actions if self.trained else "text" if in_process else "native"
         self.writes_text = (self.endpoint.actions or default) == "text"
         self.context_tokens = self.endpoint.context_tokens or DEFAULT_CONTEXT_TOKENS
+        self._knows_context = bool(self.endpoint.context_tokens)
         self.parser_is_off = False
         # A benchmark turns this on: a prompt that does not fit is then an error, and never folded.
         self.whole_prompts = False
@@ -61,6 +63,7 @@ class RoleModel:
 
     async def prepare(self) -> None:
         """Check the server without generating, or load the weights, and learn the context size."""
+        self._knows_context = True
         if isinstance(self.model, PreparableModel):
             found = await self.model.prepare()
             self.context_tokens = self.endpoint.context_tokens or found or self.context_tokens
@@ -74,6 +77,9 @@ class RoleModel:
         """
         if self.whole_prompts:
             return await self.ask(write(list(history)))
+        if not self._knows_context and _count_tokens(history) > self.context_tokens * HISTORY_SHARE:
+            with suppress(ModelError):  # The request itself will report it.
+                await self.prepare()
         budget = int(self.context_tokens * HISTORY_SHARE)
         folded = fold(history, budget)
         while True:
@@ -138,5 +144,5 @@ def _for_object(settings: Settings, role: Role) -> Endpoint:
     return resolve(settings.model_copy(update={section: endpoint}), role)
 
 
-def _count_tokens(messages: list[Message]) -> int:
+def _count_tokens(messages: Sequence[Message]) -> int:
     return sum(message.tokens for message in messages)

@@ -10,7 +10,7 @@ from editact.config.settings import Endpoint
 from editact.loop import build_graph
 from editact.models.server import default_api
 from editact.testing import call, say, verdict
-from tests.helpers import TASK, TOOLS, bash, refusal, result
+from tests.helpers import TASK, TOOLS, Playing, bash, refusal, result
 from tests.upstreams import spoken
 
 HISTORY = [*TASK, first := bash("ls"), result(first, "a.txt")]
@@ -143,3 +143,13 @@ def test_the_users_price_wins_and_an_hours_cache_costs_more():
     )
     own = Endpoint(model=listed.model, base_url=listed.base_url, price={"input": 1, "output": 1})
     assert priced(written, own).cost_usd == 0.001
+
+
+def test_an_editor_asks_for_the_context_size_before_it_folds():
+    class Roomy(Playing):
+        async def prepare(self):
+            return 262_144
+
+    history = [*TASK, first, result(first, "word " * 70_000), *HISTORY[2:] * 2]
+    Editor(model := Roomy([verdict("critical")])).review(history, bash("a"), TOOLS)
+    assert model.requests[0].messages[-1].text.count("word ") == 70_000
