@@ -163,7 +163,7 @@ def _definition(key: str, section: type[Section]) -> str:
     if not all(choice in text for choice in choices):
         text += f" Choices: {', '.join(choices)}."
     if field.is_required():
-        text += " Required."
+        text += " Required if its section is given."
     elif not _section_of(field) and field.default not in (None, "", (), [], {}):
         default = json.dumps(field.default).replace('"', "")
         text += f" Default: `{default}`."

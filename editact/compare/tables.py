@@ -7,7 +7,7 @@ from editact.reports.tables import Table, percent
 
 
 def tables_of(summary: Json) -> list[Table]:
-    """Return the tables that are not empty."""
+    """Return the tables that are not empty, without their empty columns."""
     strategies: dict[str, Json] = summary["strategies"]
     tables = (
         _scores(strategies),
@@ -16,7 +16,13 @@ def tables_of(summary: Json) -> list[Table]:
         _by_check(strategies),
         _effort({name: s for name, s in strategies.items() if s["score"] is not None}),
     )
-    return [table for table in tables if table.rows]
+    return [_without_empty_columns(table) for table in tables if table.rows]
+
+
+def _without_empty_columns(table: Table) -> Table:
+    columns = [each for each in zip(table.heads, *table.rows, strict=True) if any(each[1:])]
+    heads, *rows = map(list, zip(*columns, strict=True))
+    return table._replace(heads=heads, rows=rows)
 
 
 def _scores(strategies: dict[str, Json]) -> Table:
@@ -33,7 +39,7 @@ def _scores(strategies: dict[str, Json]) -> Table:
     ]
     note = (
         "The score is the mean over tasks of mean reward, in percent, with its 95% interval. "
-        "The ceiling is what a selector that saw the verifier would reach, so it is no score."
+        "A ceiling is the chance that any of several runs passes, which no real agent reaches."
     )
     return Table("Scores", ["Strategy", "Score", *map(_heading, counts), "Ceiling"], rows, note)
 
@@ -62,7 +68,7 @@ def _against_baselines(strategies: dict[str, Json]) -> Table:
     note = (
         "Tasks rescued and broken are averaged over all pairs of trials, or with --fork over the "
         "trials. Tokens are relative to the baseline's, on all tasks and on those that it passed. "
-        "Between two trials of the baseline itself, so many flip anyway in each direction."
+        "Flip anyway is the same count between two trials of the baseline, so it shows chance."
     )
     return Table("Paired by task", [*_PAIR_HEADS, "Tokens if passed", "Flip anyway"], rows, note)
 

@@ -59,8 +59,9 @@ class Endpoint(Section):
     max_tokens: PositiveInt | None = None
     """The most tokens in one reply. If unset, the server chooses."""
     context_tokens: PositiveInt | None = None
-    """The context size that long histories are folded to fit. If unset, it is the size that the
-    server reports, or else 128,000. Over the agent's own connection, the server is not asked."""
+    """The context size that [long histories](../explanation/how-it-works.md#long-histories) are
+    shortened to fit. If unset, it is the size that the server reports, or else 128,000. Over the
+    agent's own connection, the server is not asked."""
     timeout_sec: PositiveFloat | None = None
     """The deadline for one call with all its retries. If unset, it is 600 for the actor, 120 for
     the judge, 300 for other roles and 1,200 for a model in this process."""
@@ -91,9 +92,9 @@ class JudgeSettings(Endpoint):
     """The kind of judge, its options, and its model."""
 
     kind: str = "auto"
-    """The kind of judge, such as `llm`, `fast`, `checks`, `learned` or `cascade`, or your own
-    `module:Class`. `auto` is `llm`, or `fast` with the `compact` profile; the embedded model has
-    its own default."""
+    """The [kind of judge](../explanation/judges.md): `llm`, `fast`, `checks`, `rules`, `learned`,
+    `cascade`, or your own `module:Class`. `auto` is `llm`, or `fast` with the `compact` profile.
+    With no `judge` setting at all, the embedded model uses the `careful` preset."""
     threshold: Fraction = 0.5
     """The probability of `noisy` from which the `fast` judge gives that label."""
     path: UserPath | None = None
@@ -112,8 +113,8 @@ class CheckSettings(Section):
     """Changes to the checks that run by default."""
 
     enable: tuple[str | Callable[..., Any], ...] = ()
-    """More checks to run. Each is the name of a built-in check, a `module:function`, or a
-    function."""
+    """More checks to run. Each is the name of a [built-in
+    check](../explanation/checks.md#the-checks), a `module:function`, or a function."""
     disable: tuple[str, ...] = ()
     """The names of checks not to run. This wins over `enable`."""
 
@@ -347,7 +348,7 @@ class TrainSettings(Section):
     save_steps: PositiveInt = 50
     """The number of steps between checkpoints."""
     loss: Literal["turns", "all"] = "turns"
-    """Which tokens SFT trains on: the assistant `turns` that carry loss, or `all`."""
+    """Which tokens SFT trains on: the assistant `turns` whose `weight` is 1, or `all`."""
     actions: Literal["native", "text"] | None = None
     """Whether tool calls are written in the chat template's `native` form or as `text`. If unset,
     it is `native` where the template has tools."""
@@ -367,8 +368,8 @@ class Settings(Section):
     """
 
     actor: Endpoint = Endpoint()
-    """The agent's own model. If unset, it is the world model, and with neither it is the embedded
-    model."""
+    """The agent's own model. If only `world_model` is set, that model acts too. With neither, the
+    embedded model is used."""
     world_model: Endpoint = Endpoint()
     """The model behind the judge, reviser, selector, grader and simulator. It defaults to the
     actor."""
@@ -392,10 +393,11 @@ class Settings(Section):
     checks: CheckSettings = dumped_if_changed(CheckSettings())
     """Changes to the checks that run by default."""
     max_rewrites: NonNegativeInt | None = None
-    """The most rewrites in one conversation. Past it, a noisy turn is only labelled."""
+    """The most rewrites in one conversation, with no limit if unset. Past it, a noisy turn is only
+    labelled."""
     max_rewrites_in_a_row: NonNegativeInt | None = None
-    """The most rewrites with none of the agent's own turns between them. Past it, a noisy turn is
-    only labelled."""
+    """The most rewrites with none of the agent's own turns between them, with no limit if unset.
+    Past it, a noisy turn is only labelled."""
     exempt_tools: tuple[str, ...] = dumped_if_changed(())
     """Tools whose calls are never judged or replaced. Like all tool lists, it takes shell-style
     patterns in any letter case."""
