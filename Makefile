@@ -11,13 +11,16 @@ CONFIG_FLAG := $(if $(CONFIG),--config $(CONFIG))
 # Hundreds of tests start Python, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint docs bench agents manual soak fuzz vllm lock
+.PHONY: demo test pytest quick lint docs bench agents manual soak fuzz vllm lock
 
 demo: .venv/.base
 	@if $(BIN)/python -m editact.cli.needs_embedded $(CONFIG); then $(MAKE) -s .venv/.embedded; fi
 	@$(BIN)/editact demo $(CONFIG_FLAG)
 
-test: lint docs .venv/.train .venv/.harbor
+test: .venv/.dev .venv/.docs .venv/.train .venv/.harbor
+	@$(MAKE) --no-print-directory --jobs 3 lint docs pytest
+
+pytest:
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 quick: .venv/.dev
