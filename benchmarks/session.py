@@ -44,7 +44,7 @@ def judging(served, kind, profile):
     """In a cascade, `fast` abstains where it gets no label, and so never calls on `llm`."""
     section = {"kind": kind, "path": FITTED, "max_tokens": 150, "confidence": 0}
     section |= {"kind": "cascade", "stages": ["fast", "rules"]} if kind == "fast" else {}
-    review = Editor(world_model=served, judge=section, profile=profile, mode="observe").stages
+    review = Editor(world_model=served, judge=section, profile=profile, mode="observe").reviewer
     return lambda step: review.parts.judge.judge(step, 0 if step.proposal.calls else None)
 
 
