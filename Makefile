@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraints constraints.txt
 LOCK := $(BIN)/uv pip compile --quiet pyproject.toml --universal --no-annotate --no-header
-EXTRAS := embedded langchain mcp proxy ray swebench train
+EXTRAS := embedded langchain mcp otel proxy ray swebench train
 # Harbor needs Python 3.12 and older libraries, so it has an environment of its own.
 HARBOR_PYTHON ?= >=3.12
 PINS := pyproject.toml constraints.txt
@@ -73,7 +73,7 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/.dev: .venv/.base
-	$(INSTALL) --editable '.[langchain,mcp,proxy,ray,swebench]' --group dev
+	$(INSTALL) --editable '.[langchain,mcp,otel,proxy,ray,swebench]' --group dev
 	@touch $@
 
 .venv/.docs: .venv/.base

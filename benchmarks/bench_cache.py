@@ -80,7 +80,7 @@ async def replay():
             for name, editor in editors.items():
                 label = f"<action_type>{'noisy' if noisy else 'critical'}</action_type>"
                 caches[name].replies = [label, messages[n].text]
-                await editor.decide(step, None)
+                await editor.decide(step, editor.arms.assign(None, []))
                 assert len(caches[name].replies) == 1 - noisy
         texts = (m.text.encode(errors="replace").decode() for m in messages[: turns[-1] + 1])
         floor += sum(map(len, tokenizer.encode_batch_fast(list(texts))))

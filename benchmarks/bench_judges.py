@@ -53,7 +53,9 @@ async def medians_ms(kind, messages, propose):
         started = time.perf_counter()
         step = Step.from_chat(messages, proposal, TOOLS, None)
         read = time.perf_counter()
-        assert (await editor.decide(step, None)).label != "noisy" or kind == "learned"
+        assert (
+            await editor.decide(step, editor.arms.assign(None, []))
+        ).label != "noisy" or kind == "learned"
         judging.append(time.perf_counter() - read)
         whole.append(time.perf_counter() - started)
     return [1000 * statistics.median(each) for each in (judging, whole)]

@@ -17,14 +17,17 @@ _HUB_NAME = re.compile(r"[\w-][\w.-]*/[\w.-]+")
 _DATA_FILE = re.compile(r".*\.jsonl?(\.gz)?", re.IGNORECASE)
 
 
-def open_data(name: str) -> Dataset:
+def open_data(name: str, only_marked: bool = False) -> Dataset:
     """Read a file, a folder, or a data set on Hugging Face."""
     if not exists(path := expanded(name)):
         path = _download(name)
     show_status(f"checking {name}")
     if folders := runs_at(path):
-        rows = functools.partial(labelled.rows_of_records, [each.resolve() for each in folders])
-        return Dataset(path, "judge", rows, labelled.MODEL_LABELLED)
+        folders = [each.resolve() for each in folders]
+        rows = functools.partial(labelled.rows_of_records, folders, only_marked)
+        return Dataset(path, "judge", rows, labelled.caveat_for(folders, only_marked))
+    if only_marked:
+        raise InputError(f"{path}: --marked is for runs and decision logs")
     files = _files_in(path)
     firsts = ((file, line, record) for file in files for line, record in read_records(file))
     if (first := next(firsts, None)) is None:

@@ -16,6 +16,7 @@ from editact.core.messages import Frozen, Message, ToolSpec, task_in
 from editact.editing.profiles.base import guess_domain
 from editact.io.json_files import located, lowered, read_records
 from editact.records import read_events, read_run
+from editact.records.edit_marks import read_marks
 from editact.records.history import turns_in
 from editact.records.labels import labelled, read_labels
 from editact.records.reader import runs_at
@@ -27,6 +28,7 @@ APPROXIMATE = (
     "approximate, since they were given with hindsight, and a judge here has none."
 )
 MODEL_LABELLED = "These steps are model-labelled, so the scores say how well that model is matched."
+ONLY_MARKED = "These steps were all flagged and then marked, so they show no flag that was missed."
 
 
 class _Run(Frozen):
@@ -66,14 +68,27 @@ def _steps_of(run: _Run, name: str, location: str) -> Iterator[Row]:
         yield Row(case._replace(domain="search") if searches else case, step, location, digest)
 
 
-def rows_of_records(folders: Sequence[Path]) -> Iterator[Row]:
-    """Yield each step of these runs that has a label from hindsight, or else a logged verdict."""
+def rows_of_records(folders: Sequence[Path], only_marked: bool = False) -> Iterator[Row]:
+    """Yield each step of these runs that has a mark, a hindsight label or a logged verdict."""
     for folder in folders:
+        if not (marks := read_marks(folder)) and only_marked:
+            continue
         task, labels = read_run(folder).task_key, read_labels(folder)
         for turn in turns_in(read_events(folder)):
-            if target := labelled(turn, labels):
+            if (target := labelled(turn, labels, marks)) and (target.is_marked or not only_marked):
                 case = _case(f"{folder.name}:{turn.event.id}", target.label, task, target.step)
                 yield Row(case, target.step, str(folder), digest_of(case.excerpt))
+
+
+def caveat_for(folders: Sequence[Path], only_marked: bool) -> str:
+    """Say whose labels these runs have."""
+    marked = sum(len(read_marks(folder)) for folder in folders)
+    if only_marked and not marked:
+        raise InputError("no edit is marked in these runs; mark some with editact view")
+    if only_marked:
+        return ONLY_MARKED
+    note = f" That is, all but the {marked:,} that were marked; --marked scores those alone."
+    return MODEL_LABELLED + note * bool(marked)
 
 
 def check_readable(path: Path, settings: Settings) -> None:

@@ -29,9 +29,10 @@ def benchmark(
     limit: int | None = None,
     predictions: Path | None = None,
     against: Sequence[Path] = (),
+    only_marked: bool = False,
 ) -> "Report":
     """Score the configured judge, or saved predictions, and write the report to `out`."""
-    data = open_data(name)
+    data = open_data(name, only_marked)
     cases = stratified(data.cases, limit)
     others = [entrant for path in against for entrant in read_entrants(path, data)]
     if predictions or holds_predictions(data):

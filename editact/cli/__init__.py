@@ -19,10 +19,12 @@ from editact.cli import (
     export,
     importing,
     replay,
+    rollout,
     run,
     serve,
     show,
     train,
+    view,
 )
 from editact.core.errors import EditActError, describe
 
@@ -36,6 +38,7 @@ app = typer.Typer(
 for command in (
     *(demo.demo, doctor.doctor, run.run, show.show, serve.serve, replay.replay, compare.compare),
     *(check.check, collect.collect, annotate.annotate, export.export),
+    *(view.view, rollout.outcomes, rollout.effect, rollout.editing, rollout.prune),
 ):
     app.command()(command)
 app.command("exec", context_settings={"allow_interspersed_args": False})(executing.exec_agent)

@@ -29,6 +29,9 @@ def judge(
         Path | None,
         typer.Option(metavar="PATH", help="Score these saved predictions, with no model."),
     ] = None,
+    marked: Annotated[
+        bool, typer.Option("--marked", help="Score only the edits that were marked in view.")
+    ] = False,
     against: options.Against = None,
     concurrency: options.Concurrency = 5,
     budget_seconds: options.BudgetSeconds = None,
@@ -46,7 +49,14 @@ def judge(
     limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)
     with showing_activity():
         report = benchmark(
-            data, out, settings, limits, limit=limit, predictions=predictions, against=against or ()
+            data,
+            out,
+            settings,
+            limits,
+            limit=limit,
+            predictions=predictions,
+            against=against or (),
+            only_marked=marked,
         )
     print_report(report, out)
     raise typer.Exit(1 if report.overall["errors"] == len(report.cases) else 0)

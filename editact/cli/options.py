@@ -63,6 +63,12 @@ Mode = Annotated[
     str | None,
     Option(metavar="M", help="Use edit to rewrite steps, or observe to only label them."),
 ]
+Port = Annotated[
+    int, Option(min=0, max=65535, metavar="N", help="Listen on this port; 0 picks a free one.")
+]
+Host = Annotated[
+    str, Option(help="Listen on this address. Set EDITACT_TOKEN unless it is loopback.")
+]
 Log = Annotated[Path | None, Option(metavar="DIR", help="Write a decision log here.")]
 
 

@@ -15,7 +15,7 @@ from editact.compare.tables import tables_of
 from editact.core.jsonio import Json
 from editact.io.files import write_whole
 from editact.reports.charts import Point
-from editact.reports.page import write_page
+from editact.reports.page import page_text, write_page
 from editact.reports.run_page import RunPage, room_for
 from editact.reports.tables import percent
 from editact.reports.text import plural
@@ -62,6 +62,10 @@ class Comparison:
     def write_page(self, file: Path) -> None:
         """Write the HTML page, with one run in memory at a time."""
         write_page(file, _PAGE, report=self, count=wording.count, percent=percent)
+
+    def page_text(self, home: str) -> str:
+        """Return the HTML page, with a link to `home`."""
+        return page_text(_PAGE, report=self, count=wording.count, percent=percent, home=home)
 
     @property
     def verdicts(self) -> list[str]:

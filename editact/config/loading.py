@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from editact.config.settings import Section, Settings
+from editact.config.unused import ROLLOUT_KEYS
 from editact.core.errors import InputError, suggest
 from editact.core.jsonio import Json
 from editact.io.files import exists, expanded, shipped
@@ -23,6 +24,9 @@ Config = str | os.PathLike[str] | Settings | None
 _PATH_KEYS = ("prompts", "log", "judge.path", "search.corpus", "search.cache")
 # Their values are passed on as they are, so a null in them is a value and not "unset".
 _FREE_FORM_KEYS = ("extra_body", "options")
+_NOT_IN_A_VARIANT = ("mode", "log", *ROLLOUT_KEYS)
+# Names that people guess for a setting, and that resemble another one.
+_GUESSES = dict.fromkeys(("sample_rate", "sampling_rate", "percent", "share", "traffic"), "rollout")
 
 
 def load_settings(config: Config = None, /, **overrides: Any) -> Settings:
@@ -51,6 +55,22 @@ def overlaid(settings: Settings, name: str) -> Settings:
 def underlaid(settings: Settings, preset: str) -> Settings:
     """Return the settings with a preset's values for whatever they leave unset."""
     return _validate(preset_values(preset), {}, _to_dicts(settings))
+
+
+def variant_settings(settings: Settings, name: str) -> Settings:
+    """Return the settings with one of their `variants` applied on top."""
+    variant = settings.variants[name]
+    try:
+        if isinstance(variant, str):
+            varied = overlaid(settings, variant)
+        else:
+            varied = load_settings(settings, **variant)
+    except InputError as error:
+        raise InputError(f"variants.{name}: {error}") from None
+    for key in _NOT_IN_A_VARIANT:
+        if getattr(varied, key) != getattr(settings, key):
+            raise InputError(f"variants.{name}: {key} holds for all variants; set it outside")
+    return varied
 
 
 def _validate(values: Json, origins: dict[KeyPath, str], overrides: Json) -> Settings:
@@ -99,12 +119,25 @@ def _read(path: Path, origins: dict[KeyPath, str], parents: tuple[Path, ...]) ->
         except InputError as error:
             raise InputError(f"{path}:{lines.get(('extends',), 1)}: {error}") from None
         merged = _merge(merged, _read(found, origins, (*parents, path.resolve())))
+    _resolve_paths(values, path.parent)
+    origins.update({key_path: f"{path}:{line}: " for key_path, line in lines.items()})
+    return _merge(merged, values)
+
+
+def _resolve_paths(values: Json, folder: Path) -> None:
+    """Make the paths among a file's values relative to its folder."""
     for group, _, key in (name.rpartition(".") for name in _PATH_KEYS):
         section = values.get(group) if group else values
         if isinstance(section, dict) and isinstance(section.get(key), str):
-            section[key] = path.parent / expanded(section[key])
-    origins.update({key_path: f"{path}:{line}: " for key_path, line in lines.items()})
-    return _merge(merged, values)
+            section[key] = folder / expanded(section[key])
+    variants = values.get("variants")
+    if not isinstance(variants, dict):
+        return
+    for name, variant in variants.items():
+        if isinstance(variant, dict):
+            _resolve_paths(variant, folder)
+        elif isinstance(variant, str) and exists(folder / variant):
+            variants[name] = str(folder / variant)
 
 
 def _to_dicts(value: Any, keep_nulls: bool = False) -> Any:
@@ -142,8 +175,12 @@ def _origin_of(location: KeyPath, origins: dict[KeyPath, str], overrides: Any) -
 
 
 def _explain(problem: ErrorDetails) -> str:
+    if not problem["loc"]:
+        return problem["msg"].removeprefix("Value error, ")
     *parents, last = problem["loc"]
     name = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden" and name in _GUESSES:
+        return f"unknown key {name!r}; did you mean {_GUESSES[name]!r}?"
     if problem["type"] == "extra_forbidden":
         section: Any = Settings
         for parent in parents:

@@ -21,6 +21,8 @@ from editact.config.section import BaseUrl, Fraction, Url, UserPath, Variable, d
 from editact.config.section import Section as Section
 from editact.core.jsonio import Json
 
+VariantName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,39}$")]
+
 Domain = Literal["general", "terminal", "swe", "search"]
 Role = Literal["actor", "judge", "reviser", "selector", "reader", "grader", "simulator"]
 WorldDomain = Literal["mcp", "search", "terminal", "swe", "android", "web", "os"]
@@ -175,6 +177,15 @@ class Budget(Section):
     cost_usd: PositiveFloat | None = None
     """The most US dollars for all roles together, checked after each step. Each model on a
     server needs a known price."""
+
+
+class ReviewBudget(Section):
+    """The most that the judge and reviser may use in a day, which starts at midnight UTC."""
+
+    tokens: PositiveInt | None = None
+    """The most prompt and completion tokens."""
+    cost_usd: PositiveFloat | None = None
+    """The most US dollars. Each model needs a known price."""
 
 
 class SandboxSettings(Section):
@@ -450,6 +461,21 @@ class Settings(Section):
     """A folder for the decision log of an `Editor`, a wrapped client, the middleware or the
     proxy."""
 
+    rollout: Fraction | None = dumped_if_changed(None)
+    """The share of conversations that are edited. The rest are the control: labelled, and never
+    changed. If unset, all are edited and there is no control."""
+    control_share: Fraction = dumped_if_changed(1.0)
+    """The share of unedited conversations that are labelled, with `rollout` or `mode: observe`.
+    The rest are logged with no judge."""
+    variants: dict[VariantName, str | Json] = Field({}, exclude=True)
+    """Named sets of settings, which split the conversations of a `rollout` evenly. Each is a
+    preset, a file or a group of keys, applied on top of the other settings."""
+    guard: bool = dumped_if_changed(False)
+    """Turn a variant's editing off once its outcomes show harm. It needs `rollout` and `log`."""
+    review_budget: ReviewBudget = dumped_if_changed(ReviewBudget())
+    """A daily cap on what reviews use. Past it, replies pass unjudged. Processes that share a
+    `log` share the cap."""
+
     strategy: str = "editact"
     """How EditAct's own loop chooses each turn: `editact`, `react`, `best3-step`, `lookahead` or
     another strategy."""
@@ -477,3 +503,16 @@ class Settings(Section):
     """A simulated environment, in which a model predicts each tool's result."""
     train: TrainSettings = TrainSettings()
     """Settings for `editact train`."""
+
+    @property
+    def assigns_arms(self) -> bool:
+        """Whether conversations are split into arms."""
+        return self.rollout is not None or (self.mode == "observe" and self.control_share < 1)
+
+    @model_validator(mode="after")
+    def _check_rollout(self) -> Self:
+        if self.variants and self.rollout is None:
+            raise ValueError("variants need rollout, the share of conversations to edit")
+        if self.guard and self.rollout is None:
+            raise ValueError("guard needs rollout, since it compares the edited with the control")
+        return self

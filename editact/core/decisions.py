@@ -16,6 +16,7 @@ from editact.core.usage import Usage, add_usage, metered
 Label = Literal["critical", "exploratory", "noisy"]
 LABELS: tuple[Label, ...] = get_args(Label)
 Intervention = Literal["none", "rewrite", "fallback", "hold"]
+Arm = Literal["edit", "control", "skipped"]
 
 
 class FailedCheck(Frozen):
@@ -115,6 +116,22 @@ class Revision(Frozen):
     reply: str = ""
 
 
+class Assignment(Frozen):
+    """A conversation's place in a rollout, fixed at its first request.
+
+    Attributes:
+        arm: `edit`, `control` if it is only labelled, or `skipped` if it is not judged.
+        variant: The name of the variant that reviews it, if there are any.
+        share: The share of conversations that were being edited when it began.
+        control_share: The share of the others that were being labelled.
+    """
+
+    arm: Arm
+    variant: str = ""
+    share: float
+    control_share: float = 1
+
+
 class Decision(Frozen):
     """The result of a review.
 
@@ -132,6 +149,8 @@ class Decision(Frozen):
         seconds: The time taken, by role.
         prompt_hash: A hash of the prompts in use.
         conversation_id: The id that the caller gave.
+        assignment: The conversation's arm and variant, in a rollout.
+        trace_id: The id of the OpenTelemetry trace that the review belongs to, if there is one.
     """
 
     message: SkipValidation[Json]
@@ -146,6 +165,8 @@ class Decision(Frozen):
     seconds: dict[str, float] = {}
     prompt_hash: str = ""
     conversation_id: str | None = None
+    assignment: Assignment | None = Field(None, exclude_if=lambda assignment: not assignment)
+    trace_id: str = Field("", exclude_if=lambda trace_id: not trace_id)
 
     @classmethod
     def unchanged(cls, proposal: Json) -> Self:
@@ -156,6 +177,11 @@ class Decision(Frozen):
     def label(self) -> Label | None:
         """The turn's label: noisy if any call is, else critical if any is. `None` if unjudged."""
         return turn_label(verdict.label for verdict in self.verdicts)
+
+    @property
+    def review_usage(self) -> Usage:
+        """What all roles but the actor used."""
+        return sum((used for role, used in self.usage.items() if role != "actor"), Usage())
 
 
 @dataclass

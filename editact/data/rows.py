@@ -21,6 +21,7 @@ from editact.editing.profiles.base import Profile
 from editact.editing.prompt_files import PromptFiles
 from editact.models.local.templating import for_template
 from editact.models.role import DEFAULT_CONTEXT_TOKENS, HISTORY_SHARE
+from editact.records.edit_marks import read_marks
 from editact.records.history import Turn, chains_in, turns_in
 from editact.records.labels import Hindsight, Labelled, labelled, read_labels
 from editact.records.reader import read_events
@@ -60,15 +61,21 @@ class Rows:
     def judge_rows(self, source: Source) -> Iterator[tuple[Json, Labelled]]:
         """Yield a row for each labelled turn, in the prompt that an `Editor` would send."""
         profile, labels = self._profile(source), read_labels(source.folder)
+        marks = read_marks(source.folder)
         for turn in turns_in(read_events(source.folder)):
-            if (target := labelled(turn, labels)) is None:
+            if (target := labelled(turn, labels, marks)) is None:
                 self._dropped["turn: no label"] += 1
                 continue
             step = self._folded(target.step, source)
             subjects, verdicts = profile.subjects(step), turn.event.decision.verdicts
             answers = [(target.label, target.reasoning)] * len(subjects)
             if target.hindsight is None and len(verdicts) == len(subjects):
-                answers = [(verdict.label or target.label, verdict.reason) for verdict in verdicts]
+                answers = [
+                    answers[0]
+                    if target.is_marked and v.label == "noisy"
+                    else (v.label or target.label, v.reason)
+                    for v in verdicts
+                ]
             elif not subjects or (len(subjects) > 1 and target.label != "exploratory"):
                 # The label is the turn's, and the judge is asked about a call.
                 self._dropped[f"turn: {'several calls' if subjects else 'never judged'}"] += 1
@@ -84,8 +91,12 @@ class Rows:
     def reviser_rows(self, source: Source) -> Iterator[Json]:
         """Yield a row for each revision that led to progress."""
         profile, labels = self._profile(source), read_labels(source.folder)
+        bad = {event for event, found in read_marks(source.folder).items() if found.mark == "bad"}
         for turns, history in chains_in(read_events(source.folder)):
             for turn in filter(_is_revised, turns):
+                if turn.event.id in bad:
+                    self._dropped["turn: the edit is marked bad"] += 1
+                    continue
                 if not _made_progress(turn, history, labels):
                     self._dropped["turn: the revision made no progress"] += 1
                     continue
@@ -175,7 +186,7 @@ def _reason_for_no_loss(turn: Turn, labels: dict[int, Hindsight]) -> str | None:
 def _made_progress(turn: Turn, history: list[Message], labels: dict[int, Hindsight] | None) -> bool:
     """Go by the run's hindsight labels, or without them, by whether the result is an error."""
     if labels is not None:
-        target = labelled(turn, labels)
+        target = labelled(turn, labels, {})
         return target is not None and target.label != "noisy"
     index = len(turn.step.history) + 1
     return any(not looks_failed(message.text) for message in history[index : index + 1])

@@ -50,7 +50,8 @@ def select_runs(sources: Sequence[Source], filters: Filters, dropped: Counter[st
     def reason_to_drop(source: Source) -> str | None:
         run = source.run
         if not (run.passed or filters.unverified or run.simulated):
-            return "no reward is known" if run.reward is None else "did not pass"
+            advice = "; report it with editact outcomes" * (run.status == "logged")
+            return f"no reward is known{advice}" if run.reward is None else "did not pass"
         if run.settings.get("strategy") in ABLATIONS and not filters.ablations:
             return "an ablation"
         if is_test(source):

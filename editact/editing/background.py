@@ -10,6 +10,10 @@ from typing import Any
 
 from editact.core.concurrency import in_background
 from editact.core.errors import ReviewError
+from editact.core.usage import Usage
+
+# A request that fills the judge's cache, if one was sent.
+Warming = concurrent.futures.Future[dict[str, Usage]] | None
 
 # Each holds a whole history, so a slow judge must not let them pile up without end.
 MAX_WAITING = 1000

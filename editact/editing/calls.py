@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 
 from editact.config.endpoints import DEFAULT_TIMEOUT_SEC
 from editact.config.settings import Settings
-from editact.core import concurrency
+from editact.core import concurrency, tracing
 from editact.core.decisions import Decision, Revision, Step, Verdict, measured, with_cost
 from editact.core.errors import ModelError
 from editact.core.messages import Message, ToolSpec
 from editact.core.protocols import Request
 from editact.core.usage import Usage, metered
 from editact.editing.breaker import CircuitBreaker
+from editact.editing.deadlines import deadline
 from editact.editing.parts import Parts
 from editact.editing.restraint import Restraint
 from editact.editing.text_mode import TextMode
@@ -21,6 +22,7 @@ from editact.editing.unjudged import cause_of
 from editact.models.passthrough import PassthroughModel, credential_id
 
 T = TypeVar("T")
+_SPAN_NAMES = {"judge": "editact.judge", "reviser": "editact.revise"}
 
 
 class GuardedCalls:
@@ -102,11 +104,12 @@ class GuardedCalls:
         model = self._parts.models.get(role)
         section = model.endpoint if model else getattr(self._settings, role)
         seconds = section.timeout_sec or DEFAULT_TIMEOUT_SEC[role]
-        try:
-            async with asyncio.timeout(seconds):
+        with tracing.span(_SPAN_NAMES[role], {"editact.role": role}) as span:
+            async with deadline(role, seconds):
                 result = await concurrency.call(method, *arguments)
-        except TimeoutError:
-            raise ModelError(f"it timed out after {seconds:g} s ({role}.timeout_sec)") from None
+            if isinstance(result, Verdict):
+                found = {"editact.label": result.label, "editact.check": result.check}
+                tracing.set_attributes(span, found)
         if not isinstance(result, expected):
             raise ModelError(f"it returned {type(result).__name__}, not a {expected.__name__}")
         return result

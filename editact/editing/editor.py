@@ -1,33 +1,33 @@
 """`Editor`, the entry point that `wrap`, the proxy, the middleware and the loop all call."""
 
 import asyncio
-import concurrent.futures
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from editact.config.endpoints import is_embedded
-from editact.config.loading import Config, load_settings, underlaid
+from editact.config.loading import Config, load_settings, underlaid, variant_settings
 from editact.config.settings import Settings
-from editact.core.concurrency import in_background, run_sync
+from editact.core.concurrency import run_sync
 from editact.core.decisions import Decision, Step
-from editact.core.errors import describe
+from editact.core.errors import InputError, describe
 from editact.core.jsonio import Json
-from editact.core.messages import Message, ToolSpec
 from editact.core.progress import log
 from editact.core.protocols import Judge, Model, Reviser
 from editact.core.usage import Usage, add_usage
 from editact.editing import background
+from editact.editing.arms import Arms, Assigned
+from editact.editing.background import Warming
 from editact.editing.parts import build_parts
 from editact.editing.review import Review, fallback
 from editact.editing.unjudged import ADVICE
 from editact.io.redaction import redact
+from editact.io.trace_export import export_traces
 from editact.records.conversations import Entry
 from editact.records.log import DecisionLog
+from editact.records.outcomes import record_outcome
 from editact.records.unjudged import add_unjudged
-
-Warming = concurrent.futures.Future[dict[str, Usage]] | None
 
 
 class Editor:
@@ -71,15 +71,25 @@ class Editor:
         if isinstance(reviser, Mapping):
             settings["reviser"], reviser = reviser, None
         world_model = {"model": name, "base_url": base_url, "api_key": api_key}
-        self.settings = load_settings(load_settings(config, **settings), world_model=world_model)
-        if judge is None and own_model is None and _embedded_model_would_judge(self.settings):
-            self.settings = underlaid(self.settings, "careful")
-        self.reviewer = Review(self.settings, build_parts(self.settings, own_model, judge, reviser))
+        loaded = load_settings(load_settings(config, **settings), world_model=world_model)
+        if loaded.guard and not loaded.log:
+            raise InputError("guard needs log, where the outcomes are kept")
+
+        def build(settings: Settings) -> Review:
+            if judge is None and own_model is None and _embedded_model_would_judge(settings):
+                settings = underlaid(settings, "careful")
+            return Review(settings, build_parts(settings, own_model, judge, reviser))
+
+        export_traces()
+        self.reviewer = build(loaded)
+        self.settings = self.reviewer.settings
+        self.decision_log = DecisionLog.at(loaded.log) if loaded.log else None
+        variants = {name: build(variant_settings(loaded, name)) for name in loaded.variants}
+        self.arms = Arms(self.reviewer, variants)
         self.counts: Counter[str] = Counter()
         self.unjudged: Counter[str] = Counter()
         self.on_unjudged: Callable[[str], object] = lambda cause: None
         self._on_decision = on_decision
-        self.decision_log = DecisionLog.at(self.settings.log) if self.settings.log else None
 
     @classmethod
     def from_config(cls, config: Config, **settings: Any) -> Self:
@@ -115,7 +125,7 @@ class Editor:
             proposal: The assistant message to review.
             tools: The tools offered to the agent, in OpenAI's format.
             tool_choice: The request's tool choice, which a revision obeys.
-            conversation_id: Groups decisions in the log.
+            conversation_id: Groups decisions in the log, and decides the arm in a rollout.
 
         Returns:
             A `Decision`. Append its `message` to the history. If the judge or the reviser fails,
@@ -126,7 +136,7 @@ class Editor:
             ReviewError: If the review fails and `on_error` is `raise`.
         """
         step = Step.from_chat(messages, proposal, tools, tool_choice)
-        return run_sync(self.decide(step, conversation_id))
+        return run_sync(self.decide(step, self.arms.assign(conversation_id, step.history)))
 
     async def areview(
         self,
@@ -139,52 +149,44 @@ class Editor:
     ) -> Decision:
         """The async form of `review`, with the same arguments, result and errors."""
         step = Step.from_chat(messages, proposal, tools, tool_choice)
-        return await self.decide(step, conversation_id)
+        return await self.decide(step, self.arms.assign(conversation_id, step.history))
 
-    def may_edit(self, has_tools: bool) -> bool:
-        """Return whether a request's reply could be changed, and so must be held until judged."""
-        judged = has_tools or self.settings.judge_replies or self.settings.text_actions.action
-        return self.settings.mode == "edit" and bool(judged)
+    def record_outcome(self, conversation_id: str, reward: float) -> None:
+        """Report how a conversation turned out, at any time after it began. The latest counts.
 
-    @property
-    def may_write_prose(self) -> bool:
-        """Whether an edit could be a turn with no call."""
-        settings, patterns = self.settings, self.settings.text_actions
-        holds = settings.protected_tools or patterns.protected
-        return bool(holds or settings.revise_to_reply or patterns.action)
+        Args:
+            conversation_id: The id that the conversation's requests had.
+            reward: From 0 for a failure to 1 for a success. `True` and `False` work too.
 
-    def warm(self, messages: Iterable[Any], tools: Iterable[Any]) -> Warming:
-        """With `warm_cache`, have the judge's server cache a request while the actor answers it."""
-        if not self.settings.warm_cache:
-            return None
-        history = [Message.from_chat(message) for message in messages]
-        specs = tuple(map(ToolSpec.from_chat, tools))
-        return in_background(self.reviewer.calls.warm(history, specs))
+        Raises:
+            InputError: If `log` is not set, or the id or the reward is not valid.
+            OSError: If the log cannot be written.
+        """
+        if self.settings.log is None:
+            raise InputError("outcomes are kept in the decision log; set log")
+        record_outcome(self.settings.log, conversation_id, reward)
 
     async def decide(
-        self,
-        step: Step,
-        conversation_id: str | None,
-        actor: Usage | None = None,
-        warming: Warming = None,
+        self, step: Step, assigned: Assigned, actor: Usage | None = None, warming: Warming = None
     ) -> Decision:
         """Review a step and publish the decision. `actor` is the usage of the proposal."""
         warmed = await asyncio.wrap_future(warming) if warming else {}
-        decision = _with_caller(await self.reviewer.run(step), conversation_id, actor, warmed)
+        decision = _with_usage(await assigned.review(step), actor, warmed)
         await self.publish(step, decision)
         return decision
 
-    def observe(self, step: Step, conversation_id: str | None, actor: Usage | None = None) -> None:
+    def observe(self, step: Step, assigned: Assigned, actor: Usage | None = None) -> None:
         """Review a step that has already gone ahead, in the background."""
-        entry = self._reserve_entry(step, step.proposal.chat, conversation_id)
+        entry = self._reserve_entry(step, step.proposal.chat, assigned.conversation_id)
 
         async def review() -> None:
             try:
                 async with background.slot():
-                    decision = await self.reviewer.run(step)
+                    decision = await assigned.review(step)
             except Exception as error:  # Later turns wait in the log until this one is written.
-                decision = fallback(Decision.unchanged(step.proposal.chat), redact(describe(error)))
-            decision = _with_caller(decision.changed(waited=False), conversation_id, actor, {})
+                unchanged = assigned.with_context(Decision.unchanged(step.proposal.chat))
+                decision = fallback(unchanged, redact(describe(error)))
+            decision = _with_usage(decision.changed(waited=False), actor, {})
             await self._publish(decision, entry)
 
         background.start(review())
@@ -221,6 +223,7 @@ class Editor:
 
     async def _publish(self, decision: Decision, entry: Entry | None) -> None:
         self.counts[decision.intervention] += 1
+        self.arms.spending.add(decision)
         if decision.unjudged:
             self._count_unjudged(decision.unjudged)
         if self.decision_log and entry:
@@ -232,11 +235,9 @@ class Editor:
             log.exception("on_decision failed")
 
 
-def _with_caller(
-    decision: Decision, conversation_id: str | None, actor: Usage | None, warmed: dict[str, Usage]
-) -> Decision:
+def _with_usage(decision: Decision, actor: Usage | None, warmed: dict[str, Usage]) -> Decision:
     usage = add_usage({"actor": actor} if actor else {}, decision.usage, warmed)
-    return decision.changed(conversation_id=conversation_id, usage=usage)
+    return decision.changed(usage=usage)
 
 
 def _embedded_model_would_judge(settings: Settings) -> bool:

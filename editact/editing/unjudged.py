@@ -7,6 +7,8 @@ ADVICE = {
     "no_call": "",
     "side_request": "",
     "skipped_tool": "",
+    "not_sampled": "",
+    "over_budget": "today's review_budget is spent",
     "no_tools": "its request offers no tools; for an agent that writes actions as text, set "
     "text_actions or use that agent's preset",
     "incomplete_reply": "it was cut off, paused or refused",

@@ -4,7 +4,7 @@ import codecs
 import gzip
 import io
 import os
-import threading
+import secrets
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,7 +64,7 @@ def read_text(path: Path) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a temporary file that atomically replaces `path` when the block ends."""
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
+    temporary = _temporary_for(path)
     try:
         with temporary.open("wb") as file:
             yield file
@@ -80,6 +80,21 @@ def write_whole(path: Path, data: bytes) -> None:
     """Atomically replace a file with these bytes."""
     with replacing(path) as file:
         file.write(data)
+
+
+def create_whole(path: Path, data: bytes) -> None:
+    """Atomically create a file with these bytes, or raise `FileExistsError`."""
+    temporary = _temporary_for(path)
+    try:
+        temporary.write_bytes(data)
+        path.hardlink_to(temporary)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _temporary_for(path: Path) -> Path:
+    """The name is random, since processes in different containers can have one id."""
+    return path.with_name(f".{path.name}.{secrets.token_hex(6)}")
 
 
 def append_whole(path: Path, data: bytes) -> None:

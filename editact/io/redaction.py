@@ -3,7 +3,9 @@
 import functools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import quote_plus
 
@@ -32,6 +34,7 @@ _IN_A_CONFIG = re.compile(
 _KEY_VARIABLE = re.compile(r"(API_?KEY|ADMIN_KEY|ACCESS_KEY|_TOKEN|_SECRET)$")
 _SECRET_NAME = re.compile(r"(?:key|token|secret|password|authorization)$", re.IGNORECASE)
 _keys_in_use: frozenset[str] = frozenset()
+_callers_keys = ContextVar("editact_callers_keys", default=frozenset[str]())
 
 
 def remember_key(key: str) -> None:
@@ -39,6 +42,18 @@ def remember_key(key: str) -> None:
     global _keys_in_use
     if len(key) >= MIN_KEY_LENGTH:
         _keys_in_use |= {key, quote_plus(key)}
+
+
+@contextmanager
+def masking(keys: Iterable[str]) -> Iterator[None]:
+    """Mask a client's keys in the work that starts inside the block, and keep them no longer."""
+    # A short key with no digit, such as "anything", is a placeholder.
+    long = (key for key in keys if len(key) >= MIN_KEY_LENGTH * (1 if re.search(r"\d", key) else 2))
+    token = _callers_keys.set(frozenset(long))
+    try:
+        yield
+    finally:
+        _callers_keys.reset(token)
 
 
 def key_in(variable: str, service: str) -> str:
@@ -66,7 +81,8 @@ def _keys_in_environment() -> frozenset[str]:
 
 def redact(text: str) -> str:
     """Mask the keys in use, those in the environment, and text in a well-known key format."""
-    for key in sorted(_keys_in_use | _keys_in_environment(), key=len, reverse=True):
+    keys = _keys_in_use | _callers_keys.get() | _keys_in_environment()
+    for key in sorted(keys, key=len, reverse=True):
         text = text.replace(key, MASK)
     return _KEY_SHAPES.sub(MASK, text)
 

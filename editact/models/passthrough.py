@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from pydantic import SecretStr
 
 from editact.config.settings import Endpoint
-from editact.core import jsonio
+from editact.core import jsonio, tracing
 from editact.core.errors import ContextOverflowError
 from editact.core.jsonio import Json
 from editact.core.progress import log
 from editact.core.protocols import Completion, Request
-from editact.io.redaction import MASK, MIN_KEY_LENGTH
+from editact.io.redaction import MASK, MIN_KEY_LENGTH, masking
 from editact.models.apis import APIS
 from editact.models.apis.base import Api
 from editact.models.failures import RefusedError, failure, unreachable
@@ -55,10 +55,11 @@ _connection: ContextVar[CallerConnection] = ContextVar("editact_caller_connectio
 
 @contextmanager
 def using_connection(connection: CallerConnection) -> Iterator[None]:
-    """Use this connection in the reviews that start inside the block."""
+    """Use this connection and its trace in the reviews that start inside the block."""
     token = _connection.set(connection)
     try:
-        yield
+        with masking(connection.keys), tracing.under_caller(connection.headers):
+            yield
     finally:
         _connection.reset(token)
 

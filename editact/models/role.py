@@ -20,6 +20,7 @@ from editact.models.local.trained import read_trained
 from editact.models.repair import with_recovered_calls
 from editact.models.replies import prompt_was_cut, words_in
 from editact.models.server import ServerModel
+from editact.models.spans import call_span, describe_call
 from editact.models.text_actions import as_text, from_text
 
 DEFAULT_CONTEXT_TOKENS = 128_000
@@ -99,7 +100,10 @@ class RoleModel:
         limit = self.endpoint.context_tokens
         if self.whole_prompts and limit and words_in(request) > limit:
             raise ContextOverflowError(f"the prompt is longer than context_tokens ({limit:,})")
-        completion = await self.model.complete(as_text(request) if self.writes_text else request)
+        sent = as_text(request) if self.writes_text else request
+        with call_span(self.role, self.endpoint) as span:
+            completion = await self.model.complete(sent)
+            describe_call(span, sent, completion)
         charge(self.role, priced(completion.usage, self.endpoint))
         if self.whole_prompts and prompt_was_cut(request, completion):
             read = completion.usage.prompt_tokens

@@ -9,6 +9,7 @@ from editact.config.endpoints import OPENAI_URL
 from editact.config.settings import Endpoint
 from editact.core.concurrency import PerLoop
 from editact.core.errors import ModelError
+from editact.core.tracing import trace_headers
 from editact.models.apis.base import Api
 from editact.models.failures import failure, unreachable
 from editact.models.replies import read_body
@@ -40,7 +41,9 @@ class Transport:
     async def _send(self, method: str, route: str, body: bytes | None) -> bytes:
         try:
             client = await self._clients.get()
-            reply = await client.request(method, self._url + route, content=body)
+            reply = await client.request(
+                method, self._url + route, content=body, headers=trace_headers()
+            )
         except httpx2.RequestError as error:
             raise unreachable(self._url, error) from None
         except ImportError as error:  # A SOCKS proxy in the environment needs another package.

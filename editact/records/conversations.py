@@ -5,6 +5,7 @@ The first messages are not enough, since different conversations start alike.
 
 import re
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -29,6 +30,7 @@ class Conversation:
     unwritten: deque["Entry"] = field(default_factory=deque)
     marks: list[int] = field(default_factory=list)
     tools: int = hash(())
+    is_broken: bool = False
 
 
 @dataclass(eq=False)
@@ -44,6 +46,7 @@ class Entry:
     turn_mark: int
     opening: str
     events: list[Event]
+    reserve_again: Callable[[], "Entry"] | None
     decision: Decision | None = None
     event_id: int | None = None
     continued: bool = False
@@ -53,7 +56,7 @@ class Entry:
         if message.role != "assistant":
             return False
         if message.calls:
-            return calls_mark(message) == self.calls_mark
+            return message.derive(calls_mark) == self.calls_mark
         if self.call_ids:
             return any(call_id in message.text for call_id in self.call_ids if call_id)
         return message.text.strip().startswith(self.opening)

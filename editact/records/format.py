@@ -12,6 +12,8 @@ from editact.core.usage import Usage, add_usage
 
 FORMAT_VERSION = 1
 RUN_FILE, EVENTS_FILE, PATCH_FILE = "run.json", "events.jsonl", "changes.patch"
+# In a decision log, what reviews have spent on each day.
+SPENT_FOLDER = ".spent"
 
 Status = Literal[
     "running",

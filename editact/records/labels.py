@@ -9,6 +9,7 @@ from editact.core.decisions import Label, Step
 from editact.core.messages import Frozen
 from editact.io.files import write_whole
 from editact.io.json_files import check_version, located, read_records
+from editact.records.edit_marks import Mark
 from editact.records.history import Turn
 
 LABELS_FILE = "labels.jsonl"
@@ -28,12 +29,13 @@ class Hindsight(Frozen):
 
 
 class Labelled(NamedTuple):
-    """A step with its label. `hindsight` is `None` if the label is the judge's logged verdict."""
+    """A step with its label, which is from `hindsight`, a reviewer's mark, or else the judge."""
 
     step: Step
     label: Label
     reasoning: str
     hindsight: Hindsight | None
+    is_marked: bool = False
 
 
 def read_labels(folder: Path) -> dict[int, Hindsight] | None:
@@ -54,17 +56,22 @@ def write_labels(folder: Path, labels: Iterable[Hindsight]) -> None:
     write_whole(folder / LABELS_FILE, b"".join(lines))
 
 
-def labelled(turn: Turn, labels: Mapping[int, Hindsight] | None) -> Labelled | None:
-    """Return a turn's label: from hindsight if the run is annotated, and else the judge's.
+def labelled(
+    turn: Turn, labels: Mapping[int, Hindsight] | None, marks: Mapping[int, Mark]
+) -> Labelled | None:
+    """Return a turn's label: its mark's, or hindsight's if the run is annotated, or the judge's.
 
     A learned judge's or a random gate's verdicts would only teach their mistakes.
     """
+    decision = turn.event.decision
+    if (mark := marks.get(turn.event.id)) and mark.label:
+        evidence = (verdict.reason for verdict in decision.verdicts if verdict.label == mark.label)
+        return Labelled(turn.step, mark.label, next(evidence, ""), None, is_marked=True)
     if labels is not None:
         found = labels.get(turn.event.id)
         if found is None or found.label is None or found.dropped:
             return None
         return Labelled(turn.as_it_ran, found.label, found.reasoning, found)
-    decision = turn.event.decision
     if decision.label is None or {v.stage for v in decision.verdicts} & {"learned", "random"}:
         return None
     reasons = (verdict.reason for verdict in decision.verdicts if verdict.label == decision.label)

@@ -2,7 +2,9 @@
 
 import functools
 import os
+import shutil
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from editact.config.settings import Settings
@@ -22,11 +24,9 @@ from editact.records.conversations import (
     mark,
 )
 from editact.records.format import DecisionEvent, Event, HistoryEvent, MessageEvent, Run, ToolsEvent
+from editact.records.recent_turns import RecentTurns
 from editact.records.writer import RunWriter, new_run_folder
 
-# Past this many turns in memory, the idlest conversation is forgotten. If it goes on, it does so in
-# a new folder.
-REMEMBERED_TURNS = 20_000
 MAX_TASK_CHARACTERS = 2000
 
 
@@ -39,18 +39,14 @@ class DecisionLog:
     def __init__(self, folder: Path, writer: RunWriter | None = None) -> None:
         """With a `writer`, every conversation goes into that one run."""
         self._folder, self._writer = folder, writer
-        self._lock = threading.Lock()
-        self._conversations: dict[str | Conversation, Conversation] = {}
-        self._entries: dict[int | str, list[Entry]] = {}
-        self._turns = 0
+        self._lock = threading.RLock()
+        self._recent = RecentTurns()
+        self.on_lost: Callable[[], object] = lambda: None
 
     @staticmethod
     def at(folder: Path) -> "DecisionLog":
-        """Return this process's log for a folder, or raise `InputError` if it cannot be made."""
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"log: cannot make {folder}: {error.strerror}") from None
+        """Return this process's log for a folder, or raise `InputError` if it cannot be written."""
+        check_writable(folder)
         return _log_at(folder.resolve(), os.getpid())
 
     def reserve(
@@ -61,10 +57,8 @@ class DecisionLog:
         marks = [message.derive(mark) for message in history]
         prefixes = digests(history, marks)
         with self._lock:
-            parent = self._parent(history, prefixes, conversation_id)
-            known = (
-                parent.conversation if parent else self._conversations.get(conversation_id or "")
-            )
+            parent = self._recent.parent_of(history, prefixes, conversation_id)
+            known = parent.conversation if parent else self._recent.named(conversation_id)
             conversation = known or Conversation(_run(history, conversation_id, settings))
             parent, events = _new_events(conversation, parent, history, marks, prefixes)
             if (
@@ -81,9 +75,13 @@ class DecisionLog:
                 turn_mark=mark(committed),
                 opening=committed.text.strip()[:REMEMBERED_TEXT],
                 events=events,
+                reserve_again=functools.partial(
+                    self.reserve, step, turn, conversation_id, settings
+                ),
             )
             conversation.marks, conversation.tools = marks, tools
-            self._remember(entry)
+            conversation.unwritten.append(entry)
+            self._recent.add(entry)
         return entry
 
     def write(self, entry: Entry, decision: Decision) -> None:
@@ -92,67 +90,61 @@ class DecisionLog:
         with self._lock:
             entry.decision = decision
             while conversation.unwritten and conversation.unwritten[0].decision:
-                try:
-                    self._write(conversation.unwritten.popleft())
-                except (OSError, InputError) as error:
-                    log.warning("a decision is missing from the log: %s", describe(error))
+                self._write_or_move(conversation.unwritten.popleft())
 
-    def _write(self, entry: Entry) -> None:
-        decision, events, conversation = entry.decision, entry.events, entry.conversation
-        entry.decision, entry.events = None, []
-        assert decision
-        if conversation.writer is None:
-            conversation.writer = self._writer or RunWriter(
-                new_run_folder(self._folder), conversation.run
-            )
-        entry.event_id = entry.parent.event_id if entry.parent else None
-        for event in (*events, DecisionEvent.of(decision)):
-            entry.event_id = conversation.writer.add(event.changed(parent=entry.event_id))
-
-    def _parent(
-        self, history: list[Message], prefixes: list[int], given_id: str | None
-    ) -> Entry | None:
-        """Find a history's latest known turn. Of identical ones, take one that is not continued."""
-        for index, message in reversed(list(enumerate(history))):
-            keys: list[int | str] = [prefixes[index], *(call.id for call in message.calls)]
-            for key in keys:
-                entries = self._entries.get(key, ())
-                ours = (e for e in entries if e.conversation.run.conversation_id == given_id)
-                if seen := [
-                    e for e in ours if e.is_echoed_by(message) or e.is_dropped_for(message)
-                ]:
-                    parent = min(seen, key=lambda entry: entry.continued)
-                    parent.continued = True
-                    return parent
-        return None
-
-    def _remember(self, entry: Entry) -> None:
+    def _write_or_move(self, entry: Entry) -> None:
+        """Once a run has missed a write, its later turns go into a new one, with their history."""
+        decision, reserve_again = entry.decision, entry.reserve_again
+        entry.decision = entry.reserve_again = None
+        assert decision and reserve_again
         conversation = entry.conversation
-        conversation.turns.append(entry)
-        conversation.unwritten.append(entry)
-        for key in _keys(entry):
-            self._entries.setdefault(key, []).append(entry)
-        name = conversation.run.conversation_id or conversation
-        self._conversations.pop(name, None)
-        self._conversations[name] = conversation
-        self._turns += 1
-        while self._turns > REMEMBERED_TURNS:
-            idlest = self._conversations.pop(next(iter(self._conversations)))
-            self._turns -= len(idlest.turns)
-            for old in idlest.turns:
-                for key in _keys(old):
-                    self._entries[key].remove(old)
-                    if not self._entries[key]:
-                        del self._entries[key]
+        if not conversation.is_broken:
+            was_new = conversation.writer is None
+            try:
+                return self._write(entry, decision)
+            except (OSError, InputError) as error:
+                if not self._writer:
+                    conversation.is_broken = True
+                    self._recent.forget(conversation)
+                if was_new or self._writer:  # Another folder would fail as this one did.
+                    log.warning("a decision is missing from the log: %s", describe(error))
+                    self.on_lost()
+                    return None
+        return self.write(reserve_again(), decision)
+
+    def _write(self, entry: Entry, decision: Decision) -> None:
+        conversation = entry.conversation
+        if writer := conversation.writer or self._writer:
+            return _append(writer, entry, decision)
+        folder = new_run_folder(self._folder)
+        try:
+            conversation.writer = RunWriter(folder, conversation.run)
+            return _append(conversation.writer, entry, decision)
+        except (OSError, InputError):
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+
+def check_writable(folder: Path) -> None:
+    """Make a log's folder if need be, and raise `InputError` if it is read-only."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"log: cannot make {folder}: {error.strerror}") from None
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"log: {folder} is read-only")
+
+
+def _append(writer: RunWriter, entry: Entry, decision: Decision) -> None:
+    events, entry.events = entry.events, []
+    entry.event_id = entry.parent.event_id if entry.parent else None
+    for event in (*events, DecisionEvent.of(decision)):
+        entry.event_id = writer.add(event.changed(parent=entry.event_id))
 
 
 @functools.cache
 def _log_at(folder: Path, process_id: int) -> DecisionLog:
     return DecisionLog(folder)
-
-
-def _keys(entry: Entry) -> list[int | str]:
-    return [entry.digest, *entry.unique_ids]
 
 
 def _run(history: list[Message], conversation_id: str | None, settings: Settings) -> Run:

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from editact.core.errors import InputError
 from editact.io.json_files import located, read_records, read_stored
 from editact.records.format import EVENTS_FILE, FORMAT_VERSION, RUN_FILE, Event, Run
+from editact.records.outcomes import outcome_file, read_outcomes
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 
@@ -21,15 +22,25 @@ def read_run(path: str | os.PathLike[str]) -> Run:
 
     Returns:
         The contents of `run.json`. Totals of an unfinished run are counted from its events.
+            A logged conversation's reward is the latest outcome reported for it.
 
     Raises:
         InputError: If it is not a run, is damaged, or was written in a newer format.
     """
-    run = read_stored(_file_in(path, RUN_FILE), Run, FORMAT_VERSION)
+    run = read_run_file(path)
+    if run.status == "logged" and run.conversation_id:
+        log = _folder_of(Path(path)).absolute().parent
+        if outcomes := read_outcomes(outcome_file(log, run.conversation_id)):
+            run = run.changed(reward=outcomes[-1].reward)
     if run.ended is not None:
         return run
     zeroed = run.changed(steps=0, rewrites=0, fallbacks=0, holds=0, usage={})
     return zeroed.counting(read_events(path))
+
+
+def read_run_file(path: str | os.PathLike[str]) -> Run:
+    """Read `run.json` as it stands."""
+    return read_stored(_file_in(path, RUN_FILE), Run, FORMAT_VERSION)
 
 
 def read_events(path: str | os.PathLike[str]) -> Iterator[Event]:

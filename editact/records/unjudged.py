@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from editact.core import jsonio
@@ -24,15 +25,33 @@ class Unjudged(Frozen):
 
 
 def add_unjudged(log: Path, cause: str, conversation_id: str | None) -> None:
-    entry = Unjudged(time=time.time(), cause=cause, conversation_id=conversation_id)
-    append_whole(log / UNJUDGED_FILE, jsonio.encode(entry.model_dump()) + b"\n")
+    _append(log, Unjudged(time=time.time(), cause=cause, conversation_id=conversation_id))
 
 
 def count_unjudged(log: Path) -> Counter[str]:
     """Count the listed replies by cause."""
-    counts, file = Counter[str](), log / UNJUDGED_FILE
+    return Counter(entry.cause for entry in _read(log / UNJUDGED_FILE))
+
+
+def take_unjudged(log: Path, before: float, archive: Path | None) -> None:
+    """Remove the entries older than a time, or move them to another log's list."""
+    file = log / UNJUDGED_FILE
+    if not sum(entry.time < before for entry in _read(file)):
+        return
+    old = file.rename(log / f".pruning{UNJUDGED_FILE}")  # Writers now start a new file.
+    for entry in _read(old):
+        if folder := archive if entry.time < before else log:
+            _append(folder, entry)
+    old.unlink()
+
+
+def _append(log: Path, entry: Unjudged) -> None:
+    append_whole(log / UNJUDGED_FILE, jsonio.encode(entry.model_dump()) + b"\n")
+
+
+def _read(file: Path) -> Iterator[Unjudged]:
     for line, record in read_records(file, torn_end=True) if file.is_file() else ():
         with located(file, line):
             check_version(record, FORMAT_VERSION)
-            counts[Unjudged.model_validate(record).cause] += 1
-    return counts
+            entry = Unjudged.model_validate(record)
+        yield entry

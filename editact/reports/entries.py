@@ -54,6 +54,12 @@ class Entry(NamedTuple):
     label: str = ""
     intervention: str = ""
 
+    def clipped(self, max_bytes: int | None) -> Self:
+        """Shorten each row's texts to `max_bytes`, if that is set."""
+        if max_bytes is None:
+            return self
+        return self._replace(rows=[row.clipped(max_bytes) for row in self.rows])
+
 
 class Entries:
     """Turns a run's events into entries, numbering the steps. `full` adds the system prompt."""
@@ -131,6 +137,9 @@ def usage_rows(usage: dict[str, Usage]) -> Iterator[Row]:
         read = f"{used.prompt_tokens:,} tokens in ({used.cached_tokens:,} cached)"
         line = f"{plural(used.calls, 'call')}, {read}, {used.completion_tokens:,} out{cost}"
         yield Row(role, line, "faint")
+    if len(costs := [used.cost_usd for used in usage.values() if used.cost_usd is not None]) > 1:
+        partly = "" if len(costs) == len(usage) else ", for the roles that have a price"
+        yield Row("total", f"${sum(costs):.4f}{partly}", "faint")
 
 
 def _prediction_rows(*predictions: Json) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages. All text is escaped, and a page may load nothing and run no script."""
+"""HTML pages. All text is escaped, and a saved page may load nothing and run no script."""
 
 import functools
 from pathlib import Path
@@ -23,6 +23,11 @@ def write_page(path: Path, template: Path, **values: Any) -> None:
             file.writelines(piece.encode() for piece in pieces)
     except OSError as error:
         raise InputError(f"{path}: cannot write the page: {error.strerror}") from None
+
+
+def page_text(template: Path, **values: Any) -> str:
+    """Fill in a template as `write_page` does, for a server to send."""
+    return _templates(template.parent).get_template(template.name).render(values)
 
 
 @functools.cache

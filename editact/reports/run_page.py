@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from editact.core.errors import InputError
-from editact.records.reader import read_events, read_run, runs_in
+from editact.records.reader import read_events, read_run, read_run_file, runs_in
 from editact.reports.entries import Entries, Entry, Row, ending_rows
 from editact.reports.page import TEMPLATES, write_page
-from editact.reports.summary import Summary, is_log
+from editact.reports.summary import Summary, is_log, name_of
 
 # A browser opens a page of this size easily. Texts are shortened to stay under it.
 PAGE_BYTES = 60 * 2**20
@@ -31,22 +31,24 @@ class RunPage:
         if not self.folder.exists():
             return
         try:
-            yield self._clipped(Entry(list(ending_rows(read_run(self.folder)))))
+            yield Entry(list(ending_rows(read_run(self.folder)))).clipped(self._max_bytes)
             entries = Entries(full=self._max_bytes is None)
-            yield from (self._clipped(entries.of(event)) for event in read_events(self.folder))
+            yield from (
+                entries.of(event).clipped(self._max_bytes) for event in read_events(self.folder)
+            )
         except InputError as error:
             yield Entry([Row("record", str(error), "note")])
+
+    @property
+    def name(self) -> str:
+        """The run's folder, after its conversation's id if it has one."""
+        return name_of(self.folder, read_run_file(self.folder))
 
     @property
     def attempts(self) -> list["RunPage"]:
         """The Best@N attempts that this run was chosen from."""
         folders = sorted(runs_in(self.folder / "attempts"), key=lambda each: each.name.zfill(9))
         return [RunPage(folder, self._max_bytes) for folder in folders]
-
-    def _clipped(self, entry: Entry) -> Entry:
-        if (max_bytes := self._max_bytes) is None:
-            return entry
-        return entry._replace(rows=[row.clipped(max_bytes) for row in entry.rows])
 
 
 def write_runs(file: Path, path: Path, full: bool) -> None:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from editact.core.decisions import LABELS, Decision
+from editact.core.jsonio import Json
 from editact.core.usage import Usage, add_usage
 from editact.io.files import exists
-from editact.records.format import DecisionEvent
-from editact.records.reader import read_events, read_run, runs_in
+from editact.records.format import DecisionEvent, Run
+from editact.records.reader import read_events, read_run_file, runs_in
 from editact.records.unjudged import UNJUDGED_FILE, count_unjudged
 from editact.reports.entries import Entry, Row, decision_entry, usage_rows
 from editact.reports.text import plural
@@ -31,7 +32,7 @@ class Summary:
     usage: dict[str, Usage] = field(default_factory=dict)
     waits_sec: list[float] = field(default_factory=list)
     background_sec: float = 0
-    flagged: deque[tuple[Path, int, Decision]] = field(default_factory=deque)
+    flagged: deque[tuple[str, str, Decision]] = field(default_factory=deque)
 
     @classmethod
     def of(cls, log: Path, full: bool) -> "Summary":
@@ -40,19 +41,22 @@ class Summary:
         summary.unjudged = count_unjudged(log)
         summary.labels["unjudged"] = summary.unjudged.total()
         for folder in runs_in(log):
-            summary.conversations.add(read_run(folder).conversation_id or folder)
+            run = read_run_file(folder)
+            summary.conversations.add(run.conversation_id or folder)
             events = (event for event in read_events(folder) if isinstance(event, DecisionEvent))
             for number, event in enumerate(events, start=1):
                 summary._add(event.decision)
                 if event.decision.label == "noisy":
-                    summary.flagged.append((folder, number, event.decision))
+                    title = f"{name_of(folder, run)}, step {number}"
+                    summary.flagged.append((title, run.task, event.decision))
         return summary
 
     @property
     def noisy_turns(self) -> Iterator[Entry]:
         """An entry for each noisy turn in `flagged`."""
-        for folder, number, decision in self.flagged:
-            yield decision_entry(decision, f"{folder.name}, step {number}")
+        for title, task, decision in self.flagged:
+            entry = decision_entry(decision, title)
+            yield entry._replace(rows=[Row("task", task, "faint"), *entry.rows])
         if left_out := self.labels["noisy"] - len(self.flagged):
             yield Entry([], f"... and {plural(left_out, 'earlier noisy turn')}; see --full")
 
@@ -76,7 +80,26 @@ class Summary:
         if self.background_sec:
             waited += f"; {self.background_sec:.1f} s more in the background"
         title = f"{plural(len(self.conversations), 'conversation')}, {plural(turns, 'turn')}"
-        return Entry([*rows, Row("added time", waited), *usage_rows(self.usage)], title)
+        rows += [Row("added time", waited), *usage_rows(self.usage)]
+        if cost_usd := sum(self.usage.values(), Usage()).cost_usd:
+            actor_usd = self.usage.get("actor", Usage()).cost_usd
+            added = f"; reviews add {cost_usd / actor_usd - 1:.1%}" if actor_usd else ""
+            each = f"${cost_usd / len(self.conversations):.4f} a conversation"
+            rows.append(Row("cost", each + added, "faint"))
+        return Entry(rows, title)
+
+    def as_json(self) -> Json:
+        """Return the totals, and the noisy turns in `flagged`."""
+        return {
+            "conversations": len(self.conversations),
+            "turns": self.labels.total(),
+            "labels": self.labels,
+            "interventions": self.interventions,
+            "unjudged": self.unjudged,
+            "usage": {role: used.model_dump() for role, used in self.usage.items()},
+            "wait_sec": sum(self.waits_sec),
+            "noisy_turns": [decision.model_dump() for _, _, decision in self.flagged],
+        }
 
     def _add(self, decision: Decision) -> None:
         self.labels[decision.label or "unjudged"] += 1
@@ -89,6 +112,11 @@ class Summary:
             self.background_sec += seconds
         elif seconds:
             self.waits_sec.append(seconds)
+
+
+def name_of(folder: Path, run: Run) -> str:
+    """Name a run by its folder, and by its conversation's id if it has one."""
+    return f"{run.conversation_id} in {folder.name}" if run.conversation_id else folder.name
 
 
 def is_log(path: Path) -> bool:

@@ -20,9 +20,12 @@ class StuckOnSleep:
 
 def observe_two_turns(folder, between):
     editor = Editor(judge=StuckOnSleep(), mode="observe", log=folder)
-    editor.observe(Step.from_chat(TASK, FIRST, TOOLS, None), "one")
+    editor.observe(Step.from_chat(TASK, FIRST, TOOLS, None), editor.arms.assign("one", []))
     between()
-    editor.observe(Step.from_chat([*TASK, FIRST, result(FIRST, "")], SECOND, TOOLS, None), "one")
+    editor.observe(
+        Step.from_chat([*TASK, FIRST, result(FIRST, "")], SECOND, TOOLS, None),
+        editor.arms.assign("one", []),
+    )
     return editor
 
 

@@ -112,7 +112,7 @@ def test_reviews_that_end_out_of_order_are_written_in_order(tmp_path):
 def test_memory_is_bounded_and_a_forgotten_conversation_still_counts_once(
     note, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("editact.records.log.REMEMBERED_TURNS", 3)
+    monkeypatch.setattr("editact.records.recent_turns.REMEMBERED_TURNS", 3)
     history = note(TASK, bash("a"), "old")
     for number in range(3):
         note(TASK, bash("a"), f"new-{number}")

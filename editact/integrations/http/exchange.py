@@ -14,6 +14,7 @@ from weakref import WeakSet
 from editact.config.loading import load_settings
 from editact.config.prices import priced
 from editact.config.settings import Settings
+from editact.config.unused import warn_unused_in_an_agent
 from editact.core import jsonio
 from editact.core.decisions import Decision, Step
 from editact.core.errors import describe
@@ -21,13 +22,15 @@ from editact.core.jsonio import Json
 from editact.core.messages import Message
 from editact.core.progress import log
 from editact.core.usage import Usage
-from editact.editing.editor import Editor, Warming
+from editact.editing.background import Warming
+from editact.editing.editor import Editor
 from editact.editing.profiles.shared import holds_markup
 from editact.integrations.http.routes import is_signed
 from editact.integrations.http.wire.base import Wire
 from editact.models import passthrough
 from editact.models.passthrough import CallerConnection, using_connection
 from editact.models.replies import estimated_usage
+from editact.rollout.spending import Spending
 
 CONVERSATION_HEADER = "x-editact-conversation"
 # Ours, then Claude Code's, then Codex's two.
@@ -48,16 +51,23 @@ def conversation_in(headers: Mapping[str, str]) -> str | None:
 
 def editors_for(
     settings: Settings,
-    on_decision: Callable[[Decision], object] | None,
+    on_decision: Callable[[Decision, str], object] | None,
     on_unjudged: Callable[[str], object] | None = None,
 ) -> EditorFor:
-    """Make an editor for each requested model, with it as the actor that other roles default to."""
+    """Make an editor for each requested model, with it as the actor that other roles default to.
+
+    `on_decision` also gets that model's name.
+    """
+    warn_unused_in_an_agent(settings)
+    spending = Spending(settings.review_budget, settings.log)
 
     @functools.lru_cache(CACHED_EDITORS)
     def editor_for(base_url: str, model: str) -> Editor:
         actor = {"model": model, "base_url": base_url, "api_key": passthrough.KEY}
-        editor = Editor(config=load_settings(settings, actor=actor), on_decision=on_decision)
+        notify = (lambda decision: on_decision(decision, model)) if on_decision else None
+        editor = Editor(config=load_settings(settings, actor=actor), on_decision=notify)
         editor.on_unjudged = on_unjudged or editor.on_unjudged
+        editor.arms.spending = spending
         return editor
 
     return editor_for
@@ -72,7 +82,8 @@ class Exchange:
         holds_reply: Whether the client must wait for the review.
         may_start_stream: Whether a held stream's first event may be sent before the review ends.
         stream_started: Whether it has been sent.
-        only_observes: Whether the mode is `observe`, in which nothing may change.
+        only_observes: Whether nothing may change, as in `observe` mode or a rollout's control.
+        assigned: The conversation's arm, and its reviewer.
     """
 
     def __init__(
@@ -92,6 +103,7 @@ class Exchange:
         self._warming: Warming = None
         # Why no reply to this request can be reviewed, with any detail.
         self._obstacle: tuple[str, str] | None = None
+        self._history: list[Message] = []
         try:
             self._request = jsonio.decode(body)
             self.model = str(self._request.get("model") or "default")
@@ -101,7 +113,8 @@ class Exchange:
         except SHAPE_ERRORS as error:
             self._obstacle = "unreadable_request", describe(error)
         self._editor = editor = editor_for(upstream, self.model)
-        models = editor.reviewer.parts.models.values()
+        self.assigned = assigned = editor.arms.assign(self._conversation_id, self._history)
+        models = assigned.reviewer.parts.models.values()
         if is_signed(connection.headers) and any(
             m.endpoint.api_key == passthrough.KEY for m in models
         ):
@@ -109,12 +122,12 @@ class Exchange:
         if self._obstacle:
             return
         self._connection = connection._replace(api=wire.api, request=self._extensible_request())
-        self.holds_reply = editor.may_edit(has_tools=bool(chat.tools))
-        self.only_observes = editor.settings.mode == "observe"
-        self.may_start_stream = wire.may_start_stream(self._request, editor.may_write_prose)
-        if self.holds_reply and editor.settings.warm_cache:
+        self.holds_reply = assigned.may_edit(has_tools=bool(chat.tools))
+        self.only_observes = assigned.only_observes
+        self.may_start_stream = wire.may_start_stream(self._request, assigned.may_write_prose)
+        if self.holds_reply and assigned.reviewer.settings.warm_cache:
             with using_connection(self._connection), suppress(*SHAPE_ERRORS):
-                self._warming = editor.warm(self._history, chat.tools)
+                self._warming = assigned.warm(self._history, chat.tools)
         if self._sent is not self._request and not is_signed(connection.headers):
             self.body = jsonio.encode(self._sent)
 
@@ -144,8 +157,8 @@ class Exchange:
         with using_connection(self._connection):
             self.decisions = await asyncio.gather(
                 # The reply's usage and the cache warming count once, for its first turn.
-                decide(first, self._conversation_id, self._usage(reply, first), self._warming),
-                *(decide(step, self._conversation_id) for step in others),
+                decide(first, self.assigned, self._usage(reply, first), self._warming),
+                *(decide(step, self.assigned) for step in others),
             )
         edited = reply
         for position, decision in zip(steps, self.decisions, strict=True):
@@ -159,7 +172,7 @@ class Exchange:
         """Label and log, in the background, a reply that the client does not wait for."""
         with using_connection(self._connection):
             for step in self._steps(reply).values():
-                self._editor.observe(step, self._conversation_id, self._usage(reply, step))
+                self._editor.observe(step, self.assigned, self._usage(reply, step))
 
     def retry_body(self, refusal: bytes) -> bytes | None:
         """Return another request to send, if an earlier edit caused this 400."""
@@ -185,8 +198,8 @@ class Exchange:
         if self._obstacle:
             self.pass_unjudged(*self._obstacle)
             return {}
-        editor, (_, tools, tool_choice, structured) = self._editor, self._chat
-        strict = editor.settings.provider_state == "label" or editor in _keeping_signed_turns
+        settings, (_, tools, tool_choice, structured) = self.assigned.reviewer.settings, self._chat
+        strict = settings.provider_state == "label" or self._editor in _keeping_signed_turns
         try:
             self.wire.usage(reply)  # So that a malformed one fails here.
             steps = {

@@ -16,6 +16,7 @@ import httpx2
 import openai
 
 from editact.config.loading import Config, load_settings
+from editact.config.unused import warn_unused_in_an_agent
 from editact.core.concurrency import PerLoop, in_thread, run_sync
 from editact.core.decisions import Decision
 from editact.core.errors import InputError
@@ -55,8 +56,8 @@ def wrap(
             not changed.
         editor: The editor to use. Without one, the arguments below make one, whose world model
             defaults to the model that each request names, reached through `client`.
-        conversation_id: Groups decisions in the log. A request's `X-EditAct-Conversation` header
-            overrides it.
+        conversation_id: Groups decisions in the log, and decides the arm in a rollout. A request's
+            `X-EditAct-Conversation` header overrides it.
         config: A YAML file, or a preset's name.
         on_decision: Called with each `Decision`.
         **settings: Any settings. They override `config`.
@@ -75,9 +76,11 @@ def wrap(
         raise InputError("give settings either to the Editor or to wrap(), not to both")
     editor_for: EditorFor
     if editor:
+        warn_unused_in_an_agent(editor.settings)
         editor_for = lambda *_: editor  # noqa: E731
     else:
-        editor_for = editors_for(load_settings(config, **settings), on_decision)
+        notify = (lambda decision, _: on_decision(decision)) if on_decision else None
+        editor_for = editors_for(load_settings(config, **settings), notify)
     editor_for(str(sdk_client.base_url.copy_with(query=None)), "default")  # Bad settings fail here.
     kind = _AsyncSender if inspect.iscoroutinefunction(sdk_client.close) else _SyncSender
     http_client = kind(client, editor_for, conversation_id).make_client()

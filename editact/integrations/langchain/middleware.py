@@ -13,6 +13,7 @@ from langchain.agents.structured_output import AutoStrategy, ToolStrategy
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.types import Command
 
+from editact.config.unused import warn_unused_in_an_agent
 from editact.core.concurrency import run_sync
 from editact.core.jsonio import Json
 from editact.core.messages import ANSWER_TOOL
@@ -35,6 +36,7 @@ class EditActMiddleware(AgentMiddleware):
     def __init__(self, editor: Editor) -> None:
         super().__init__()
         self.editor = editor
+        warn_unused_in_an_agent(editor.settings)
 
     def wrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse[Any]]
@@ -69,7 +71,7 @@ class EditActMiddleware(AgentMiddleware):
             return response
         if (committed := await turn.review(proposal)) is not proposal:
             return ModelResponse(result=[committed])
-        if not proposal.invalid_tool_calls or self.editor.settings.mode == "observe":
+        if not proposal.invalid_tool_calls or turn.assigned.only_observes:
             return response
         # LangChain would end the run quietly, or leave these calls with no result.
         errors = [

@@ -12,6 +12,9 @@ from langchain_core.runnables import Runnable, RunnableBinding, RunnableLambda
 from langchain_core.runnables.config import ensure_config, var_child_runnable_config
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from editact.config.prices import priced
+from editact.config.settings import Endpoint
+from editact.config.unused import warn_unused_in_an_agent
 from editact.core.concurrency import run_sync
 from editact.core.decisions import Step
 from editact.core.jsonio import Json
@@ -34,6 +37,8 @@ _CUT = (
 )
 _KEPT_METADATA = {"model_name", "model_provider", "token_usage", "usage"}
 _ID_PREFIX = "editact-"
+# With no address, only a model that its maker alone serves has a list price.
+_UNKNOWN_SERVER = "unknown"
 _SCHEMA_KEYS = {"function", "parameters", "input_schema", "toolSpec", "title", "description"}
 
 
@@ -53,11 +58,14 @@ class Turn:
         self._tool_choice = _as_chat_choice(tool_choice)
         model = model.bound if isinstance(model, RunnableBinding) else model
         self._sends_reasoning = isinstance(model, ChatOpenAIWithReasoning)
-        self._may_edit = editor.may_edit(has_tools=bool(tools))
-        history = map(self._chat, messages)
-        self._warming = editor.warm(history, self._tools) if self._may_edit else None
+        self._model = model
         thread = ensure_config().get("configurable", {}).get("thread_id")
         self._conversation_id = None if thread is None else str(thread)
+        history = (Message.from_chat(self._chat(message)) for message in messages)
+        self.assigned = assigned = editor.arms.assign(self._conversation_id, history)
+        self._may_edit = assigned.may_edit(has_tools=bool(tools))
+        chats = map(self._chat, messages)
+        self._warming = assigned.warm(chats, self._tools) if self._may_edit else None
 
     def as_sent(self, messages: Sequence[AnyMessage]) -> list[AnyMessage]:
         """Copy revised reasoning into the content, for a model that would drop its field."""
@@ -75,12 +83,12 @@ class Turn:
         history = map(self._chat, self._messages)
         step = Step.from_chat(history, self._chat(proposal), self._tools, self._tool_choice)
         step = step.changed(locked=self._locked(proposal))
-        usage = _usage(proposal)
+        usage = _usage(proposal, self._model, self._editor.settings.actor)
         with _unstreamed():  # A user's own judge may call a LangChain model.
             if not self._may_edit:
-                self._editor.observe(step, self._conversation_id, usage)
+                self._editor.observe(step, self.assigned, usage)
                 return proposal
-            decision = await self._editor.decide(step, self._conversation_id, usage, self._warming)
+            decision = await self._editor.decide(step, self.assigned, usage, self._warming)
         edited = decision.intervention in ("rewrite", "hold")
         return _replacement(proposal, Message.from_chat(decision.message)) if edited else proposal
 
@@ -101,7 +109,7 @@ class Turn:
         blocks = [block for block in proposal.content if isinstance(block, dict)]
         signed = any("signature" in (*block, *block.get("extras", ())) for block in blocks)
         signed = signed or _GEMINI_SIGNATURES in proposal.additional_kwargs
-        if signed and self._editor.settings.provider_state == "label":
+        if signed and self.assigned.reviewer.settings.provider_state == "label":
             return "the provider signed this turn, and provider_state is label"
         return ""
 
@@ -120,6 +128,7 @@ def reviewed(
     Returns:
         A runnable that takes a chat model's input, and returns the turn to commit.
     """
+    warn_unused_in_an_agent(editor.settings)
     bound = model.bind_tools(tools, **options)
 
     def begin(value: LanguageModelInput) -> tuple[Turn, list[AnyMessage]]:
@@ -190,15 +199,21 @@ def _as_chat_choice(choice: Any) -> Any:
     return choice or None
 
 
-def _usage(message: AIMessage) -> Usage | None:
+def _usage(message: AIMessage, model: Any, actor: Endpoint) -> Usage | None:
+    """Return a reply's usage, at the `actor`'s price or else the list price of its model."""
     if not (used := message.usage_metadata):
         return None
-    return Usage(
+    details = used.get("input_token_details", {})
+    usage = Usage(
         calls=1,
         prompt_tokens=used["input_tokens"],
-        cached_tokens=used.get("input_token_details", {}).get("cache_read") or 0,
+        cached_tokens=details.get("cache_read") or 0,
+        cache_write_tokens=details.get("cache_creation") or 0,
         completion_tokens=used["output_tokens"],
     )
+    name = message.response_metadata.get("model_name")
+    url = getattr(model, "openai_api_base", None) or _UNKNOWN_SERVER
+    return priced(usage, actor.model_copy(update={"model": name, "base_url": url}))
 
 
 def _replacement(proposal: AIMessage, turn: Message) -> AIMessage:

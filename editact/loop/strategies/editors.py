@@ -3,6 +3,7 @@
 import random
 
 from editact.config.settings import Settings
+from editact.config.unused import without_rollout
 from editact.core.decisions import Revision, Step, Verdict
 from editact.core.protocols import Model
 from editact.editing.editor import Editor
@@ -12,7 +13,7 @@ def editor_for(kind: str, settings: Settings, model: Model | None) -> Editor:
     """Return the editor that a strategy of this kind uses."""
     judge = RandomGate(settings.gate_rate) if kind == "random-gate" else None
     reviser = NoReviser() if kind == "resample" else None
-    return Editor(model, config=settings, judge=judge, reviser=reviser)
+    return Editor(model, config=without_rollout(settings), judge=judge, reviser=reviser)
 
 
 class RandomGate:

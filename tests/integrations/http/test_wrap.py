@@ -211,7 +211,8 @@ def test_a_review_that_must_look_up_a_host_at_exit_is_still_made(serve, tmp_path
         "import editact\n"
         f"editor = editact.Editor('judge', base_url={url.replace('127.0.0.1', 'localhost')!r},"
         " mode='observe', on_decision=lambda decision: print(decision.label))\n"
-        f"editor.observe(editact.Step.from_chat({USER!r}, {REJECTED!r}, None, None), None)\n"
+        f"editor.observe(editact.Step.from_chat({USER!r}, {REJECTED!r}, None, None),"
+        "editor.arms.assign(None, []))\n"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("noisy\n", "")

@@ -8,16 +8,10 @@ from collections.abc import Callable
 import zstandard
 from starlette.requests import Request
 
+from editact.integrations.http.access import RefusalError
+
 # Anthropic takes 32 MB and OpenAI 50 MB. It holds both before and after decoding.
 MAX_BODY_BYTES = 64 * 2**20
-
-
-class RefusalError(Exception):
-    """An error with which the proxy itself answers a request."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 # Each takes the body, and the most bytes to return.

@@ -5,7 +5,7 @@ It is not a FastAPI route, because a route is not told when its client hangs up.
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Mapping
 from functools import partial
 from urllib.parse import unquote, urlsplit
 
@@ -16,12 +16,13 @@ from starlette.types import Receive, Scope, Send
 from editact.core import jsonio
 from editact.core.errors import EditActError, describe
 from editact.core.progress import log
+from editact.integrations.http.access import RefusalError, authorize
 from editact.integrations.http.exchange import (
     EditorFor,
     Exchange,
     conversation_in,
 )
-from editact.integrations.http.proxy.bodies import RefusalError, read_body
+from editact.integrations.http.proxy.bodies import read_body
 from editact.integrations.http.proxy.metrics import Metrics
 from editact.integrations.http.proxy.upstream import Headers, Upstream, forwarded_headers
 from editact.integrations.http.relay import Relay, finish_body
@@ -64,25 +65,26 @@ class Forwarder:
         upstream: Upstream,
         editor_for: EditorFor,
         metrics: Metrics,
-        authorize: Callable[[Request], None],
+        token: str,
     ) -> None:
         self._upstream, self._editor_for = upstream, editor_for
-        self._metrics, self._authorize = metrics, authorize
+        self._metrics, self._token = metrics, token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Answer one request, with errors in the client's own protocol."""
         request, reply = Request(scope, receive), Reply(send)
-        route, wire = scope["path"], wire_for(request.method, scope["path"])
+        wire = wire_for(request.method, scope["path"])
         with self._metrics.in_flight.track_inprogress():
             try:
-                self._authorize(request)
+                authorize(request.headers, self._token)
                 body = await read_body(request)
                 await _unless_hung_up(self._forward(request, body, wire, reply), receive)
             except ClientDisconnect:
                 pass
+            except asyncio.CancelledError:  # The server's time to shut down is over.
+                await self._fail(reply, request, RefusalError(503, "the proxy is shutting down"))
             except (RefusalError, EditActError, aiohttp.ClientError, TimeoutError) as error:
-                used = (w for w in WIRES.values() if w.is_used_by(route, request.headers))
-                await self._fail(reply, next(used, WIRES["/chat/completions"]), error)
+                await self._fail(reply, request, error)
         self._metrics.requests.labels(
             wire.route if wire else "other", reply.status or HUNG_UP
         ).inc()
@@ -91,7 +93,7 @@ class Forwarder:
         self, request: Request, body: bytes, wire: Wire | None, reply: Reply
     ) -> None:
         headers = forwarded_headers(request.headers.raw)
-        url, conversation_id = self._upstream.url, conversation_in(request.headers)
+        url, conversation_id = self._upstream.url, _as_utf8(conversation_in(request.headers))
         path, query = _target(request.scope, url)
         send = partial(self._upstream.send, request.method, path + query, headers)
         if "sec-websocket-key" in request.headers:  # At this status, Codex turns to HTTP at once.
@@ -120,6 +122,8 @@ class Forwarder:
             answer = await send(retry)
         async with answer:
             returned = forwarded_headers(answer.raw_headers)
+            if assignment := exchange.assigned.assignment:
+                returned.append(("x-editact-arm", assignment.arm))
             if answer.status != 200:
                 await reply.send_all(answer.status, returned, await answer.read())
             elif answer.content_type == "text/event-stream":
@@ -133,7 +137,9 @@ class Forwarder:
                 await reply.send_all(200, returned, content)
         return None
 
-    async def _fail(self, reply: Reply, wire: Wire, error: Exception) -> None:
+    async def _fail(self, reply: Reply, request: Request, error: Exception) -> None:
+        used = (w for w in WIRES.values() if w.is_used_by(request.scope["path"], request.headers))
+        wire = next(used, WIRES["/chat/completions"])
         headers = [("content-type", "application/json")]
         status, message = 502, f"no answer from {self._upstream.url}: {describe(error)}"
         if isinstance(error, RefusalError):
@@ -146,6 +152,14 @@ class Forwarder:
         log.log(logging.INFO if status == 404 else logging.WARNING, "%d, %s", status, message)
         if reply.status is None:  # Otherwise the body is left unfinished, which tells the client.
             await reply.send_all(status, headers, jsonio.encode(wire.error(status, message)))
+
+
+def _as_utf8(header: str | None) -> str | None:
+    """The server reads headers as Latin-1, and an outcome's JSON must name the same id."""
+    try:
+        return header and header.encode("latin-1").decode()
+    except UnicodeError:
+        return header
 
 
 def _target(scope: Scope, upstream: str) -> tuple[str, str]:

@@ -10,8 +10,8 @@ from editact.config.endpoints import OPENAI_URL
 from editact.config.loading import underlaid
 from editact.config.settings import Settings
 from editact.core.errors import InputError
-from editact.integrations.http.proxy.app import serving
 from editact.integrations.http.proxy.metrics import Metrics
+from editact.integrations.http.proxy.server import serving
 
 ANTHROPIC_URL = "https://api.anthropic.com"
 # The preset for each program, by its file's name.

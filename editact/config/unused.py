@@ -1,0 +1,46 @@
+"""Finding settings that have no effect where they are used."""
+
+from collections.abc import Iterable
+
+from editact.config.settings import Settings
+from editact.core.progress import warn_once
+
+ROLLOUT_KEYS = ("rollout", "control_share", "variants", "guard", "review_budget")
+# Those that look like a way to control live traffic come with the setting that does.
+_LOOP_KEYS = {
+    "strategy": "to leave a share of conversations unedited, set rollout",
+    "gate_rate": "to edit a share of conversations, set rollout",
+    "budget": "to cap what reviews spend, set review_budget",
+    **dict.fromkeys(
+        ("run_ahead", "system_prompt", "tools", "search", "mcp", "grading", "sandbox"), ""
+    ),
+    **dict.fromkeys(("simulation", "train", "selector", "reader", "grader", "simulator"), ""),
+}
+
+
+def warn_unused_in_an_agent(settings: Settings) -> None:
+    """Warn of each setting that does nothing in `wrap`, the middleware or the proxy."""
+    for key in _changed(settings, _LOOP_KEYS):
+        advice = f"; {_LOOP_KEYS[key]}" if _LOOP_KEYS[key] else ""
+        warn_once(f"{key} has no effect here, as it is for EditAct's own commands{advice}")
+    if settings.rollout is not None and settings.mode == "observe":
+        warn_once("rollout has no effect with mode: observe, which edits nothing")
+    elif settings.rollout is not None and not settings.log:
+        warn_once(
+            "rollout has no log, so its effect cannot be measured, and a new share moves "
+            "conversations that have begun; set log"
+        )
+    if settings.control_share < 1 and not settings.assigns_arms:
+        warn_once("control_share has no effect without rollout or mode: observe")
+
+
+def without_rollout(settings: Settings) -> Settings:
+    """Return the settings for EditAct's own loop, and warn of those that it cannot use."""
+    for key in _changed(settings, ROLLOUT_KEYS):
+        warn_once(f"{key} has no effect here, as it is for wrap, the middleware and the proxy")
+    defaults = {key: Settings.model_fields[key].default for key in ROLLOUT_KEYS}
+    return settings.model_copy(update=defaults)
+
+
+def _changed(settings: Settings, keys: Iterable[str]) -> list[str]:
+    return [key for key in keys if getattr(settings, key) != Settings.model_fields[key].default]

@@ -1,0 +1,126 @@
+"""Choosing how a conversation is reviewed: by which variant, and whether it may be edited."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from editact.core import tracing
+from editact.core.concurrency import in_background
+from editact.core.decisions import Assignment, Decision, Step
+from editact.core.messages import Message, ToolSpec
+from editact.editing.background import Warming
+from editact.editing.review import Review
+from editact.editing.spans import describe_review
+from editact.rollout.assignment import Assigner
+from editact.rollout.guard import Guard
+from editact.rollout.spending import Spending
+from editact.rollout.switch import Switch
+
+
+class Assigned(NamedTuple):
+    """How one request of a conversation is reviewed.
+
+    Attributes:
+        unjudged: Why no judge is asked, as a key of `ADVICE`, or "" if one is.
+        reason_off: Why a conversation that would be edited is only labelled, if it is.
+    """
+
+    conversation_id: str | None
+    reviewer: Review
+    assignment: Assignment | None = None
+    unjudged: str = ""
+    reason_off: str = ""
+
+    @property
+    def only_observes(self) -> bool:
+        """Whether nothing that the agent gets may change."""
+        return self.reviewer.settings.mode == "observe"
+
+    def may_edit(self, has_tools: bool) -> bool:
+        """Return whether a request's reply could be changed, and so must be held until judged."""
+        settings = self.reviewer.settings
+        judged = has_tools or settings.judge_replies or settings.text_actions.action
+        return not self.only_observes and bool(judged)
+
+    @property
+    def may_write_prose(self) -> bool:
+        """Whether an edit could be a turn with no call."""
+        settings, patterns = self.reviewer.settings, self.reviewer.settings.text_actions
+        holds = settings.protected_tools or patterns.protected
+        return bool(holds or settings.revise_to_reply or patterns.action)
+
+    def warm(self, messages: Iterable[Any], tools: Iterable[Any]) -> Warming:
+        """With `warm_cache`, have the judge's server cache a request while the actor answers it."""
+        if not self.reviewer.settings.warm_cache:
+            return None
+        history = [Message.from_chat(message) for message in messages]
+        specs = tuple(map(ToolSpec.from_chat, tools))
+        return in_background(self.reviewer.calls.warm(history, specs))
+
+    async def review(self, step: Step) -> Decision:
+        with tracing.span("editact.review", {}) as span:
+            decision = self.with_context(await self._decide(step))
+            describe_review(span, decision)
+        return decision
+
+    def with_context(self, decision: Decision) -> Decision:
+        """Return the decision with the conversation's id and arm, and the current trace."""
+        return decision.changed(
+            conversation_id=self.conversation_id,
+            assignment=self.assignment,
+            trace_id=tracing.current_trace_id(),
+        )
+
+    async def _decide(self, step: Step) -> Decision:
+        if self.unjudged:
+            return Decision.unchanged(step.proposal.chat).changed(unjudged=self.unjudged)
+        decision = await self.reviewer.run(step)
+        if self.reason_off and decision.label == "noisy" and not decision.reason:
+            return decision.changed(reason=self.reason_off)
+        return decision
+
+
+class Arms:
+    """An editor's reviewers: for each variant, one that edits and one that only labels."""
+
+    def __init__(self, default: Review, variants: dict[str, Review]) -> None:
+        settings = default.settings
+        self._editing = variants | {"": default}
+        self._labelling = {name: _labelling(review) for name, review in self._editing.items()}
+        self._switch = Switch(settings.log)
+        self._assigner = Assigner(settings, self._switch) if settings.assigns_arms else None
+        self._guard = Guard.at(settings.log) if settings.guard and settings.log else None
+        self.spending = Spending(settings.review_budget, settings.log)
+
+    @property
+    def reviewers(self) -> list[Review]:
+        """The reviewer of each variant, or the default one if there is no variant."""
+        named = [review for name, review in self._editing.items() if name]
+        return named or [self._editing[""]]
+
+    def assign(self, conversation_id: str | None, history: Iterable[Message]) -> Assigned:
+        """Say how to review the next turn. `history` is read only if there is no id."""
+        conversation_id = None if conversation_id in (None, "") else str(conversation_id)
+        assignment = self._assigner.assign(conversation_id, history) if self._assigner else None
+        arm, variant = (assignment.arm, assignment.variant) if assignment else ("edit", "")
+        if self._guard:
+            self._guard.look_if_due()
+        labelled = Assigned(
+            conversation_id, self._labelling.get(variant, self._labelling[""]), assignment
+        )
+        if arm == "skipped":
+            return labelled._replace(unjudged="not_sampled")
+        if self.spending.is_over_budget():
+            return labelled._replace(unjudged="over_budget")
+        if arm == "control":
+            return labelled
+        if variant not in self._editing:
+            return labelled._replace(reason_off=f"the variant {variant} is no longer configured")
+        if reason := self._switch.reason_off(variant):
+            return labelled._replace(reason_off=reason)
+        return labelled._replace(reviewer=self._editing[variant])
+
+
+def _labelling(review: Review) -> Review:
+    if review.settings.mode == "observe":
+        return review
+    return Review(review.settings.model_copy(update={"mode": "observe"}), review.parts)

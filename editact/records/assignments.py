@@ -1,0 +1,61 @@
+"""A decision log's record of each conversation's arm. The first process to store one decides."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from editact.core import jsonio
+from editact.core.decisions import Assignment
+from editact.core.digests import digest_of
+from editact.core.errors import InputError
+from editact.core.messages import Frozen
+from editact.io.files import create_whole
+from editact.io.json_files import read_stored
+from editact.records.format import EVENTS_FILE, Run
+from editact.records.reader import read_run_file
+
+ASSIGNMENTS_FOLDER = ".assignments"
+FORMAT_VERSION = 1
+# When a rollout starts, a conversation with a turn this recent is taken to be under way.
+ACTIVE_SEC = 24 * 3600
+
+
+class _Stored(Frozen):
+    version: int = FORMAT_VERSION
+    assignment: Assignment
+
+
+def assignment_file(log: Path, key: str) -> Path:
+    return log / ASSIGNMENTS_FOLDER / f"{digest_of(key)}.json"
+
+
+def store_assignment(log: Path, key: str, assignment: Assignment) -> Assignment:
+    """Store an assignment unless the key has one, and return the one that holds."""
+    file = assignment_file(log, key)
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            create_whole(file, jsonio.encode(_Stored(assignment=assignment).model_dump()))
+            return assignment
+    return read_stored(file, _Stored, FORMAT_VERSION).assignment
+
+
+def keep_earlier_conversations(log: Path) -> None:
+    """As a rollout starts, let each conversation that is under way go on in the mode it has."""
+    if (log / ASSIGNMENTS_FOLDER).exists():
+        return
+    for entry in os.scandir(log):
+        folder = Path(entry.path)
+        with suppress(OSError, InputError):
+            if time.time() - (folder / EVENTS_FILE).stat().st_mtime < ACTIVE_SEC:
+                _keep(log, read_run_file(folder))
+    (log / ASSIGNMENTS_FOLDER).mkdir(exist_ok=True)
+
+
+def _keep(log: Path, run: Run) -> None:
+    """With a share of 0 or 1, such a conversation is compared with no other."""
+    if run.conversation_id and "rollout" not in run.settings:
+        edits = run.settings.get("mode", "edit") == "edit"
+        kept = Assignment(arm="edit" if edits else "control", share=float(edits))
+        store_assignment(log, run.conversation_id, kept)

@@ -1,0 +1,145 @@
+"""A log's SQLite index. Its readers bring it up to date from the records, so it may be deleted."""
+
+import math
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from editact.core.errors import InputError
+from editact.records.format import EVENTS_FILE, RUN_FILE
+from editact.records.outcomes import OUTCOMES_FOLDER
+from editact.records.rows import FlagRow, OutcomeRow, RunRow, rows_of_outcomes, rows_of_run
+
+INDEX_FILE = ".index.sqlite"
+FORMAT_VERSION = 1
+SOURCES_PER_TRANSACTION = 100
+LOCK_WAIT_SEC = 30
+
+_TABLES: dict[Any, str] = {RunRow: "runs", FlagRow: "flags", OutcomeRow: "outcomes"}
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that the index holds.
+
+    Attributes:
+        errors: Why each unreadable run or outcome was left out.
+        pending: How many new or changed ones there was no time to read.
+    """
+
+    runs: list[RunRow] = field(default_factory=list)
+    flags: list[FlagRow] = field(default_factory=list)
+    outcomes: list[OutcomeRow] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    pending: int = 0
+
+
+def read_index(log: Path, limit_sec: float = math.inf) -> Contents:
+    """Update the index, the newest runs first and for about `limit_sec`, and return its contents.
+
+    An index that cannot be written is built in memory, whole.
+    """
+    if not log.is_dir():
+        raise InputError(f"{log}: no such folder")
+    file = log / INDEX_FILE
+    sources = dict(sorted(_run_signatures(log), reverse=True)) | dict(_outcome_signatures(log))
+    for _ in range(2) if sources else ():
+        try:
+            return _read(file, log, sources, limit_sec)
+        except sqlite3.OperationalError:  # It is read-only, full or locked.
+            break
+        except sqlite3.DatabaseError:  # It is damaged, or another release wrote it.
+            with suppress(OSError):
+                file.unlink()
+    return _read(":memory:", log, sources, math.inf)
+
+
+def _read(file: Path | str, log: Path, sources: dict[str, str], limit_sec: float) -> Contents:
+    with closing(sqlite3.connect(file, timeout=LOCK_WAIT_SEC)) as database:
+        _create_tables(database)
+        pending = _update(database, log, sources, time.monotonic() + limit_sec)
+        with database:
+            database.execute("BEGIN")
+            runs, flags, outcomes = (
+                list(map(kind._make, database.execute(f"SELECT * FROM {table}")))
+                for kind, table in _TABLES.items()
+            )
+            errors = database.execute("SELECT error FROM sources WHERE error != ''")
+            return Contents(runs, flags, outcomes, [error for (error,) in errors], pending)
+
+
+def _create_tables(database: sqlite3.Connection) -> None:
+    if (version := database.execute("PRAGMA user_version").fetchone()[0]) == FORMAT_VERSION:
+        return
+    if version:
+        raise sqlite3.DatabaseError(f"it has format version {version}")
+    database.execute("CREATE TABLE IF NOT EXISTS sources (source PRIMARY KEY, signature, error)")
+    for kind, table in _TABLES.items():
+        database.execute(f"CREATE TABLE IF NOT EXISTS {table} ({', '.join(kind._fields)})")
+        database.execute(f"CREATE INDEX IF NOT EXISTS {table}_source ON {table} (source)")
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _update(database: sqlite3.Connection, log: Path, sources: dict[str, str], end: float) -> int:
+    """Read the sources whose signatures changed, and return how many were left for lack of time."""
+    known = dict(database.execute("SELECT source, signature FROM sources"))
+    with database:
+        _delete(database, list(known.keys() - sources.keys()))
+    changed = [name for name, signature in sources.items() if known.get(name) != signature]
+    for start in range(0, len(changed), SOURCES_PER_TRANSACTION):
+        if start and time.monotonic() > end:
+            return len(changed) - start
+        names = changed[start : start + SOURCES_PER_TRANSACTION]
+        read = [_rows_of(log, name) for name in names]
+        with database:
+            _delete(database, names)
+            for name, (rows, error) in zip(names, read, strict=True):
+                database.execute("INSERT INTO sources VALUES (?,?,?)", (name, sources[name], error))
+                for row in rows:
+                    marks = ",".join("?" * len(row))
+                    database.execute(f"INSERT INTO {_TABLES[type(row)]} VALUES ({marks})", row)
+    return 0
+
+
+def _delete(database: sqlite3.Connection, names: list[str]) -> None:
+    for table in ("sources", *_TABLES.values()) if names else ():
+        database.executemany(f"DELETE FROM {table} WHERE source = ?", [(name,) for name in names])
+
+
+def _rows_of(log: Path, name: str) -> tuple[Sequence[RunRow | FlagRow | OutcomeRow], str]:
+    """Return a source's rows, or why it cannot be read."""
+    try:
+        rows = rows_of_outcomes(log / name) if "/" in name else rows_of_run(log / name)
+    except (InputError, OSError) as error:
+        return [], _storable(str(error))
+    return [row._make(map(_storable, (name, *row[1:]))) for row in rows], ""
+
+
+def _storable(value: Any) -> Any:
+    """SQLite refuses a lone surrogate, which JSON can hold."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+def _run_signatures(log: Path) -> Iterator[tuple[str, str]]:
+    """Yield each run's name, and a text that changes when the run does."""
+    for entry in os.scandir(log):
+        if entry.name.startswith(".") or not entry.is_dir():
+            continue
+        with suppress(OSError):
+            names = os.listdir(entry)  # noqa: PTH208 - pathlib doubles the time of a scan
+            events = next((name for name in names if name.startswith(EVENTS_FILE)), None)
+            if events and any(name.startswith(RUN_FILE) for name in names):
+                size = os.stat(f"{entry.path}/{events}").st_size  # noqa: PTH116
+                yield entry.name, f"{entry.stat().st_mtime_ns} {size}"
+
+
+def _outcome_signatures(log: Path) -> Iterator[tuple[str, str]]:
+    for entry in os.scandir(log / OUTCOMES_FOLDER) if (log / OUTCOMES_FOLDER).is_dir() else ():
+        with suppress(OSError):
+            status = entry.stat()
+            yield f"{OUTCOMES_FOLDER}/{entry.name}", f"{status.st_mtime_ns} {status.st_size}"

@@ -1,0 +1,83 @@
+"""How a decision log's conversations turned out. Each has a file, whose last line holds."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any, Literal
+
+from editact.core import jsonio
+from editact.core.digests import digest_of
+from editact.core.errors import InputError
+from editact.core.messages import Frozen
+from editact.io.files import append_whole, expanded
+from editact.io.json_files import check_version, located, read_records
+from editact.io.redaction import redact
+
+OUTCOMES_FOLDER = ".outcomes"
+FORMAT_VERSION = 1
+MAX_ID_CHARACTERS = 1000
+
+Result = Literal["new", "repeat", "correction"]
+
+
+class Outcome(Frozen):
+    """One report."""
+
+    version: int = FORMAT_VERSION
+    time: float
+    conversation_id: str
+    reward: float
+
+
+def record_outcome(log: str | os.PathLike[str], conversation_id: str, reward: float) -> Result:
+    """Report how a logged conversation turned out. The latest report is the run's reward.
+
+    Args:
+        log: The folder of the decision log.
+        conversation_id: The id that the conversation's requests had. It need not be logged yet.
+        reward: From 0 for a failure to 1 for a success. `True` and `False` work too.
+
+    Returns:
+        `new` for a conversation's first report, `repeat` if the one before had the same reward,
+            and `correction` if it had another.
+
+    Raises:
+        InputError: If the folder does not exist, or the id or the reward is not valid.
+        OSError: If the log cannot be written.
+    """
+    outcome = checked_outcome(conversation_id, reward)
+    if not (folder := expanded(log)).is_dir():
+        raise InputError(f"{folder}: no such folder")
+    file = outcome_file(folder, outcome.conversation_id)
+    earlier = read_outcomes(file)
+    file.parent.mkdir(exist_ok=True)
+    append_whole(file, jsonio.encode(outcome.model_dump()) + b"\n")
+    if not earlier:
+        return "new"
+    return "repeat" if earlier[-1].reward == outcome.reward else "correction"
+
+
+def checked_outcome(conversation_id: Any, reward: Any) -> Outcome:
+    """Make an outcome from a caller's values, or raise `InputError`."""
+    if type(conversation_id) is int:
+        conversation_id = str(conversation_id)
+    if not isinstance(conversation_id, str) or not 0 < len(conversation_id) <= MAX_ID_CHARACTERS:
+        raise InputError(f"conversation_id must be text of 1 to {MAX_ID_CHARACTERS:,} characters")
+    if not hasattr(reward, "__float__") or not 0 <= reward <= 1:
+        raise InputError(f"reward must be a number from 0 to 1, not {reward!r:.40}")
+    # The log masks an id that looks like a key.
+    return Outcome(time=time.time(), conversation_id=redact(conversation_id), reward=float(reward))
+
+
+def outcome_file(log: Path, conversation_id: str) -> Path:
+    return log / OUTCOMES_FOLDER / f"{digest_of(conversation_id)}.jsonl"
+
+
+def read_outcomes(file: Path) -> list[Outcome]:
+    """Return a conversation's reports, oldest first."""
+    outcomes = []
+    for line, record in read_records(file, torn_end=True) if file.exists() else ():
+        with located(file, line):
+            check_version(record, FORMAT_VERSION)
+            outcomes.append(Outcome.model_validate(record))
+    return outcomes

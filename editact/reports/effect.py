@@ -1,0 +1,123 @@
+"""The effect of a rollout in words and tables, for the terminal and the page."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from editact.reports.tables import Table, percent
+from editact.reports.text import plural
+from editact.rollout.effect import ArmTotals, Difference, Effect, OutcomeCounts
+from editact.rollout.switch import Change
+
+_FINDINGS = {"helps": "helps", "hurts": "hurts", "unknown": "not yet known"}
+_HEADLINES = {
+    "helps": "Editing helps.",
+    "hurts": "Editing hurts.",
+    "unknown": "It is not yet known whether editing helps.",
+}
+_CAUSES = {
+    "outside_rollout": "began with no rollout, or with editing off or at a share of 0 or 1",
+    "not_sampled": "had no judge, by control_share",
+    "no_id": "had no id",
+}
+
+
+def headline(effect: Effect) -> str:
+    """Say the verdict, and the difference that it rests on or what is still lacking."""
+    if effect.difference is None:
+        return f"{_HEADLINES['unknown']} {_what_is_lacking(effect)}"
+    return (
+        f"{_HEADLINES[effect.verdict]} In {plural(effect.conversations, 'flagged conversation')}, "
+        f"it changes the reward by {_points(effect)} points. "
+        f"Over all traffic that is {_points(effect.all_traffic)} points."
+    )
+
+
+def tables(effect: Effect) -> list[Table]:
+    """Return the arms side by side, and then each split that has a group."""
+    if not any(arm.conversations for arm in effect.arms.values()):
+        return []
+    rows = [[name, *map(cell, effect.arms.values())] for name, cell in _ARM_ROWS.items()]
+    splits = {
+        "Variant": effect.by_variant,
+        "First flag's check": effect.by_check,
+        "First flag's tool": effect.by_tool,
+    }
+    return [
+        Table("The arms", ["", "Edited", "Control"], rows),
+        *(_split_table(title, groups) for title, groups in splits.items() if groups),
+    ]
+
+
+def notes(effect: Effect, switch: Mapping[str, Change]) -> Iterator[str]:
+    """Yield a sentence for whatever was counted and left out, and for a switch that is off."""
+    yield from filter(None, (switch_line(change) for change in switch.values() if not change.on))
+    yield outcomes_line(effect.outcomes)
+    for cause, count in effect.not_compared.items():
+        yield f"Not compared: {plural(count, 'conversation')} that {_CAUSES[cause]}."
+    if effect.difference is not None:
+        yield "The intervals are 95%, and hold however often you look."
+
+
+def outcomes_line(counts: OutcomeCounts) -> str:
+    return (
+        f"Outcomes: {counts.recorded:,} recorded, {counts.missing:,} missing, "
+        f"{plural(counts.repeats, 'repeat')}, {plural(counts.corrections, 'correction')}, "
+        f"{plural(counts.unknown_ids, 'unknown id')}."
+    )
+
+
+def switch_line(change: Change) -> str:
+    whose = f" for the variant {change.variant}" if change.variant else ""
+    reason = f": {change.reason}" if change.reason else ""
+    return f"Editing is {'on' if change.on else 'off'}{whose}{reason}."
+
+
+def dollars(cost_usd: float | None) -> str:
+    return "no price" if cost_usd is None else f"${cost_usd:,.4f}"
+
+
+def _what_is_lacking(effect: Effect) -> str:
+    arms = effect.arms.values()
+    if not any(arm.conversations for arm in arms):
+        return "No conversation is in a rollout: set rollout between 0 and 1, and give each an id."
+    if not any(arm.with_outcome for arm in arms):
+        return "No conversation in the rollout has an outcome: report some."
+    return "Each arm needs a flagged conversation that has an outcome."
+
+
+def _points(found: Difference) -> str:
+    if found.difference is None:
+        return "-"
+    return percent(found.difference, found.interval, signed=True)
+
+
+def _split_table(title: str, groups: Mapping[str, Difference]) -> Table:
+    rows = [
+        [name, f"{found.conversations:,}", _points(found), _FINDINGS[found.verdict]]
+        for name, found in groups.items()
+    ]
+    return Table(f"By {title.lower()}", [title, "Flagged", "Difference", "Verdict"], rows)
+
+
+def _mean(name: str, write: Callable[[float], str]) -> Callable[[ArmTotals], str]:
+    def cell(arm: ArmTotals) -> str:
+        value = getattr(arm, name)
+        return "-" if not arm.conversations else "no price" if value is None else write(value)
+
+    return cell
+
+
+_ARM_ROWS: dict[str, Callable[[ArmTotals], str]] = {
+    "Conversations": lambda arm: f"{arm.conversations:,}",
+    "With an outcome": lambda arm: f"{arm.with_outcome:,}",
+    "Flagged": lambda arm: f"{arm.flagged:,}",
+    "Flagged, with an outcome": lambda arm: f"{arm.flagged_with_outcome:,}",
+    "Their mean reward, %": lambda a: (
+        "-" if a.flagged_reward is None else percent(a.flagged_reward)
+    ),
+    "Rewrites": lambda arm: f"{arm.rewrites:,}",
+    "Agent's tokens a conversation": _mean("actor_tokens", "{:,.0f}".format),
+    "Reviews' tokens a conversation": _mean("review_tokens", "{:,.0f}".format),
+    "Agent's cost a conversation": _mean("actor_cost_usd", dollars),
+    "Reviews' cost a conversation": _mean("review_cost_usd", dollars),
+    "Added wait a conversation": _mean("wait_sec", "{:,.2f} s".format),
+}

@@ -1,0 +1,1 @@
+"""Editing a share of live conversations, and measuring what that does to their outcomes."""

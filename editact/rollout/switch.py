@@ -1,0 +1,71 @@
+"""Turning editing off and on in every process that shares a log, with no restart."""
+
+import time
+from pathlib import Path
+
+from editact.core import jsonio
+from editact.core.errors import InputError
+from editact.core.messages import Frozen
+from editact.core.progress import warn_once
+from editact.io.files import append_whole
+from editact.io.json_files import check_version, located, read_records
+
+SWITCH_FILE = ".editing.jsonl"
+FORMAT_VERSION = 1
+
+
+class Change(Frozen):
+    """One line of the file. With no `variant`, it applies to all."""
+
+    version: int = FORMAT_VERSION
+    time: float
+    on: bool
+    variant: str = ""
+    reason: str = ""
+
+
+def set_editing(log: Path, on: bool, variant: str = "", reason: str = "") -> None:
+    change = Change(time=time.time(), on=on, variant=variant, reason=reason)
+    append_whole(log / SWITCH_FILE, jsonio.encode(change.model_dump()) + b"\n")
+
+
+def read_switch(log: Path) -> dict[str, Change]:
+    """Return the change in force for each variant that has its own, and under "" for the rest."""
+    latest, file = dict[str, Change](), log / SWITCH_FILE
+    for line, record in read_records(file, torn_end=True) if file.exists() else ():
+        with located(file, line):
+            check_version(record, FORMAT_VERSION)
+            change = Change.model_validate(record)
+        latest = (latest if change.variant else {}) | {change.variant: change}
+    return latest
+
+
+class Switch:
+    """Follows a log's file. If that goes away, as when the log is moved, its last state holds."""
+
+    def __init__(self, log: Path | None) -> None:
+        self._log = log
+        self._seen: tuple[int, int] | None = None
+        self._latest: dict[str, Change] = {}
+
+    def reason_off(self, variant: str) -> str:
+        """Say why this variant may not edit, or return "" if it may."""
+        if self._log:
+            self._refresh(self._log)
+        change = self._latest.get(variant) or self._latest.get("")
+        if change is None or change.on:
+            return ""
+        return f"editing is off: {change.reason}" if change.reason else "editing is off"
+
+    def _refresh(self, log: Path) -> None:
+        try:
+            status = (log / SWITCH_FILE).stat()
+        except OSError:
+            return
+        if (seen := (status.st_mtime_ns, status.st_size)) != self._seen:
+            try:
+                self._latest = read_switch(log)
+            except InputError as error:
+                warn_once(f"editing is off until this file is mended or replaced: {error}")
+                self._latest = {"": Change(time=time.time(), on=False)}
+            self._seen = seen

@@ -1,0 +1,175 @@
+"""The routes of `editact view`."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import urlencode
+
+import uvicorn
+from pydantic import ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
+from starlette.requests import Request
+from starlette.responses import (
+    FileResponse,
+    HTMLResponse,
+    PlainTextResponse,
+    RedirectResponse,
+    Response,
+)
+from starlette.routing import Route
+
+from editact.config.settings import Settings
+from editact.core.errors import InputError
+from editact.core.messages import Frozen
+from editact.integrations.http import access
+from editact.integrations.http.access import RefusalError
+from editact.reports import effect as wording
+from editact.reports.page import page_text
+from editact.reports.text import printable
+from editact.rollout.switch import read_switch
+from editact.view.edits import edit_in_context, mark_edit, whole_run
+from editact.view.filters import Filters
+from editact.view.source import Source
+
+TEMPLATES = Path(__file__).with_name("templates")
+CONVERSATIONS_A_PAGE, EDITS_A_PAGE = 50, 20
+MAX_MARK_BYTES = 10_000
+_HEADERS = {
+    "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; script-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    "cache-control": "no-store",
+}
+
+
+class _MarkRequest(Frozen):
+    run: str
+    event: int
+    mark: Literal["good", "bad"] | None
+
+
+class Pages:
+    """Each method answers one route. A run is opened only under a name that the index holds."""
+
+    def __init__(self, source: Source, settings: Settings) -> None:
+        self._source, self._settings = source, settings
+
+    def home(self, request: Request) -> Response:
+        if self._source.is_comparison:
+            return RedirectResponse("report")
+        if run := self._source.only_run:
+            return RedirectResponse(f"conversation?{urlencode({'run': run})}")
+        return self.conversations(request)
+
+    def conversations(self, request: Request) -> Response:
+        snapshot, filters = self._source.snapshot(), _filters_in(request)
+        listed = filters.conversations(snapshot, CONVERSATIONS_A_PAGE)
+        switch = read_switch(self._source.folder)
+        values = {"snapshot": snapshot, "filters": filters, "listed": listed, "switch": switch}
+        return self._page("conversations.html", **values)
+
+    def edits(self, request: Request) -> Response:
+        snapshot, filters = self._source.snapshot(), _filters_in(request)
+        listed = filters.edits(snapshot, EDITS_A_PAGE)
+        shown = [edit_in_context(self._source.folder / f.source, f) for f in listed.items]
+        values = {"snapshot": snapshot, "filters": filters, "listed": listed, "shown": shown}
+        return self._page("edits.html", **values)
+
+    def conversation(self, request: Request) -> Response:
+        snapshot = self._source.snapshot()
+        if not (found := snapshot.by_run.get(request.query_params.get("run", ""))):
+            cause = snapshot.contents.errors if self._source.only_run else []
+            raise RefusalError(404, cause[0] if cause else "there is no such conversation")
+        runs = [(run.source, whole_run(self._source.folder / run.source)) for run in found.runs]
+        return self._page("conversation.html", conversation=found, shown_runs=runs)
+
+    def report(self, _: Request) -> Response:
+        from editact.compare.report import Comparison
+
+        if not self._source.is_comparison:
+            raise RefusalError(404, "this is not a comparison")
+        return HTMLResponse(Comparison(self._source.path).page_text(home="conversations"))
+
+    async def mark(self, request: Request) -> Response:
+        if int(request.headers.get("content-length", MAX_MARK_BYTES + 1)) > MAX_MARK_BYTES:
+            raise RefusalError(413, f"send a body of at most {MAX_MARK_BYTES:,} bytes")
+        await run_in_threadpool(self._mark, _MarkRequest.model_validate_json(await request.body()))
+        return Response(status_code=204)
+
+    def _mark(self, sent: _MarkRequest) -> None:
+        if sent.run not in self._source.snapshot().by_run:
+            raise RefusalError(404, "there is no such conversation")
+        mark_edit(self._source.folder / sent.run, sent.event, sent.mark, self._settings)
+
+    def _page(self, template: str, **values: Any) -> Response:
+        helpers = {"wording": wording, "clock": _clock}
+        return HTMLResponse(
+            page_text(TEMPLATES / template, source=self._source, **helpers, **values)
+        )
+
+
+def create_app(path: Path, settings: Settings, token: str = "") -> Starlette:
+    """Make the app. With a token, a browser asks for it as the password."""
+
+    async def guarded(request: Request, call_next: RequestResponseEndpoint) -> Response:
+        try:
+            access.authorize(request.headers, token, as_password=True)
+            response = await call_next(request)
+        except (RefusalError, InputError, ValidationError, OSError) as error:
+            response = _refusal(error)
+        response.headers.update(_HEADERS)
+        return response
+
+    pages = Pages(Source(path), settings)
+    routes = [
+        Route("/", pages.home),
+        Route("/conversations", pages.conversations),
+        Route("/conversation", pages.conversation),
+        Route("/edits", pages.edits),
+        Route("/report", pages.report),
+        Route("/marks", pages.mark, methods=["POST"]),
+        Route("/view.js", lambda _: FileResponse(TEMPLATES / "view.js")),
+    ]
+    return Starlette(routes=routes, middleware=[Middleware(BaseHTTPMiddleware, dispatch=guarded)])
+
+
+def serve(
+    path: Path, host: str, port: int, settings: Settings, ready: Callable[[str], None]
+) -> None:
+    """Serve until a signal."""
+    token = access.token_in_environment()
+    with access.listen(host, port, token) as listener, suppress(KeyboardInterrupt):
+        config = uvicorn.Config(create_app(path, settings, token), log_level="warning", ws="none")
+        ready(f"{access.url_of(host, listener)}/")
+        uvicorn.Server(config).run([listener])
+
+
+def _filters_in(request: Request) -> Filters:
+    given = request.query_params.items()
+    return Filters.model_validate({k: v for k, v in given if v and k in Filters.model_fields})
+
+
+def _refusal(error: Exception) -> Response:
+    if isinstance(error, RefusalError) and error.status == 401:
+        asked = {"www-authenticate": 'Basic realm="EditAct", charset="UTF-8"'}
+        return PlainTextResponse(f"Give {access.TOKEN_VARIABLE} as the password.", 401, asked)
+    if isinstance(error, ValidationError):
+        problem = error.errors()[0]
+        return PlainTextResponse(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}", 400)
+    status = (
+        error.status
+        if isinstance(error, RefusalError)
+        else 500
+        if isinstance(error, OSError)
+        else 400
+    )
+    return PlainTextResponse(printable(str(error)), status)
+
+
+def _clock(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"

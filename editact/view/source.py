@@ -1,0 +1,114 @@
+"""What the page shows, kept up to date in a thread while someone looks."""
+
+import threading
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from editact.core.errors import InputError
+from editact.records.format import RUN_FILE
+from editact.records.index import Contents, read_index
+from editact.records.reader import runs_at
+from editact.records.rows import FlagRow, RunRow, rows_of_run
+from editact.records.totals import ConversationTotals, conversations_in
+from editact.rollout.effect import Difference, Effect, effect_of, over_time
+
+# The first read stops early, so that a log with no index shows its newest conversations at once.
+FIRST_READ_SEC, LATER_READ_SEC = 0.3, 5
+# How long a request waits for fresh contents, if it has older ones to show.
+REQUEST_WAIT_SEC = 0.5
+# After a read, the next waits this many times as long, so that an open page leaves the CPU free.
+PAUSE_FACTOR = 3
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The contents at one time."""
+
+    contents: Contents
+
+    @cached_property
+    def conversations(self) -> list[ConversationTotals]:
+        return conversations_in(self.contents)
+
+    @cached_property
+    def by_run(self) -> dict[str, ConversationTotals]:
+        return {run.source: each for each in self.conversations for run in each.runs}
+
+    @property
+    def is_decision_log(self) -> bool:
+        return all(run.status == "logged" for run in self.contents.runs)
+
+    def values_of(self, table: str, column: str) -> list[str]:
+        """Return the different values in a column, for a filter to offer."""
+        return sorted({getattr(row, column) for row in getattr(self.contents, table)} - {""})
+
+    @cached_property
+    def effect(self) -> Effect:
+        return effect_of(self.contents, self.conversations)
+
+    @cached_property
+    def over_time(self) -> list[tuple[float, Difference]]:
+        return over_time(self.conversations)
+
+
+class Source:
+    """A decision log, a batch's runs, or one run. `folder` holds the runs' folders."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        self.path, self._run = path.resolve(), None
+        self.is_comparison = (path / "episodes.jsonl").is_file()
+        if path.is_file() or any(path.glob(f"{RUN_FILE}*")):
+            if not (runs := runs_at(self.path)):
+                raise InputError(f"{path}: not a decision log, a run or a comparison")
+            self.path = self._run = runs[0]
+        self.folder = self.path.parent if self._run else self.path
+        if not self._run and (self.path / "runs").is_dir():
+            self.folder = self.path / "runs"
+        self._snapshot = Snapshot(Contents())
+        self._wanted, self._changed = threading.Event(), threading.Condition()
+        self._reads, self._due = 0, 0.0
+        self._wanted.set()
+        threading.Thread(target=self._follow, name="editact-view", daemon=True).start()
+
+    @property
+    def only_run(self) -> str | None:
+        return self._run.name if self._run else None
+
+    def snapshot(self) -> Snapshot:
+        """Return the latest contents, and ask for newer ones."""
+        with self._changed:
+            reads = self._reads
+            if not reads:
+                self._changed.wait_for(lambda: self._reads)
+            elif time.monotonic() >= self._due and not self._wanted.is_set():
+                self._wanted.set()
+                self._changed.wait_for(lambda: self._reads > reads, REQUEST_WAIT_SEC)
+            return self._snapshot
+
+    def _follow(self) -> None:
+        while self._wanted.wait():
+            started = time.monotonic()
+            contents = self._read(LATER_READ_SEC if self._reads else FIRST_READ_SEC)
+            with self._changed:
+                if contents != self._snapshot.contents:
+                    self._snapshot = Snapshot(contents)
+                took = time.monotonic() - started
+                self._due = time.monotonic() + PAUSE_FACTOR * took * (took > REQUEST_WAIT_SEC / 5)
+                self._reads += 1
+                if not contents.pending:
+                    self._wanted.clear()
+                self._changed.notify_all()
+
+    def _read(self, limit_sec: float) -> Contents:
+        try:
+            if self._run is None:
+                return read_index(self.folder, limit_sec)
+            rows = rows_of_run(self._run)
+        except (InputError, OSError) as error:
+            return Contents(errors=[str(error)])
+        runs = [row for row in rows if isinstance(row, RunRow)]
+        return Contents(runs, [row for row in rows if isinstance(row, FlagRow)])
