@@ -6,6 +6,7 @@ import socket
 import threading
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import uvicorn
@@ -46,7 +47,9 @@ def clean_environment(monkeypatch, tmp_path, request):
     if not any(map(request.node.get_closest_marker, NOT_QUICK)):
         monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine")
     for name in os.environ:
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "ACTOR_", "WM_", "EDITACT_", "LANGSMITH_")):
+        if name.startswith(
+            ("OPENAI_", "ANTHROPIC_", "ACTOR_", "WM_", "EDITACT_", "LANGSMITH_", "OTEL_")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data-home"))
 
@@ -111,14 +114,19 @@ def gate():
 
 @pytest.fixture
 def browse():
-    """Open a file in Chromium. The page must raise no error and load nothing else."""
+    """Open a file or an address in Chromium. It must raise no error, and load nothing foreign."""
     from playwright.sync_api import sync_playwright
+
+    def is_own(request):
+        port = urlsplit(request.url).port
+        return request.is_navigation_request() or (port and port == urlsplit(page.url).port)
 
     seen = []
     with sync_playwright() as playwright:
         program = next(filter(None, map(shutil.which, BROWSERS)), None)
         page = playwright.chromium.launch(executable_path=program).new_page()
         page.on("console", lambda message: seen.append(message.text))
-        page.on("request", lambda r: r.is_navigation_request() or seen.append(r.url))
-        yield lambda path: page.goto(path.as_uri()) and page
+        page.on("pageerror", seen.append)
+        page.on("request", lambda r: is_own(r) or seen.append(r.url))
+        yield lambda path: page.goto(path if isinstance(path, str) else path.as_uri()) and page
     assert not seen

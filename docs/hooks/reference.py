@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[2]
 # The methods and properties that are public. A class's fields come from its docstring.
 MEMBERS = {
     "Decision": ["label"],
-    "Editor": ["from_config", "review", "areview"],
+    "Editor": ["from_config", "review", "areview", "record_outcome"],
     "Judge": ["judge"],
     "Message": ["of", "from_chat"],
     "Model": ["complete"],

@@ -8,6 +8,7 @@ from editact.core.concurrency import in_background
 from editact.core.decisions import Assignment, Decision, Step
 from editact.core.messages import Message, ToolSpec
 from editact.editing.background import Warming
+from editact.editing.judges.kinds import WITHOUT_A_MODEL, stages_of
 from editact.editing.review import Review
 from editact.editing.spans import describe_review
 from editact.rollout.assignment import Assigner
@@ -34,6 +35,13 @@ class Assigned(NamedTuple):
     def only_observes(self) -> bool:
         """Whether nothing that the agent gets may change."""
         return self.reviewer.settings.mode == "observe"
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether labelling a turn calls no model and none of the user's judges."""
+        settings = self.reviewer.settings
+        is_built_in = set(stages_of(settings.judge)) <= set(WITHOUT_A_MODEL)
+        return bool(self.unjudged) or (is_built_in and not settings.observe_revisions)
 
     def may_edit(self, has_tools: bool) -> bool:
         """Return whether a request's reply could be changed, and so must be held until judged."""

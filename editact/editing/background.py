@@ -26,11 +26,12 @@ os.register_at_fork(after_in_child=_waiting.clear)
 os.register_at_fork(after_in_child=_deadlines.clear)
 
 
-def start(review: Coroutine[Any, Any, None]) -> None:
+def start(review: Coroutine[Any, Any, None]) -> concurrent.futures.Future[None]:
     """Run a review on EditAct's own event loop, which outlives the caller's."""
     future = in_background(review)
     _waiting.add(future)
     future.add_done_callback(_waiting.discard)
+    return future
 
 
 @asynccontextmanager

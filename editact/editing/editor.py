@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
 from typing import Any, Self
 
 from editact.config.endpoints import is_embedded
@@ -175,7 +176,7 @@ class Editor:
         await self.publish(step, decision)
         return decision
 
-    def observe(self, step: Step, assigned: Assigned, actor: Usage | None = None) -> None:
+    def observe(self, step: Step, assigned: Assigned, actor: Usage | None = None) -> Future[None]:
         """Review a step that has already gone ahead, in the background."""
         entry = self._reserve_entry(step, step.proposal.chat, assigned.conversation_id)
 
@@ -189,7 +190,7 @@ class Editor:
             decision = _with_usage(decision.changed(waited=False), actor, {})
             await self._publish(decision, entry)
 
-        background.start(review())
+        return background.start(review())
 
     async def publish(self, step: Step, decision: Decision) -> None:
         """Count a decision, write it to the log, and pass it to `on_decision`."""

@@ -30,7 +30,7 @@ def call_span(role: str, endpoint: Endpoint) -> AbstractContextManager[Span]:
 def describe_call(span: Span, request: Request, completion: Completion) -> None:
     """Add a call's usage to its span, and its messages only if they were asked for."""
     usage = completion.usage
-    ended = "tool_call" if completion.message.get("tool_calls") else "stop"
+    ended = "tool_call" if completion.message.calls else "stop"
     reason = "length" if completion.cut else ended
     span.set_attributes(
         {

@@ -7,6 +7,7 @@ writes any edit back into the reply. For a stream, a `Relay` first assembles the
 import asyncio
 import functools
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from itertools import dropwhile
 from weakref import WeakSet
@@ -101,6 +102,7 @@ class Exchange:
         self._connection, self._conversation_id = connection, conversation_id or None
         self._upstream, self.model = upstream, "default"
         self._warming: Warming = None
+        self._observing: list[Future[None]] = []
         # Why no reply to this request can be reviewed, with any detail.
         self._obstacle: tuple[str, str] | None = None
         self._history: list[Message] = []
@@ -171,8 +173,15 @@ class Exchange:
     def observe(self, reply: Json) -> None:
         """Label and log, in the background, a reply that the client does not wait for."""
         with using_connection(self._connection):
-            for step in self._steps(reply).values():
+            self._observing += [
                 self._editor.observe(step, self.assigned, self._usage(reply, step))
+                for step in self._steps(reply).values()
+            ]
+
+    async def wait_if_quick(self) -> None:
+        """Let a quick review in the background reach the log, so that a kill cannot lose it."""
+        if self._observing and self.assigned.is_quick:
+            await asyncio.wait(map(asyncio.wrap_future, self._observing))
 
     def retry_body(self, refusal: bytes) -> bytes | None:
         """Return another request to send, if an earlier edit caused this 400."""

@@ -4,7 +4,9 @@ import json
 from typing import NamedTuple
 
 import anthropic
+import httpx2
 import openai
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.helpers import TOOLS, bash
 
@@ -66,3 +68,13 @@ def turn_in(route, final):
         ]
     text = "".join(block.get("text", "") for block in final["content"])
     return text, [(block["name"], block["input"]) for block in final["content"] if "input" in block]
+
+
+def metric(url, name, **labels):
+    families = text_string_to_metric_families(httpx2.get(url.replace("/v1", "/metrics")).text)
+    return sum(
+        s.value
+        for f in families
+        for s in f.samples
+        if s.name == name and labels.items() <= s.labels.items()
+    )

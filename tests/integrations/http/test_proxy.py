@@ -16,7 +16,6 @@ import httpx2
 import openai
 import pytest
 import zstandard
-from prometheus_client.parser import text_string_to_metric_families
 
 from editact.core.concurrency import in_background
 from editact.integrations.http.proxy import upstream as upstream_module
@@ -32,6 +31,7 @@ from tests.integrations.http.clients import (
     ROUTES,
     ask,
     client_for,
+    metric,
     turn_in,
 )
 from tests.processes import editact
@@ -39,16 +39,6 @@ from tests.upstreams import spoken
 
 BODY = json.dumps({"model": "actor"} | ASKED["chat"]).encode()
 SDK_ERRORS = (openai.APIStatusError, anthropic.APIStatusError)
-
-
-def metric(url, name, **labels):
-    families = text_string_to_metric_families(httpx2.get(url.replace("/v1", "/metrics")).text)
-    return sum(
-        s.value
-        for f in families
-        for s in f.samples
-        if s.name == name and labels.items() <= s.labels.items()
-    )
 
 
 def raw_request(url, head, body=b""):

@@ -128,9 +128,10 @@ class Forwarder:
                 await reply.send_all(answer.status, returned, await answer.read())
             elif answer.content_type == "text/event-stream":
                 await reply.start(200, [*returned, ("x-accel-buffering", "no")])
-                await _relay(answer, Relay(exchange), reply)
+                await _relay(answer, exchange, reply)
             else:
                 content = await finish_body(exchange, await answer.read())
+                await exchange.wait_if_quick()
                 for decision in exchange.decisions[:1]:
                     returned.append(("x-editact-label", decision.label or "unjudged"))
                     returned.append(("x-editact-intervention", decision.intervention))
@@ -192,7 +193,9 @@ async def _stream_through(answer: aiohttp.ClientResponse, reply: Reply) -> None:
     await reply.write(b"", last=True)
 
 
-async def _relay(answer: aiohttp.ClientResponse, relay: Relay, reply: Reply) -> None:
+async def _relay(answer: aiohttp.ClientResponse, exchange: Exchange, reply: Reply) -> None:
+    relay = Relay(exchange)
+
     async def keep_alive() -> None:
         while True:
             await asyncio.sleep(KEEPALIVE_SEC)
@@ -201,7 +204,9 @@ async def _relay(answer: aiohttp.ClientResponse, relay: Relay, reply: Reply) -> 
     pinging = asyncio.ensure_future(keep_alive())
     try:
         async for chunk in answer.content.iter_any():
-            await reply.write(relay.feed(chunk))
+            ready = relay.feed(chunk)
+            await exchange.wait_if_quick()
+            await reply.write(ready)
         ending = await relay.finish()
     except (EditActError, aiohttp.ClientError) as error:
         message = redact(f"editact: {describe(error)}")

@@ -1,0 +1,135 @@
+"""The answer, its warnings and the guard."""
+
+import json
+import random
+
+import pytest
+
+from editact.records import record_outcome
+from editact.rollout.effect import effect_of
+from editact.rollout.interval import TwoArms
+from tests.helpers import bash, eventually
+from tests.rollout.traffic import Rows, edited, editor_at, names, talk
+from tests.scripted import cli
+
+
+def report(log, editor, count, reward_if_edited):
+    rewritten = edited(editor, everyone := names(count))
+    for name in everyone:
+        record_outcome(log, name, (name in rewritten) == reward_if_edited)
+    return rewritten
+
+
+@pytest.mark.parametrize(("reward", "verdict"), [(True, "helps"), (False, "hurts")])
+def test_the_command_gives_the_verdict(tmp_path, reward, verdict):
+    report(tmp_path, editor := editor_at(tmp_path, rollout=0.5), 50, reward)
+    for name in names(50, "sound"):
+        talk(editor, name, [bash("ls")])
+        editor.record_outcome(name, 1)
+    found = json.loads(cli("effect", tmp_path, "--json").stdout)
+    sign = 1 if reward else -1
+    assert (found["verdict"], found["difference"], found["conversations"]) == (verdict, sign, 50)
+    assert found["interval"][0] <= sign <= found["interval"][1] and not found["warnings"]
+    assert found["all_traffic"]["difference"] == sign / 2
+    assert [*found["by_check"], *found["by_tool"]] == ["guess", "execute_bash"]
+    printed = cli("effect", tmp_path).stdout
+    assert f"Editing {verdict}." in printed and "Added wait" in printed
+
+
+def test_it_says_what_is_lacking(tmp_path):
+    def printed():
+        return " ".join(cli("effect", tmp_path).stdout.split())
+
+    assert "set rollout between 0 and 1" in printed()
+    edited(editor_at(tmp_path, rollout=0.5), names(9))
+    assert "report some" in printed()
+    record_outcome(tmp_path, "ticket-0", 1)
+    assert "Each arm needs" in printed()
+    found = json.loads(cli("effect", tmp_path, "--json").stdout)
+    assert (found["verdict"], found["difference"], found["interval"]) == ("unknown", None, [-1, 1])
+    assert "no such folder" in cli("effect", tmp_path / "typo").stderr
+
+
+def test_conversations_with_no_flag_add_no_noise():
+    rows = Rows().passing("edit", 70, 100).passing("control", 40, 100)
+    alone = effect_of(rows.contents)
+    rows.passing("edit", 400, 900, flagged=False).passing("control", 500, 900, flagged=False)
+    found = effect_of(rows.contents)
+    assert (found.verdict, found.interval) == ("helps", alone.interval)
+    assert found.all_traffic.difference == pytest.approx(0.03)
+    assert found.all_traffic.conversations == 2000
+
+
+def test_a_share_that_rose_as_the_agent_got_better_gives_no_false_gain():
+    rows = Rows().passing("edit", 20, 100, share=0.1).passing("control", 180, 900, share=0.1)
+    rows.passing("edit", 720, 900, share=0.9).passing("control", 80, 100, share=0.9)
+    found = effect_of(rows.contents)
+    assert (found.verdict, found.difference, found.warnings) == ("unknown", pytest.approx(0), [])
+
+
+def test_each_variant_check_and_tool_has_its_own_verdict():
+    rows = Rows()
+    for name, passed in {"good": 180, "bad": 20}.items():
+        fields = dict.fromkeys(("variant", "first_check", "first_tool"), name)
+        rows.passing("edit", passed, 200, **fields).passing("control", 100, 200, **fields)
+    found = effect_of(rows.contents)
+    for split in (found.by_variant, found.by_check, found.by_tool):
+        assert {name: each.verdict for name, each in split.items()} == {
+            "good": "helps",
+            "bad": "hurts",
+        }
+    assert found.verdict == "unknown"
+
+
+def test_cost_and_wait_are_means_and_a_missing_price_is_not_zero():
+    rows = Rows().add("edit", 1, review_cost_usd=0.5, wait_sec=3).add("edit", 1)
+    arms = effect_of(rows.add("control", 1, review_cost_usd=None).contents).arms
+    assert (arms["edit"].review_cost_usd, arms["edit"].wait_sec) == (0.25, 1.5)
+    assert arms["control"].review_cost_usd is None
+
+
+@pytest.mark.parametrize(
+    ("rows", "warning"),
+    [
+        (Rows().add("edit", 1, 300).add("control", 1, 500), "37.5% of conversations are edited"),
+        (
+            Rows().add("edit", 1, 500).add("control", 1, 250).add("control", 1, 250, False),
+            "66.7% of flagged conversations are edited",
+        ),
+        (
+            Rows().add("edit", 1, 300).add("edit", None, 200).add("control", 1, 500),
+            "outcomes are missing 40.0 points more often",
+        ),
+        (
+            Rows().add("edit", 1, conversation_id="c1").add("control", 1),
+            "1 of the conversations were in two arms",
+        ),
+    ],
+)
+def test_arms_that_differ_in_more_than_editing_are_warned_of(rows, warning):
+    (found,) = effect_of(rows.contents).warnings
+    assert warning in found
+
+
+@pytest.mark.parametrize(("share", "rate"), [(0.5, 0.5), (0.1, 0.05), (0.1, 0.9)])
+def test_looking_after_every_outcome_raises_few_false_alarms(share, rate):
+    def alarms(chance):
+        arms = TwoArms()
+        for _ in range(500):
+            arms.add(0, chance.random() < share, chance.random() < rate)
+            if (estimate := arms.estimate()) and estimate.finding() != "unknown":
+                return True
+        return False
+
+    assert sum(alarms(random.Random(seed)) for seed in range(200)) <= 10
+
+
+@pytest.mark.parametrize("helps", [False, True])
+def test_the_guard_stops_harm_in_every_process_and_nothing_else(tmp_path, helps):
+    unguarded = editor_at(tmp_path, rollout=0.5)
+    rewritten = report(tmp_path, unguarded, 50, helps)
+    guarded = editor_at(tmp_path, rollout=0.5, guard=True)
+    talk(guarded, "next")
+    eventually(lambda: guarded.arms._guard._due)
+    assert edited(unguarded, rewritten) == (rewritten if helps else set())
+    assert ("the guard found a loss of 100.0" in cli("editing", tmp_path).stdout) != helps
