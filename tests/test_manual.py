@@ -12,17 +12,22 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx2
 import pytest
 import yaml
 from openai import OpenAI
 
+from editact.config.settings import Settings
+from editact.records.reader import runs_in
 from editact.tasks.suites.find import read_suite
 from editact.testing import call, say, verdict
+from editact.view.edits import mark_edit
 from tests import scripted
 from tests.data.runs import kept, record
 from tests.helpers import ROOT, TASK, TOOLS, bash, prompt_of, refusal, result
 from tests.judge_bench import rows
 from tests.pages import PAGES, commands_on, save_files
+from tests.rollout.traffic import editor_at, talk
 from tests.world.scripted import graded, predicted
 
 pytestmark = [pytest.mark.manual, pytest.mark.timeout(3600)]
@@ -35,6 +40,7 @@ NOT_HERE = {
     r"--config (doc2repo|nl2repo|swe-bench-pro)|swe-bench\.jsonl": "the benchmark's images",
     r"--config aewm-(vllm|rft)": "a GPU",
     r"^editact exec": "a coding agent",
+    r"^OTEL_": "a collector",
     r"--ray auto": "a cluster",
     r"benchmarks/smol\.yaml": "llama.cpp's server",
     r"judge_predictions\.json": "AgentProcessBench's data",
@@ -108,15 +114,32 @@ def make_the_users_files(folder, page_text):
             for number in range(8):
                 turns = [kept("ls", output="a.txt"), kept(f"cat {number}", "noisy", "one")]
                 record(folder / name, f"Task {number}.", turns)
+    if "--marked" in page_text:
+        talk(editor_at(folder / "decisions"), "ticket-7")
+        mark_edit(runs_in(folder / "decisions")[-1], 3, "good", Settings())
 
 
 def ask_through_the_proxy(command, **options):
-    with subprocess.Popen(f"exec {command} --port 0", stderr=subprocess.PIPE, **options) as proxy:
+    headers = {"X-EditAct-Token": "replace-with-a-long-secret"}
+    command = f"exec env {command} --host 127.0.0.1 --port 0"
+    with subprocess.Popen(command, stderr=subprocess.PIPE, **options) as proxy:
         try:
-            client = OpenAI(base_url=proxy.stderr.readline().split()[1], api_key="none")
+            lines = iter(proxy.stderr.readline, "")
+            url = next(line for line in lines if line.startswith("Serving")).split()[1]
+            client = OpenAI(base_url=url, api_key="none", default_headers=headers)
             client.chat.completions.create(model="my-model", messages=TASK, tools=TOOLS)
         finally:
             proxy.terminate()
+
+
+def open_the_page(command, **options):
+    with subprocess.Popen(f"exec {command} --port 0", stdout=subprocess.PIPE, **options) as view:
+        try:
+            url = view.stdout.readline().split()[1]
+            for path in ("", "edits", "view.js"):
+                httpx2.get(url + path, timeout=60).raise_for_status()
+        finally:
+            view.terminate()
 
 
 @pytest.mark.parametrize("page", [*filter(commands_on, PAGES)], ids=lambda page: page.stem)
@@ -136,7 +159,10 @@ def test_a_pages_commands_work_in_order(page, installed, serve, tmp_path):
             print(f"not run, for lack of {lack}: {written}")
             continue
         command = re.sub(LOCAL_URL, server.url, written)
-        if command.startswith("editact serve"):
+        if command.startswith("editact view"):
+            open_the_page(command, **options)
+            continue
+        if "editact serve" in command:
             ask_through_the_proxy(command, **options)
             assert list((folder / "decisions").iterdir())
             continue

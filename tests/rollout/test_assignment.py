@@ -112,7 +112,7 @@ def test_each_variant_has_its_own_settings_and_switch(tmp_path):
     variants = {"once": {"max_rewrites": 1}, "always": {}}
     editor, rewrites = editor_at(tmp_path, rollout=1, variants=variants), {}
     for name in NAMES:
-        made = talk(editor, name, [WRONG] * 2)
+        made = talk(editor, name, [WRONG, bash("pwd"), WRONG])
         count = sum(each.intervention == "rewrite" for each in made)
         rewrites.setdefault(made[0].assignment.variant, set()).add(count)
     assert rewrites == {"once": {1}, "always": {2}}
