@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraints constraints.txt
 LOCK := $(BIN)/uv pip compile --quiet pyproject.toml --universal --no-annotate --no-header
 EXTRAS := embedded langchain mcp otel proxy ray swebench train
-# Harbor needs Python 3.12 and older libraries, so it has an environment of its own.
+# Harbor and OpenHands need Python 3.12, so they have environments of their own.
 HARBOR_PYTHON ?= >=3.12
 PINS := pyproject.toml constraints.txt
 CONFIG_FLAG := $(if $(CONFIG),--config $(CONFIG))
@@ -39,7 +39,7 @@ bench: .venv/.dev .venv/.embedded .venv/.litellm
 	@for name in benchmarks/bench_*.py; do $(BIN)/python $$name || exit 1; done
 
 # With a network of their own, the agents can reach nothing but the tests' servers.
-agents: .venv/.dev .venv/.agents
+agents: .venv/.dev .venv/.agents .venv/.frameworks
 	bwrap --dev-bind / / --unshare-net $(BIN)/pytest -m agents tests/agents
 
 manual: .venv/.dev
@@ -94,9 +94,11 @@ $(BIN)/uv:
 .venv/.litellm: PEER := 'litellm[proxy]==1.108.22'
 # This holds Claude Code's program, which needs none of the package's libraries.
 .venv/.agents: BARE := claude-agent-sdk==0.2.205
+.venv/.frameworks: PEER := inspect-ai==0.3.298 openai openhands-sdk==1.58.2 openhands-tools==1.58.2
+.venv/.frameworks: PEER_PYTHON := --python '$(HARBOR_PYTHON)'
 .venv/.vllm: PEER := vllm==0.35.0
-.venv/.agents .venv/.litellm .venv/.vllm: .venv/.%: Makefile | $(BIN)/uv
-	$(BIN)/uv venv --quiet --allow-existing .venv/$*
+.venv/.agents .venv/.frameworks .venv/.litellm .venv/.vllm: .venv/.%: Makefile | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing $(PEER_PYTHON) .venv/$*
 	$(BIN)/uv pip install --quiet --python .venv/$* --compile-bytecode $(PEER)
 	$(if $(BARE),$(BIN)/uv pip install --quiet --python .venv/$* --no-deps $(BARE))
 	@touch $@

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from editact.core.decisions import LABELS, Label, Step
+from editact.core.decisions import LABELS, NUMBERED_LABELS, Label, Step
 from editact.core.digests import digest_of
 from editact.core.errors import InputError, suggest
 from editact.core.messages import Message
@@ -16,7 +16,6 @@ Mode = Literal["official", "judge"]
 Question = list[Message] | Step
 
 EXCERPT_CHARACTERS = 900
-_NUMBERS: dict[str, Label] = {"1": "critical", "+1": "critical", "0": "exploratory", "-1": "noisy"}
 
 
 class Case(NamedTuple):
@@ -87,8 +86,8 @@ def stratified(cases: Sequence[Case], limit: int | None) -> list[Case]:
 def label_of(value: object, *, numbers: bool = False) -> Label:
     """Read a label in any letter case, or raise `ValueError`. `numbers` allows +1, 0 and -1."""
     text = str(value).strip().lower()
-    if numbers and text.removesuffix(".0") in _NUMBERS:
-        return _NUMBERS[text.removesuffix(".0")]
+    if numbers and text.removesuffix(".0") in NUMBERED_LABELS:
+        return NUMBERED_LABELS[text.removesuffix(".0")]
     for label in LABELS:
         if text == label:
             return label

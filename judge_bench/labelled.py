@@ -88,6 +88,8 @@ def caveat_for(folders: Sequence[Path], only_marked: bool) -> str:
     if only_marked:
         return ONLY_MARKED
     note = f" That is, all but the {marked:,} that were marked; --marked scores those alone."
+    if any(not each.model for folder in folders for each in (read_labels(folder) or {}).values()):
+        return f"Some of these labels came with the logs. {APPROXIMATE}"
     return MODEL_LABELLED + note * bool(marked)
 
 

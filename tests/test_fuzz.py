@@ -17,12 +17,12 @@ from editact.config.loading import load_settings
 from editact.data.tool_schemas import read_tools
 from editact.editing.verdicts import read_verdict
 from editact.formats.chunks import chunks_of
+from editact.formats.recovery import recover_calls
 from editact.integrations.http.exchange import Exchange
 from editact.integrations.http.relay import Relay
 from editact.integrations.http.wire import WIRES
 from editact.io.tables import read_table
 from editact.models.passthrough import CallerConnection
-from editact.models.recovery import recover_calls
 from editact.models.replies import read_body, read_completion
 from editact.models.text_actions import from_text
 from editact.records import read_events

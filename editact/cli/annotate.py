@@ -25,15 +25,16 @@ def annotate(
     from editact.config.loading import load_settings
     from editact.data import annotate as annotating
     from editact.records.importers.files import as_runs
+    from editact.records.importers.totals import Imported
     from editact.reports.activity import showing_activity
     from editact.reports.text import printable
 
     settings = load_settings(config)
     limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)
-    with showing_activity() as console, as_runs(runs) as folders:
+    with showing_activity() as console, as_runs(runs, imported := Imported()) as folders:
 
         def show(estimate: str) -> None:
             console.print(printable(estimate), soft_wrap=True)
 
         summary = annotating.annotate(folders, out, settings, limits, votes, all_runs, show)
-    print(*map(printable, summary), sep="\n")
+    print(*map(printable, [*imported.lines, *summary]), sep="\n")

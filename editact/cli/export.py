@@ -64,6 +64,10 @@ def export(
         typer.Option(metavar="NAME", help="Give world rows this domain, and do not guess it."),
     ] = None,
     config: options.Config = None,
+    strategy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Take only the runs of this strategy. Repeat for more."),
+    ] = None,
 ) -> None:
     """Write runs as training data with its data card, or as ATIF."""
     from editact.config.loading import load_settings
@@ -73,6 +77,7 @@ def export(
     from editact.data.selection import Filters
     from editact.data.targets import beside, check_target
     from editact.records.importers.files import as_runs
+    from editact.records.importers.totals import Imported
     from editact.reports.activity import showing_activity
     from editact.reports.tables import print_tables
     from editact.reports.text import plural
@@ -80,10 +85,11 @@ def export(
 
     kinds, settings = kinds_in(formats), load_settings(config, simulation={"domain": domain})
     benchmark = benchmark or (kinds == ["world"] and out.name.lower().endswith(ENDING))
-    filters = Filters(all_runs, ablations, exclude or (), max_per_task, limit)
+    filters = Filters(all_runs, ablations, exclude or (), max_per_task, limit, strategy or ())
     layout = Options(
         per_turn, reasoning_field, max_tokens, balance, validation, held_out, benchmark
     )
+    imported = Imported()
     check_target(runs, out, kinds == ["atif"])
     if kinds == ["atif"]:
         if (filters, layout) != (
@@ -91,10 +97,10 @@ def export(
             Options(),
         ):
             raise InputError("--format atif writes every run as it is, and takes no filter")
-        with showing_activity(), as_runs(runs) as folders:
+        with showing_activity(), as_runs(runs, imported) as folders:
             export_atif(folders, out)
-        return print_tables([], [f"Wrote {plural(len(folders), 'run')} to {out}"])
+        return print_tables([], [*imported.lines, f"Wrote {plural(len(folders), 'run')} to {out}"])
     dataset = Export(kinds, settings, filters, layout)
-    with showing_activity(), as_runs(runs) as folders:
-        dataset.write(folders, out)
-    return print_tables(dataset.tables, [dataset.about, f"See {beside(out, 'card', '.md')}"])
+    with showing_activity(), as_runs(runs, imported) as folders:
+        dataset.write(folders, out, imported.lines)
+    return print_tables(dataset.tables, [*dataset.about, f"See {beside(out, 'card', '.md')}"])

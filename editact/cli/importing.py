@@ -16,8 +16,6 @@ def import_logs(
     config: options.Config = None,
 ) -> None:
     """Convert other agents' logs to EditAct runs. Each log's format is detected."""
-    from dataclasses import asdict
-
     from editact.config.loading import load_settings
     from editact.records.importers import files as importers
     from editact.reports.activity import showing_activity
@@ -27,8 +25,9 @@ def import_logs(
     with showing_activity():
         totals = importers.import_logs(files, out)
     counts = f"{plural(totals.runs, 'run')} with {plural(totals.steps, 'step')}"
-    line = printable(f"Imported {counts} into {out}, and skipped {totals.skipped:,}.")
+    line = f"Imported {counts} into {out}, and skipped {totals.skipped:,}."
     failed = totals.runs - totals.passed - totals.unknown
     rewards = f"{totals.passed:,} passed, {failed:,} failed and {totals.unknown:,} unknown"
-    print(json.dumps(asdict(totals)) if as_json else f"{line}\nRewards: {rewards}.")
+    lines = map(printable, [line, f"Rewards: {rewards}.", *totals.lines])
+    print(json.dumps(totals.as_json()) if as_json else "\n".join(lines))
     raise typer.Exit(0 if totals.runs else 2)

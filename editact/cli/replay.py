@@ -33,6 +33,9 @@ def replay(
     budget_tokens: options.BudgetTokens = None,
     budget_usd: options.BudgetUsd = None,
     config: options.Config = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the report as this page.")
+    ] = None,
 ) -> None:
     """Show what EditAct would have flagged and written in past runs. Nothing is run."""
     import tempfile
@@ -40,18 +43,20 @@ def replay(
     from editact.batch.runner import Limits
     from editact.config.loading import load_settings
     from editact.data.replay import Replay
+    from editact.data.replay_report import ReplayReport
     from editact.data.tool_schemas import read_tools
     from editact.records.importers.files import as_runs
+    from editact.records.importers.totals import Imported
     from editact.reports.activity import plain_console, showing_activity
     from editact.reports.tables import print_tables
     from editact.reports.terminal import RunView
-    from editact.reports.text import plural, printable
+    from editact.reports.text import printable
 
     settings = load_settings(config, judge={"kind": kind}, observe_revisions=revise)
     limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)
     with (
         showing_activity() as console,
-        as_runs(logs) as folders,
+        as_runs(logs, imported := Imported()) as folders,
         tempfile.TemporaryDirectory() as scratch,
     ):
         batch = Replay(folders, settings, read_tools(tools) if tools else (), limit)
@@ -60,14 +65,18 @@ def replay(
             return print(cost)
         console.print(cost, soft_wrap=True)
         stopped = batch.run(out or Path(scratch), limits)
-    view, flagged = RunView(plain_console(), full=full), batch.flagged
+    report = ReplayReport(
+        batch, imported.lines + [f"Stopped early, since {stopped}."] * bool(stopped)
+    )
+    view, flagged, notes = RunView(plain_console(), full=full), report.entries, report.notes
     for entry in flagged if full else flagged[:SHOWN_TURNS]:
         view.entry(entry)
-    errors = [each.error for each in batch.results if each.error]
     hidden = 0 if full else max(len(flagged) - SHOWN_TURNS, 0)
-    notes = [f"{hidden:,} more flagged turns show with --full."] * bool(hidden)
-    notes += [f"Not judged: {plural(len(errors), 'step')}, as in: {first}" for first in errors[:1]]
-    notes += [f"Stopped early, since {stopped}."] * bool(stopped)
+    notes += [f"{hidden:,} more flagged turns show with --full or --html."] * bool(hidden)
     print()
-    print_tables([batch.rates], notes)
-    raise typer.Exit(1 if errors and len(errors) == len(batch.results) else 0)
+    print_tables(report.tables, notes)
+    if page := html or (out and out / "report.html"):
+        report.write_page(page, full)
+        print(printable(f"See {page}"))
+    judged = [each for each in batch.results if each.key not in batch.unjudged]
+    raise typer.Exit(1 if judged and all(each.error for each in judged) else 0)

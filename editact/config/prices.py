@@ -27,6 +27,12 @@ def priced(usage: Usage, endpoint: Endpoint) -> Usage:
     return usage
 
 
+def list_priced(usage: Usage, model: str) -> Usage:
+    """Fill in the list price of a logged call, of which only the model's name is known."""
+    listed = _listing(model, "unknown") if usage.cost_usd is None else None
+    return usage.changed(cost_usd=_list_price(usage, *listed)) if listed else usage
+
+
 def lacks_price(endpoint: Endpoint) -> bool:
     """Whether the model needs a price and has none. One in this process costs nothing."""
     return not runs_in_process(endpoint) and priced(Usage(), endpoint).cost_usd is None

@@ -15,6 +15,13 @@ from editact.core.usage import Usage, add_usage, metered
 
 Label = Literal["critical", "exploratory", "noisy"]
 LABELS: tuple[Label, ...] = get_args(Label)
+# How AgentProcessBench writes them.
+NUMBERED_LABELS: dict[str, Label] = {
+    "1": "critical",
+    "+1": "critical",
+    "0": "exploratory",
+    "-1": "noisy",
+}
 Intervention = Literal["none", "rewrite", "fallback", "hold"]
 Arm = Literal["edit", "control", "skipped"]
 

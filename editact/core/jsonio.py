@@ -22,10 +22,27 @@ def decode(data: str | bytes) -> Any:
     try:
         return pydantic_core.from_json(data, allow_inf_nan=False)
     except (ValueError, TypeError):
-        try:
-            return json.loads(data, parse_constant=_refuse_constant)
-        except RecursionError:
-            raise ValueError("the JSON is nested too deeply") from None
+        return _loads(data, float)
+
+
+def decode_as_written(text: str) -> Any:
+    """Parse as `decode` does, but so that `str` gives each decimal number as it was written."""
+    return _loads(text, _WrittenFloat)
+
+
+class _WrittenFloat(float):
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def _loads(data: str | bytes, number: type[float]) -> Any:
+    try:
+        return json.loads(data, parse_constant=_refuse_constant, parse_float=number)
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply") from None
 
 
 def _refuse_constant(name: str) -> NoReturn:

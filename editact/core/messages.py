@@ -203,8 +203,8 @@ class Message(Frozen):
             return message
         try:
             chat = as_dict(message)
-            if not chat["role"].islower():
-                chat = chat | {"role": chat["role"].lower()}
+            if (role := chat["role"].strip().lower()) != chat["role"]:
+                chat = chat | {"role": role}
             text, reasoning = _read_content(chat.get("content") or chat.get("refusal"))
             if chat["role"] == "assistant":
                 field = reasoning_field(chat)

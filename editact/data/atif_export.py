@@ -8,7 +8,8 @@ from pathlib import Path
 from editact.core.errors import InputError
 from editact.data.targets import json_line, writing
 from editact.io.files import replacing
-from editact.io.redaction import redact_all, scrub
+from editact.io.redaction import redact_all
+from editact.io.secret_scan import scrub
 from editact.records.importers import atif
 
 

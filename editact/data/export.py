@@ -11,15 +11,22 @@ from editact.config.settings import Settings
 from editact.core.errors import InputError, suggest
 from editact.core.jsonio import Json
 from editact.core.messages import BYTES_PER_TOKEN
-from editact.core.progress import show_status
+from editact.core.progress import log, show_status
 from editact.data.rows import Rows
-from editact.data.selection import Filters, RowKey, balanced, select_runs, validation_tasks
+from editact.data.selection import (
+    UNKNOWN_STRATEGY,
+    Filters,
+    RowKey,
+    balanced,
+    select_runs,
+    validation_tasks,
+)
 from editact.data.sources import Source, sources_in
 from editact.data.targets import beside, json_line, writing
 from editact.data.world_rows import WorldRows
 from editact.io.files import replacing
 from editact.records.labels import Labelled
-from editact.reports.tables import Table
+from editact.reports.tables import Table, as_markdown
 
 KINDS = ("rft", "judge", "revision", "runs", "world", "atif")
 HELD_OUT_SHARE = 0.2
@@ -67,12 +74,18 @@ class Export:
         self._rows = Rows(settings, options.reasoning_field, self._dropped)
         self._world = WorldRows(settings, self._dropped)
         self._written = Counter[tuple[str, str, str]]()
-        self._read = self._kept = 0
+        self._read, self._kept, self._notes = 0, Counter[str](), list[str]()
+        self._label_sources = Counter[str]()
 
-    def write(self, folders: Sequence[Path], out: Path) -> None:
-        """Write the rows, and beside them any validation and held-out rows, and the data card."""
+    def write(self, folders: Sequence[Path], out: Path, notes: Sequence[str] = ()) -> None:
+        """Write the rows, any validation and held-out rows, and the data card, with `notes`."""
         sources = select_runs(sources_in(folders, self._settings), self._filters, self._dropped)
-        self._read, self._kept = len(folders), len(sources)
+        self._read, self._notes = len(folders), list(notes)
+        self._kept.update(source.run.strategy or UNKNOWN_STRATEGY for source in sources)
+        if len(self._kept) > 1:
+            log.warning(
+                "the rows mix the strategies %s; choose with --strategy", ", ".join(self._kept)
+            )
         with writing(out), tempfile.TemporaryFile() as spool, ExitStack() as files:
             keys, candidates = self._spool(sources, spool)
             chosen, opened = self._choose(keys), dict[str, IO[bytes]]()
@@ -89,26 +102,36 @@ class Export:
                     put(line, key.split, key.kind, key.domain)
             for row in self._held_out(candidates):
                 put(json_line(row), "held-out", "benchmark", row["domain"])
-            card = "\n\n".join([f"# {out.name}", self.about, *(t.markdown() for t in self.tables)])
+            card = "\n\n".join(
+                [
+                    f"# {out.name}",
+                    *map(as_markdown, self.about),
+                    *(t.markdown() for t in self.tables),
+                ]
+            )
             files.enter_context(replacing(beside(out, "card", ".md"))).write(f"{card}\n".encode())
         for split in {"validation", "held-out"} - opened.keys():
             beside(out, split).unlink(missing_ok=True)  # An earlier one would overlap these rows.
 
     @property
-    def about(self) -> str:
-        """The data card's opening sentences."""
-        text = f"Runs kept: {self._kept:,} of {self._read:,}. Likely secrets are redacted."
-        return text + " The judge's labels are model-labelled." * ("judge" in self._kinds)
+    def about(self) -> list[str]:
+        """The data card's opening paragraphs."""
+        text = f"Runs kept: {self._kept.total():,} of {self._read:,}. Likely secrets are redacted."
+        sources = "; ".join(f"{count:,} {name}" for name, count in self._label_sources.items())
+        return [text + f" The judge's labels: {sources}." * bool(sources), *self._notes]
 
     @property
     def tables(self) -> list[Table]:
         """The rows in each file, and the count that each filter dropped."""
         rows = [[*key, f"{count:,}"] for key, count in sorted(self._written.items())]
         dropped = [[reason, f"{count:,}"] for reason, count in self._dropped.items() if count]
+        strategies = [[name, f"{count:,}"] for name, count in self._kept.most_common()]
+        is_known = set(self._kept) != {UNKNOWN_STRATEGY}
         note = "A turn under `loss` stays in its row as context."
         return [
             Table("Rows", ["File", "Kind", "Domain", "Rows"], rows),
             Table("Dropped", ["Filter", "Count"], dropped or [["nothing", "0"]], note),
+            *[Table("Strategies", ["Strategy", "Runs"], strategies)] * is_known,
         ]
 
     def _spool(
@@ -128,6 +151,7 @@ class Export:
                     continue
                 spool.write(line)
                 keys.append(RowKey(split, row["kind"], row["domain"], row.get("label", "")))
+                self._label_sources.update([_source_of(labelled)] if labelled else [])
                 if labelled and split and self._options.held_out:
                     candidates.append((row, labelled))
         return keys, candidates
@@ -161,3 +185,13 @@ class Export:
         from editact.data.held_out import benchmark_rows
 
         return benchmark_rows(candidates, self._options.held_out, self._settings, self._dropped)
+
+
+def _source_of(labelled: Labelled) -> str:
+    if labelled.is_marked:
+        return "marked in editact view"
+    return (
+        "given by the logs"
+        if labelled.hindsight and not labelled.hindsight.model
+        else "model-labelled"
+    )

@@ -2,37 +2,60 @@
 
 import random
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from pydantic import Field
+
 from editact.batch.runner import Limits, run_resumable
 from editact.config.fingerprints import fingerprint
 from editact.config.loading import load_settings
+from editact.config.prices import list_priced
 from editact.config.settings import Settings
 from editact.core.decisions import Decision, Step
 from editact.core.digests import digest_of
+from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.messages import ToolSpec
 from editact.core.progress import show_status
+from editact.core.usage import Usage
 from editact.data.sources import Source, TurnResult, estimate, sources_in
 from editact.data.tool_schemas import inferred
 from editact.editing.editor import Editor
 from editact.editing.judges.learned import LearnedJudge
 from editact.editing.review import Review
+from editact.editing.unjudged import ADVICE
 from editact.models.role import HISTORY_SHARE
 from editact.records.history import turns_in
 from editact.records.reader import read_events
-from editact.reports.entries import Entry, decision_entry
-from editact.reports.tables import Table, percent
+
+# Their users want to see each finish that nothing tested, though a live judge lets it pass.
+_CODING_AGENTS = ("claude-code", "codex", "cursor", "gemini-cli", "openhands-sdk")
+_ADVICE = {
+    "no_call": "a plain reply is judged only with judge_replies, which --config careful sets",
+    "no_tools": "no call is in the log; if the agent writes its actions as text, set text_actions "
+    "or name its preset in --config, and to judge plain replies, set judge_replies",
+    "side_request": "skip_side_requests is on, and no tool or action is in the log",
+    "skipped_tool": "the aewm profile does not judge their tools",
+}
 
 
 class Replayed(TurnResult):
-    """A line of `replayed.jsonl`. Only a flagged turn keeps its decision."""
+    """A line of `replayed.jsonl`. Only a flagged turn keeps its decision, and the agent's usage.
+
+    That usage has no `calls` if it is an estimate.
+    """
 
     flagged: Decision | None = None
+    actor_usage: Usage = Field(Usage(), exclude_if=lambda usage: not usage.total_tokens)
+
+
+def advice_on(cause: str) -> str:
+    """Say why a logged step is not judged, and what would change that."""
+    return _ADVICE.get(cause) or ADVICE[cause]
 
 
 class Replay:
@@ -46,29 +69,41 @@ class Replay:
         limit: int | None,
     ) -> None:
         self._settings = load_settings(settings, mode="observe", breaker={"failures": sys.maxsize})
-        self._sources, self._tools, self._limit = sources_in(folders, self._settings), tools, limit
+        self.sources, self._tools, self._limit = sources_in(folders, self._settings), tools, limit
         if limit:
-            random.Random(0).shuffle(self._sources)
-        self._reviews: dict[int, Review] = {}
-        self._parts = self._review(self._sources[0]).parts
+            random.Random(0).shuffle(self.sources)
+        self._reviews: dict[tuple[int, bool], Review] = {}
+        self._parts = self._review(self.sources[0]).parts
         show_status("reading the logs")
         self._inferred = {} if tools else self._infer_tools()
         self._names: set[str] = set()
+        # The cause for each step that no judge is asked about.
+        self.unjudged: dict[str, str] = {}
         self.results: list[Replayed] = []
 
     def estimate(self) -> str:
-        """Describe what judging every turn will cost. Call it before `run`."""
+        """Describe what judging every turn will cost. Call it before `run`.
+
+        Raises:
+            InputError: If no step would be judged.
+        """
         judge, calls, tokens = self._parts.models.get("judge"), 0, 0
-        for source, number, step in self._turns():
-            self._names.add(f"{source.name}:{number}")
-            if judge:
-                profile = self._review(source).parts.profile
-                subjects = profile.subjects(step)
-                messages = profile.judge_request(step, subjects[0]).messages if subjects else ()
+        for source, number, step, _ in self._turns():
+            self._names.add(name := f"{source.name}:{number}")
+            review = self._review(source)
+            subjects = (profile := review.parts.profile).subjects(step)
+            if cause := review.calls.why_unjudged(step, subjects):
+                self.unjudged[name] = cause
+            elif judge:
+                messages = profile.judge_request(step, subjects[0]).messages
                 size = min(
                     sum(m.tokens for m in messages), int(judge.context_tokens * HISTORY_SHARE)
                 )
                 calls, tokens = calls + len(subjects), tokens + size * len(subjects)
+        if len(self.unjudged) == len(self._names):
+            causes = Counter(self.unjudged.values()).most_common(1)
+            reason = advice_on(causes[0][0]) if causes else "the runs have none"
+            raise InputError(f"no step can be judged, because {reason}")
         more = (
             " Each flagged turn adds a call to the reviser."
             if "reviser" in self._parts.models
@@ -86,11 +121,11 @@ class Replay:
             "learned": settings.judge.path and digest_of(repr(LearnedJudge(settings).fitted)),
             "prompts": self._parts.profile.prompts.hash,
             "tools": [tool.chat for tool in self._tools],
-            "runs": {source.name: source.digest for source in self._sources},
+            "runs": {source.name: source.digest for source in self.sources},
         }
         jobs = (
-            (f"{source.name}:{number}", partial(self._replay_turn, source, number, step))
-            for source, number, step in self._turns()
+            (f"{source.name}:{number}", partial(self._replay_turn, source, number, step, logged))
+            for source, number, step, logged in self._turns()
         )
         models = [model for each in self._reviews.values() for model in each.parts.models.values()]
         results, stopped = run_resumable(
@@ -99,42 +134,19 @@ class Replay:
         self.results = sorted(results, key=lambda each: (each.run, each.turn))
         return stopped
 
-    @property
-    def flagged(self) -> list[Entry]:
-        """Each flagged turn, with what would have been written in its place."""
-        titled = ((each.flagged, f"{each.run}, step {each.turn}") for each in self.results)
-        return [decision_entry(decision, title) for decision, title in titled if decision]
-
-    @property
-    def rates(self) -> Table:
-        """The share of flagged steps and runs, by the runs' outcome."""
-        outcomes = {
-            s.name: "unknown" if s.run.reward is None else "passed" if s.run.passed else "failed"
-            for s in self._sources
-        }
-        groups = defaultdict(list)
-        for each in (each for each in self.results if each.error is None):
-            groups[outcomes[each.run]].append(each)
-        rows = []
-        for name in (name for name in ("passed", "failed", "unknown") if name in groups):
-            steps, flagged = groups[name], [each for each in groups[name] if each.flagged]
-            runs, flagged_runs = ({each.run for each in group} for group in (steps, flagged))
-            counts = (f"{len(group):,}" for group in (runs, steps, flagged))
-            shares = (len(flagged) / len(steps), len(flagged_runs) / len(runs))
-            rows.append([name, *counts, *(f"{percent(share)}%" for share in shares)])
-        heads = ["Outcome", "Runs", "Steps", "Flagged", "Of steps", "Runs with a flag"]
-        return Table("Flag rates", heads, rows)
-
     def _review(self, source: Source) -> Review:
-        if id(source.settings) not in self._reviews:
+        is_session = source.run.extra.get("format") in _CODING_AGENTS
+        if (key := (id(source.settings), is_session)) not in self._reviews:
             settings = source.settings.model_copy(update={"log": None})
-            self._reviews[id(source.settings)] = Editor(config=settings).reviewer
-        return self._reviews[id(source.settings)]
+            if is_session and "checks" not in settings.model_fields_set:
+                settings = load_settings(settings, checks={"enable": ["untested_change"]})
+            self._reviews[key] = Editor(config=settings).reviewer
+        return self._reviews[key]
 
     def _infer_tools(self) -> dict[str, tuple[ToolSpec, ...]]:
         """Infer tool schemas from the calls, once for all runs imported from one file."""
         groups = defaultdict(list)
-        for source in self._sources:
+        for source in self.sources:
             groups[_origin(source)].append(source)
         return {
             origin: inferred(
@@ -146,10 +158,10 @@ class Replay:
             for origin, sources in groups.items()
         }
 
-    def _turns(self) -> Iterator[tuple[Source, int, Step]]:
+    def _turns(self) -> Iterator[tuple[Source, int, Step, Decision]]:
         turns = (
-            (source, number, self._with_tools(turn.step, source))
-            for source in self._sources
+            (source, number, self._with_tools(turn.step, source), turn.event.decision)
+            for source in self.sources
             for number, turn in enumerate(turns_in(read_events(source.folder)), start=1)
         )
         return islice(turns, self._limit)
@@ -157,13 +169,25 @@ class Replay:
     def _with_tools(self, step: Step, source: Source) -> Step:
         return step.changed(tools=self._tools or step.tools or self._inferred[_origin(source)])
 
-    async def _replay_turn(self, source: Source, number: int, step: Step) -> Replayed:
+    async def _replay_turn(
+        self, source: Source, number: int, step: Step, logged: Decision
+    ) -> Replayed:
         async def review() -> Json:
             decision = await self._review(source).run(step, raise_judge_error=True)
-            return {"flagged": decision if decision.label == "noisy" else None}
+            if decision.label != "noisy":
+                return {}
+            return {"flagged": decision, "actor_usage": _actor_usage(source, step, logged)}
 
         # A user's own judge may raise any exception.
         return await Replayed(run=source.name, turn=number).filled(review(), catch=Exception)
+
+
+def _actor_usage(source: Source, step: Step, logged: Decision) -> Usage:
+    if used := logged.usage.get("actor"):
+        model = (source.run.settings.get("actor") or {}).get("model")
+        return list_priced(used.changed(calls=used.calls or 1), str(model))
+    read = sum(message.tokens for message in step.history)
+    return Usage(prompt_tokens=read, completion_tokens=step.proposal.tokens)
 
 
 def _origin(source: Source) -> str:

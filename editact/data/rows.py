@@ -9,7 +9,7 @@ from editact.config.settings import Settings
 from editact.core.decisions import Revision, Step
 from editact.core.folding import fold
 from editact.core.jsonio import Json
-from editact.core.messages import Message, ToolSpec
+from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.protocols import Request
 from editact.data.sources import Source
 from editact.data.tool_schemas import inferred
@@ -46,7 +46,12 @@ class Rows:
         for turns, history in chains_in(read_events(source.folder)):
             by_message = {id(turn.committed): turn for turn in turns}
             chats = [
-                self._chat(history[n:], by_message.get(id(message)), labels, kind)
+                self._chat(
+                    history[n : n + len(message.calls) + 2],
+                    by_message.get(id(message)),
+                    labels,
+                    kind,
+                )
                 for n, message in enumerate(history)
             ]
             messages = [chat for chat in chats if chat]
@@ -119,9 +124,10 @@ class Rows:
         kind: str,
     ) -> Json | None:
         """Convert the first message, without calls that got no result, which break templates."""
-        message, *later = messages[: len(messages[0].calls) + 2]
+        message, *later = messages
         if message.role != "assistant":
             return for_template(message, self._field)
+        message = _with_function_calls(message)
         results = [m.chat.get("tool_call_id") for m in takewhile(lambda m: m.role == "tool", later)]
         if later and len(results) < len(message.calls):
             self._dropped["call: no result"] += len(message.calls) - len(results)
@@ -133,7 +139,9 @@ class Rows:
             message = Message.of("assistant", "", message.calls, reasoning=reasoning)
         reason = None if turn is None or kind == "runs" else _reason_for_no_loss(turn, labels)
         self._dropped.update([f"loss: {reason}"] * bool(reason))
-        return for_template(message, self._field) | {"weight": int(bool(turn) and not reason)}
+        weight = turn.event.extra.get("weight", 1) if turn and not reason else 0
+        self._dropped["loss: the log gives it weight 0"] += bool(turn and not (weight or reason))
+        return for_template(message, self._field) | {"weight": weight or 0}
 
     def _profile(self, source: Source) -> Profile:
         if (key := id(source.settings)) not in self._profiles:
@@ -162,12 +170,28 @@ class Rows:
             "domain": self._profile(source).domain(step),
             "task": source.run.task_key[:200],
             "run": source.name,
+            "reward": source.run.reward,
+            "strategy": source.run.strategy or "",
             "messages": messages,
-            "tools": [tool.chat for tool in tools if tool.is_function],
+            "tools": [
+                tool.as_function().chat for tool in tools if tool.is_function or tool.is_custom
+            ],
             "calls_tools": True,
             "profile": "",
             "label": "",
         }
+
+
+def _with_function_calls(turn: Message) -> Message:
+    """Chat templates know only functions, so a custom tool's text becomes the argument `input`."""
+    chats = turn.chat.get("tool_calls") or ()
+    if not any("custom" in chat for chat in chats):
+        return turn
+    calls = (
+        ToolCall.of(call.name, {"input": call.arguments}, call.id) if "custom" in chat else call
+        for call, chat in zip(turn.calls, chats, strict=True)
+    )
+    return Message.of("assistant", turn.text, calls, reasoning=turn.reasoning)
 
 
 def _is_revised(turn: Turn) -> bool:
@@ -180,7 +204,8 @@ def _reason_for_no_loss(turn: Turn, labels: dict[int, Hindsight]) -> str | None:
         return "judged noisy, and not rewritten"
     if hindsight and hindsight.label == "noisy" and not hindsight.dropped:
         return "noisy in hindsight"
-    return "broken arguments" if any(c.values is None for c in turn.committed.calls) else None
+    calls = _with_function_calls(turn.committed).calls
+    return "broken arguments" if any(call.values is None for call in calls) else None
 
 
 def _made_progress(turn: Turn, history: list[Message], labels: dict[int, Hindsight] | None) -> bool:

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -14,14 +14,17 @@ from editact.data.sources import Source
 from editact.editing.policy import matches
 from editact.io.files import read_text
 from editact.loop.strategies import ABLATIONS
-from editact.records.format import Event
-from editact.records.history import final_history
+from editact.records.edit_marks import read_marks
+from editact.records.format import DecisionEvent, Event
+from editact.records.history import turns_in
+from editact.records.labels import read_labels
 from editact.records.reader import read_events
 from editact.tasks.suites.find import is_suite, read_suite
 from editact.tasks.task import Broken
 
 # A shorter instruction could be a part of another task's by chance.
 MIN_SUBSTRING_CHARACTERS = 40
+UNKNOWN_STRATEGY = "unknown"
 
 
 class Filters(NamedTuple):
@@ -32,6 +35,7 @@ class Filters(NamedTuple):
     exclude: Sequence[str] = ()
     max_per_task: int | None = None
     limit: int | None = None
+    strategies: Sequence[str] = ()
 
 
 class RowKey(NamedTuple):
@@ -45,36 +49,55 @@ class RowKey(NamedTuple):
 
 def select_runs(sources: Sequence[Source], filters: Filters, dropped: Counter[str]) -> list[Source]:
     """Return the runs that pass the filters, and count the others in `dropped`."""
-    is_test, seen, per_task = _test_sets(filters.exclude, sources), set[str](), Counter[str]()
+    is_test = _test_sets(filters.exclude, sources)
+    strategies = {source.run.strategy or UNKNOWN_STRATEGY for source in sources}
+    for name in set(filters.strategies) - strategies:
+        raise InputError(
+            f"--strategy {name}: no run has it; they have {', '.join(sorted(strategies))}"
+        )
 
     def reason_to_drop(source: Source) -> str | None:
         run = source.run
+        if filters.strategies and (run.strategy or UNKNOWN_STRATEGY) not in filters.strategies:
+            return "another strategy"
         if not (run.passed or filters.unverified or run.simulated):
             advice = "; report it with editact outcomes" * (run.status == "logged")
             return f"no reward is known{advice}" if run.reward is None else "did not pass"
-        if run.settings.get("strategy") in ABLATIONS and not filters.ablations:
+        if (run.settings.get("strategy") or run.strategy) in ABLATIONS and not filters.ablations:
             return "an ablation"
-        if is_test(source):
-            return "in a test set"
-        events = list(read_events(source.folder))  # Only now, as the filters above are far cheaper.
-        if run.simulated or any(event.simulated for event in events):
-            return "simulated"
-        if (digest := _turns_digest(run.task_key, events)) in seen:
-            return "a duplicate"
-        seen.add(digest)
-        per_task[run.task_key] += 1
-        return "over the cap for its task" if per_task[run.task_key] > cap else None
+        return "in a test set" if is_test(source) else None
 
-    cap, kept = filters.max_per_task or len(sources), []
-    for source in sources:
-        if reason := reason_to_drop(source):
-            dropped[f"run: {reason}"] += 1
+    reasons = list(map(reason_to_drop, sources))
+    dropped.update(f"run: {reason}" for reason in reasons if reason)
+    allowed = (source for source, reason in zip(sources, reasons, strict=True) if not reason)
+    cap, kept, per_task = filters.max_per_task or len(sources), [], Counter[str]()
+    for source in _real_and_distinct(allowed, dropped):
+        per_task[source.run.task_key] += 1
+        if per_task[source.run.task_key] > cap:
+            dropped["run: over the cap for its task"] += 1
         else:
             kept.append(source)
     if filters.limit and len(kept) > filters.limit:
         dropped["run: over the limit"] = len(kept) - filters.limit
         kept = sorted(random.Random(0).sample(kept, filters.limit), key=lambda each: each.name)
     return kept
+
+
+def _real_and_distinct(sources: Iterable[Source], dropped: Counter[str]) -> list[Source]:
+    """Of the runs with the same turns, keep the one with the most labels."""
+    best: dict[str, tuple[int, Source]] = {}
+    for source in sources:
+        events = list(read_events(source.folder))
+        if source.run.simulated or any(event.simulated for event in events):
+            dropped["run: simulated"] += 1
+            continue
+        digest, found = (
+            _turns_digest(source.run.task_key, events),
+            (_labels(source, events), source),
+        )
+        dropped["run: a duplicate"] += digest in best
+        best[digest] = max(best.get(digest, found), found, key=lambda each: each[0])
+    return [source for _, source in best.values()]
 
 
 def validation_tasks(sources: Sequence[Source], share: float) -> set[str]:
@@ -97,10 +120,19 @@ def balanced(rows: dict[int, RowKey]) -> set[int]:
     return set(chain(*(numbers[: min(map(len, evened))] for numbers in evened)))
 
 
+def _labels(source: Source, events: list[Event]) -> int:
+    """Count what a run says of its turns beyond the turns themselves."""
+    turns = [event for event in events if isinstance(event, DecisionEvent)]
+    said = sum(bool(turn.decision.label) + ("weight" in turn.extra) for turn in turns)
+    return said + len(read_labels(source.folder) or ()) + len(read_marks(source.folder))
+
+
 def _turns_digest(task: str, events: list[Event]) -> str:
     """Hash a run's thoughts and calls, without the ids and times that differ between runs."""
-    turns = [m for m in final_history(events) if m.role == "assistant"]
-    texts = (f"{turn.thought}{[(c.name, c.values) for c in turn.calls]}" for turn in turns)
+    turns = [turn.committed for turn in turns_in(events)]
+    texts = (
+        f"{turn.thought}{[(c.name, c.values or c.arguments) for c in turn.calls]}" for turn in turns
+    )
     return digest_of(task, *texts)
 
 

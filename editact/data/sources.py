@@ -18,7 +18,10 @@ from editact.records.reader import read_events, read_run
 from editact.reports.text import plural
 
 TOKENS_PER_REPLY = 200
-_AGENT_SETTINGS = ("text_actions", "domain", "judge_replies")
+_AGENT_SETTINGS = (
+    *("text_actions", "domain", "judge_replies"),
+    *("shell_tools", "read_only_tools", "exempt_tools", "finish_tools"),
+)
 
 # The fields of an event that a run's digest covers. Adding one would stop old folders resuming.
 _USAGE = {"calls", "prompt_tokens", "completion_tokens", "cached_tokens", "cost_usd"}

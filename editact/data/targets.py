@@ -7,7 +7,8 @@ from pathlib import Path
 from editact.core import jsonio
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
-from editact.io.redaction import redact_all, scrub
+from editact.io.redaction import redact_all
+from editact.io.secret_scan import scrub
 from editact.records.importers.finding import found_at
 from editact.records.reader import runs_at
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.messages import ToolCall, ToolSpec
+from editact.formats.parts import any_tool
 from editact.io.json_files import located, read_records
 
 _TYPES = {
@@ -66,7 +67,4 @@ def _schema(types: dict[str, set[str]], required: set[str]) -> Json:
 
 
 def _spec(tool: object) -> ToolSpec:
-    if isinstance(tool, dict) and "function" not in tool and "name" in tool:
-        schemas = (tool[k] for k in ("parameters", "input_schema", "inputSchema") if k in tool)
-        return ToolSpec.of(tool["name"], tool.get("description") or "", next(schemas, {}))
-    return ToolSpec.from_chat(tool)
+    return ToolSpec.from_chat(any_tool(tool) if isinstance(tool, dict) else tool)

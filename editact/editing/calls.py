@@ -42,10 +42,9 @@ class GuardedCalls:
             A decision with the verdicts that were given, and the first error if one was not.
         """
         decision = Decision.unchanged(step.proposal.chat)
-        if self._settings.skip_side_requests and self._text.is_side_request(step):
-            return decision.changed(unjudged="side_request"), None
-        if not (subjects := only or self._parts.profile.subjects(step)):
-            return decision.changed(unjudged=cause_of(step, self._text.applies(step))), None
+        subjects = only or self._parts.profile.subjects(step)
+        if cause := self.why_unjudged(step, subjects):
+            return decision.changed(unjudged=cause), None
         step = self._text.with_observations(step)
         verdicts: dict[int | None, Verdict] = {}
         judge, failure = self._parts.judge.judge, None
@@ -66,6 +65,12 @@ class GuardedCalls:
             verdicts=tuple(verdicts.get(subject, Verdict(label=None)) for subject in each),
             prompt_hash=self._parts.profile.prompts.hash,
         ), failure
+
+    def why_unjudged(self, step: Step, subjects: list[int | None]) -> str:
+        """Return the key in `ADVICE` for which no judge is asked, or "" if one is."""
+        if self._settings.skip_side_requests and self._text.is_side_request(step):
+            return "side_request"
+        return "" if subjects else cause_of(step, self._text.applies(step))
 
     async def revise(self, step: Step) -> Revision:
         """Ask the reviser once."""

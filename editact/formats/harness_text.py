@@ -5,7 +5,8 @@ import re
 from editact.core.jsonio import Json
 
 _FROM_THE_HARNESS = re.compile(
-    r"\s*(?:<(system-reminder|environment_context|user_instructions|turn_aborted)>.*</\1>\s*"
+    r"\s*(?:<(system-reminder|environment_context|user_instructions|turn_aborted"
+    r"|session_context|user_shell_command|subagent_notification|skill|recommended_plugins)>.*</\1>\s*"
     r"|# AGENTS\.md instructions\b.*)",
     re.DOTALL,
 )

@@ -20,6 +20,14 @@ def function_tool(name: str, description: str | None, parameters: Json | None) -
     return {"type": "function", "function": function}
 
 
+def any_tool(tool: Json) -> Json:
+    """Convert a tool from Anthropic's or MCP's form, or from a bare function's."""
+    if "name" not in tool or tool.keys() & {"function", "custom"} or tool.get("type") == "custom":
+        return tool
+    schemas = (tool[key] for key in ("parameters", "input_schema", "inputSchema") if key in tool)
+    return function_tool(tool["name"], tool.get("description"), next(schemas, {}))
+
+
 def custom_call(call: ToolCall) -> Json:
     """Write the call of a custom tool, whose arguments are free text."""
     return {"id": call.id, "type": "custom", "custom": {"name": call.name, "input": call.arguments}}

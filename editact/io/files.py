@@ -5,17 +5,19 @@ import gzip
 import io
 import os
 import secrets
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import platformdirs
 
 from editact.core.errors import InputError
+from editact.io.compression import READ_ERRORS, zstd
 
 MAX_TEXT_BYTES = 16 * 2**20
+# By a file's first bytes.
+_UNPACKERS = {b"\x1f\x8b": gzip.GzipFile, b"\x28\xb5": zstd.ZstdFile}
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -29,18 +31,17 @@ def exists(path: Path) -> bool:
 
 
 def open_text(path: Path) -> io.TextIOWrapper:
-    """Open a text file that may be gzipped, UTF-16, marked with a BOM, or have CRLF line ends.
+    """Open a text file that may be compressed, UTF-16, marked with a BOM, or have CRLF line ends.
 
     Lines end only at CR and LF, never at U+2028.
     """
     try:
-        file = path.open("rb")
-        gzipped = file.peek(2).startswith(b"\x1f\x8b")
-        if gzipped:
-            file.close()
-        stream = gzip.GzipFile(path) if gzipped else file
+        stream: Any = path.open("rb")
+        if unpacker := _UNPACKERS.get(stream.peek(2)[:2]):
+            stream.close()
+            stream = unpacker(path)
         wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    except (OSError, EOFError, zlib.error) as error:
+    except READ_ERRORS as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     return io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="surrogateescape")
 
@@ -56,7 +57,7 @@ def read_text(path: Path) -> str:
     except UnicodeEncodeError as error:
         line = text.count("\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
-    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
+    except (*READ_ERRORS, UnicodeDecodeError) as error:
         raise InputError(f"{path}: {error}") from None
     return text
 

@@ -1,6 +1,6 @@
 """Reading JSON and JSONL files, with errors that name the file, the line and the cause."""
 
-import zlib
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from editact.core import jsonio
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
+from editact.io.compression import READ_ERRORS, zipfile
 from editact.io.files import open_text, read_text
 
 Stored = TypeVar("Stored", bound=BaseModel)
@@ -45,17 +46,23 @@ def lowered(record: Mapping[Any, Any]) -> Json:
 
 
 def read_records(
-    path: Path, *, torn_end: bool = False, on_fault: Callable[[InputError], None] | None = None
+    path: Path,
+    *,
+    torn_end: bool = False,
+    on_fault: Callable[[InputError], None] | None = None,
+    keep_number_text: bool = False,
 ) -> Iterator[tuple[int, Json]]:
     """Yield the objects of a JSONL file, each with its line, holding one at a time.
 
     A file that is one JSON array or object is read too, and an item's number stands for its line.
     An item that is itself an array stands under the key `messages`. With `torn_end`, a last line
     that was cut off in writing is passed over. With `on_fault`, reading goes on past a bad line.
+    With `keep_number_text`, `str` gives a number such as 3.10 as it was written.
     """
+    decode = partial(_decode, parse=jsonio.decode_as_written if keep_number_text else jsonio.decode)
     try:
         with open_text(path) as file:
-            for number, parse in _parsers(path, file, torn_end):
+            for number, parse in _parsers(path, file, torn_end, decode):
                 try:
                     with located(path, number):
                         record = parse()
@@ -65,12 +72,24 @@ def read_records(
                     on_fault(error)
                 else:
                     yield from [] if record is None else [(number, record)]
-    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+    except (*READ_ERRORS, UnicodeError) as error:
         raise InputError(f"{path}: {error}") from None
 
 
+def read_zipped(path: Path, names: str) -> Iterator[Json]:
+    """Yield each JSON object of a zip archive whose name matches. Of two alike, the last holds."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for name in filter(re.compile(names).fullmatch, dict.fromkeys(archive.namelist())):
+                with archive.open(name) as member, located(path / name):
+                    record = _as_object(_decode(member.read(MAX_RECORD_CHARACTERS + 1).decode()))
+                yield record
+    except (*READ_ERRORS, RuntimeError) as error:  # The last is for a password or an odd method.
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
 def _parsers(
-    path: Path, file: IO[str], torn_end: bool
+    path: Path, file: IO[str], torn_end: bool, decode: Callable[[str], Any]
 ) -> Iterator[tuple[int, Callable[[], Json | None]]]:
     """Yield each record's line number, with a function that parses it."""
     read = iter(lambda: file.readline(MAX_RECORD_CHARACTERS + 1), "")
@@ -80,13 +99,19 @@ def _parsers(
     one_a_line = len(head) > 1 and first.endswith("]") and head[1][1].startswith("[")
     if one_a_line or not (first.startswith("[") or first == "{"):
         for number, line in chain(head, lines):
-            yield number, partial(_parse_line, line, torn_end and not line.endswith("\n"))
+            yield number, partial(_parse_line, decode, line, torn_end and not line.endswith("\n"))
         return
     text = ""
     for number, line in head:  # With the blank lines again, so that a fault's line is right.
         text += "\n" * (number - 1 - text.count("\n")) + line
+    if (
+        len(text := text + file.read(max(MAX_RECORD_CHARACTERS + 1 - len(text), 0)))
+        > MAX_RECORD_CHARACTERS
+    ):
+        size = f"{MAX_RECORD_CHARACTERS // 2**20} MiB"
+        raise InputError(f"{path}: one JSON value is larger than {size}; as JSONL it has no limit")
     with located(path):
-        whole = _decode(text + file.read(MAX_RECORD_CHARACTERS))
+        whole = decode(text)
     for number, item in enumerate(whole if isinstance(whole, list) else [whole], start=1):
         yield number, partial(_as_object, item)
 
@@ -100,9 +125,9 @@ def located(path: Path, line: int | None = None) -> Iterator[None]:
         raise InputError(f"{path}:{line or getattr(error, 'lineno', 1)}: {_cause(error)}") from None
 
 
-def _parse_line(line: str, may_be_torn: bool) -> Json | None:
+def _parse_line(decode: Callable[[str], Any], line: str, may_be_torn: bool) -> Json | None:
     try:
-        value = _decode(line.removeprefix("\ufeff"))  # Joined files keep each one's BOM.
+        value = decode(line.removeprefix("\ufeff"))  # Joined files keep each one's BOM.
     except ValueError:
         if may_be_torn:
             return None
@@ -110,7 +135,7 @@ def _parse_line(line: str, may_be_torn: bool) -> Json | None:
     return _as_object(value)
 
 
-def _decode(text: str) -> Any:
+def _decode(text: str, parse: Callable[[str], Any] = jsonio.decode) -> Any:
     if len(text) > MAX_RECORD_CHARACTERS:
         raise ValueError(f"a record is larger than {MAX_RECORD_CHARACTERS // 2**20} MiB")
     if not text.isascii():
@@ -118,7 +143,7 @@ def _decode(text: str) -> Any:
             text.encode()
         except UnicodeEncodeError:
             raise ValueError("not UTF-8 text; save the file as UTF-8") from None
-    return jsonio.decode(text)
+    return parse(text)
 
 
 def _as_object(value: Any) -> Json:

@@ -87,14 +87,13 @@ def redact(text: str) -> str:
     return _KEY_SHAPES.sub(MASK, text)
 
 
-def scrub(text: str) -> str:
-    """Apply `redact`, and also mask `KEY=value`, passwords in URLs, and private keys."""
+def _without_assignments(text: str) -> str:
     return _LIKELY_SECRETS.sub(lambda found: found[found.lastindex or 0] + MASK, redact(text))
 
 
 def without_credentials(text: str) -> str:
-    """Apply `scrub`, and also mask `password: value`. That can damage code, so exports skip it."""
-    return _IN_A_CONFIG.sub(rf"\1{MASK}", scrub(text))
+    """Apply `redact`, and mask whatever is assigned to a secret's name. That can damage code."""
+    return _IN_A_CONFIG.sub(rf"\1{MASK}", _without_assignments(text))
 
 
 def redact_all(value: Any, mask: Callable[[str], str] = redact) -> Any:
@@ -118,7 +117,7 @@ def without_secrets(settings: Json) -> Json:
 
 def _mask_value(value: Any) -> Any:
     if isinstance(value, str):
-        return scrub(value)
+        return _without_assignments(value)
     if isinstance(value, list):
         return [_mask_value(item) for item in value]
     return without_secrets(value) if isinstance(value, dict) else value

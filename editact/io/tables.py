@@ -3,14 +3,15 @@
 import ast
 import csv
 import re
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 from editact.core import jsonio
 from editact.core.errors import InputError
+from editact.core.progress import warn_once
+from editact.io.compression import READ_ERRORS
 from editact.io.files import open_text
 
 MAX_CELL_CHARACTERS = 16 * 2**20
@@ -33,9 +34,8 @@ def read_table(path: Path, header_with: str = "") -> Iterator[tuple[int, dict[st
             if (start := next((n for n, each in enumerate(head) if is_header(each)), None)) is None:
                 return
             header, head = head[start], ["\n"] * start + head[start:]
-            delimiter = max(",;\t", key=header.count)
-            rows = csv.reader(chain(head, file), delimiter=delimiter, strict=delimiter != "\t")
-            for row in rows:
+            rows = _rows(path, chain(head, file), max(",;\t", key=header.count), header)
+            for last_line, row in rows:
                 "".join(row).encode()  # Raises on bytes that were not UTF-8.
                 if not any(cell.strip() for cell in row):
                     pass
@@ -45,14 +45,46 @@ def read_table(path: Path, header_with: str = "") -> Iterator[tuple[int, dict[st
                     raise csv.Error(f"it has {len(row)} cells, and the header {len(names)}")
                 else:
                     yield line, dict(zip_longest(names, row[: len(names)], fillvalue=""))
-                line = rows.line_num + 1
+                line = last_line + 1
     except UnicodeError:
         raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
-    except (csv.Error, OSError, EOFError, zlib.error) as error:
+    except (csv.Error, *READ_ERRORS) as error:
         raise InputError(f"{path}:{line}: {error}") from None
 
 
+def _rows(
+    path: Path, lines: Iterable[str], delimiter: str, header: str
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row's cells, with its last line.
+
+    TSV that was typed or joined by a script has no quoting, and is known by a row on each line.
+    """
+    if delimiter == "\t":
+        lines = list(lines)
+        if all(line.count("\t") == header.count("\t") for line in lines if line.strip()):
+            for number, line in enumerate(lines, start=1):
+                yield number, list(map(_unquoted, line.removesuffix("\n").split("\t")))
+            return
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+    for row in reader:
+        joined = delimiter.join(row).split("\n")
+        if len(joined) > 1 and {e.count(delimiter) for e in joined} == {
+            header.count(delimiter) or -1
+        }:
+            first = reader.line_num - len(joined) + 1
+            warn_once(
+                f"{path}:{first}: a quote joins {len(joined)} lines that each look like a row"
+            )
+        yield reader.line_num, row
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*+"', cell) else cell
+
+
 def _check_header(row: list[str]) -> list[str]:
+    while not row[-1].strip():  # A last delimiter names no column.
+        row = row[:-1]
     names = [name.strip().lower() for name in row if name.strip()]
     if len(set(names)) < len(names):
         raise csv.Error("two columns have the same name")

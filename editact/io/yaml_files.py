@@ -13,6 +13,18 @@ KeyPath = tuple[str | int, ...]
 # Both count what aliases expand to, which is how a small file becomes an enormous one.
 MAX_DEPTH = 50
 MAX_VALUES = 200_000
+_COMMA_ADVICE = "a comma ends a value, so write numbers like 4096 or 0.7, and quote a text"
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads `010` as 10, as YAML 1.2 does."""
+
+
+def _decimal(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> int:
+    return int(node.value) if node.value.isdecimal() else loader.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _decimal)
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -30,7 +42,8 @@ def read_yaml(path: Path, list_key: str = "") -> tuple[Json, dict[KeyPath, int]]
     """
     lines: dict[KeyPath, int] = {}
     try:
-        loader = (_TextLoader if list_key else yaml.SafeLoader)(read_text(path))
+        _check_size(text := read_text(path), path)
+        loader = (_TextLoader if list_key else _Loader)(text)
         if (root := loader.get_single_node()) is None:
             return {}, lines
         if list_key and isinstance(root, yaml.SequenceNode):
@@ -38,7 +51,7 @@ def read_yaml(path: Path, list_key: str = "") -> tuple[Json, dict[KeyPath, int]]
             root = yaml.MappingNode("tag:yaml.org,2002:map", [(key, root)])
         if not isinstance(root, yaml.MappingNode):
             raise InputError(f"{path}:{root.start_mark.line + 1}: expected lines of key: value")
-        _note_lines(root, (), lines)
+        _note_lines(root, (), lines, text)
         return loader.construct_document(root), lines
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -52,7 +65,20 @@ def read_yaml(path: Path, list_key: str = "") -> tuple[Json, dict[KeyPath, int]]
         raise InputError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None
 
 
-def _note_lines(node: yaml.Node, path: KeyPath, lines: dict[KeyPath, int]) -> None:
+def _check_size(text: str, path: Path) -> None:
+    """Count a long file's values with libyaml's parser, which is far quicker than the loader."""
+    values = depth = 0
+    for event in yaml.parse(text, yaml.CSafeLoader) if len(text) > MAX_VALUES else ():
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        values += isinstance(event, yaml.NodeEvent)
+        if depth > MAX_DEPTH + 1:
+            raise RecursionError
+        if values > MAX_VALUES:
+            raise InputError(f"{path}: it has more than {MAX_VALUES:,} keys and values")
+
+
+def _note_lines(node: yaml.Node, path: KeyPath, lines: dict[KeyPath, int], text: str) -> None:
     if len(path) > MAX_DEPTH:
         raise RecursionError
     children: list[tuple[str | int, yaml.Node, yaml.Node]] = []
@@ -63,10 +89,22 @@ def _note_lines(node: yaml.Node, path: KeyPath, lines: dict[KeyPath, int]) -> No
     for name, marked, child in children:
         if (*path, name) in lines:
             raise _error_at(f"{name!r} is given twice", marked)
+        is_entry = isinstance(node, yaml.MappingNode) and node.flow_style
+        if (
+            is_entry
+            and _is_blank(child)
+            and ":" not in text[marked.end_mark.index : child.start_mark.index]
+        ):
+            advice = "put a space after the colon" if ":" in str(name) else _COMMA_ADVICE
+            raise _error_at(f"{name!r:.60} in braces has no value; {advice}", marked)
         if len(lines) >= MAX_VALUES:
             raise _error_at(f"more than {MAX_VALUES:,} values", marked)
         lines[*path, name] = marked.start_mark.line + 1
-        _note_lines(child, (*path, name), lines)
+        _note_lines(child, (*path, name), lines, text)
+
+
+def _is_blank(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and not node.value and not node.style
 
 
 def _error_at(text: str, node: yaml.Node) -> yaml.MarkedYAMLError:

@@ -6,7 +6,7 @@ from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall, ToolSpec, reasoning_field
 from editact.core.schemas import find_tool, unwrap
 from editact.formats.call_ids import new_call_id
-from editact.models.recovery import recover_calls
+from editact.formats.recovery import recover_calls
 
 
 def with_recovered_calls(message: Message, tools: Sequence[ToolSpec]) -> Message:

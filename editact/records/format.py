@@ -144,6 +144,11 @@ class Run(Frozen):
         """What the runs of one task have in common: its id, or else its wording."""
         return str(self.extra.get("task_id") or " ".join(self.task.split()))
 
+    @property
+    def strategy(self) -> str | None:
+        """How its turns were chosen, such as `react` or `editact@careful`, if that is known."""
+        return self.extra.get("strategy") or self.settings.get("strategy")
+
     def counting(self, events: Iterable[Event]) -> Self:
         """Return the run with these events added to its totals."""
         run = self

@@ -17,7 +17,10 @@ FORMAT_VERSION = 1
 
 
 class Hindsight(Frozen):
-    """A model's label for the turn that an event committed. `dropped` names a filter it failed."""
+    """A model's label for the turn that an event committed. `dropped` names a filter it failed.
+
+    A label that came with an imported log has no `model`.
+    """
 
     version: int = FORMAT_VERSION
     event: int

@@ -56,7 +56,7 @@ class Upstream(ScriptedServer):
     def __init__(self, actor, reviser):
         super().__init__()
         self.actor, self.reviser, self.turns = iter(actor), iter(reviser), []
-        self._scripts = _Any(self.answer)
+        self._scripts = AnyModel(self.answer)
 
     def answer(self, request):
         content = request.content.decode()
@@ -72,7 +72,7 @@ class Upstream(ScriptedServer):
         return next(self.actor, spoken(say("It is made.")))(request)
 
 
-class _Any(dict):
+class AnyModel(dict):
     def __init__(self, script):
         self.get = lambda _: script
 

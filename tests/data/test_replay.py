@@ -10,6 +10,7 @@ from editact.data.tool_schemas import inferred
 from editact.testing import say
 from tests import scripted
 from tests.helpers import TASK, bash, prompt_of, result
+from tests.records.samples import ClaudeSession
 from tests.scripted import cli
 
 
@@ -35,7 +36,10 @@ def test_replay_shows_before_and_after_and_the_rates_by_outcome(replay):
     run, server = replay
     done = run("--revise")
     assert all(part in done.stdout for part in ("before A guess.", "would be The revised thought."))
-    assert [line.split() for line in done.stdout.strip().splitlines()[-3:]] == [
+    assert "Judged 4 of 6 steps. 1 flagged" in done.stdout
+    assert "Not judged: 2 steps, because a plain reply" in done.stdout
+    rates = done.stdout.partition("Runs with a flag\n")[2].splitlines()[:3]
+    assert [line.split() for line in rates] == [
         ["passed", "1", "2", "0", "0.0%", "0.0%"],
         ["failed", "1", "3", "1", "33.3%", "100.0%"],
         ["unknown", "1", "1", "0", "0.0%", "0.0%"],
@@ -116,7 +120,7 @@ def test_a_judges_own_exception_is_an_error_that_resuming_retries(replay):
     run, _ = replay
     Flaky.failures.append(KeyError("broken"))
     first, second = (run(f"--judge={__name__}:Flaky", "--out=kept").stdout for _ in range(2))
-    assert "Not judged: 1 step" in first and "broken" in first and "Not judged" not in second
+    assert "Not judged: 1 step, as in: KeyError: 'broken'" in first and "broken" not in second
 
 
 def test_inferred_schemas_fit_every_call_and_require_what_all_gave():
@@ -132,3 +136,35 @@ def test_on_real_runs_the_rules_flag_only_what_the_agent_itself_refused(data):
     texts = [file.read_text() for file in (data / "trajectories/mini-swe-agent/original").iterdir()]
     refused = sum(text.count('"content": "Please always provide EXACTLY ONE') for text in texts)
     assert done.stdout.count("  noisy\n") == refused > 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--estimate"]])
+def test_a_replay_that_can_judge_nothing_is_an_error_with_the_fix(tmp_path, flags):
+    (tmp_path / "a.json").write_text(
+        json.dumps([*TASK, say("<run>ls</run>"), TASK[-1], say("Done.")])
+    )
+    done = cli("replay", tmp_path / "a.json", "--judge=checks", *flags)
+    assert done.returncode == 2 and "no step can be judged" in done.stderr
+    assert "set text_actions" in done.stderr and "%" not in done.stdout
+
+
+def test_a_folder_of_sessions_gives_a_page_of_loops_and_unchecked_finishes(tmp_path, browse):
+    (logs := tmp_path / "logs").mkdir()
+    for name, steps in {
+        "loops": [("make", "Exit code 2\nmake: no rule")] * 3,
+        "hurries": [("pytest", "1 failed"), ("sed -i s/a/b/ a.py", "")],
+        "sound": [("cat a.py", "a = 1")],
+    }.items():
+        (session := ClaudeSession()).user("Fix <b>it</b>.")
+        for command, output in steps:
+            session.runs(command, output)
+        session.agent("I could not fix it." if name == "loops" else "All done.")
+        (logs / f"{name}.jsonl").write_text("\n".join(map(json.dumps, session)))
+    done = cli("replay", logs, "--judge=checks", "--html", page := tmp_path / "page.html")
+    assert "2 flagged, on which the agent spent 2,020 tokens, of 9,090" in done.stdout
+    shown = browse(page)
+    rows = [row.split("\t") for row in shown.locator("table >> nth=0 >> tr").all_inner_texts()[1:]]
+    assert {row[0] for row in rows} == {"loop", "untested_change"}
+    assert all(row[1:3] == ["1", "1,010"] and row[3].startswith("$") for row in rows)
+    shown.get_by_text("loop: 1 step").click()
+    assert "Fix <b>it</b>." in shown.inner_text("details[open]")

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from editact.records import read_events, read_run
-from editact.records.history import final_history
+from editact.records import read_run
 from editact.records.importers import formats
 from editact.records.importers.files import import_logs
 from editact.records.importers.log import Log, LogFormat, as_one_record
@@ -15,6 +14,8 @@ from editact.records.reader import runs_in
 from editact.testing import say
 from tests.helpers import TASK, TOOLS, bash, result
 from tests.processes import editact
+from tests.records import samples
+from tests.records.conftest import said
 
 LOOK = bash("ls", "I look.", call_id="c1", reasoning_content="Plan.")
 CHAT = [*TASK, LOOK, result(LOOK, "a.py"), say("Done.")]
@@ -93,30 +94,17 @@ LOGS = {
     "swe-agent": {"history": [{k: v for k, v in m.items() if v is not None} for m in SWE]},
     "openhands": OPENHANDS,
     "claude-code": CLAUDE,
+    "codex": samples.CODEX,
+    "gemini-cli": samples.GEMINI_SESSION,
+    "gemini": samples.GEMINI_CONTENTS,
+    "openhands-sdk": samples.OPENHANDS_SDK,
+    "inspect": samples.INSPECT,
 }
-
-
-@pytest.fixture
-def imported(tmp_path):
-    def run(files, *paths):
-        for name, value in files.items():
-            (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
-            data = value if isinstance(value, bytes) else json.dumps(value).encode()
-            (tmp_path / "in" / name).write_bytes(data)
-        totals = import_logs(paths or [tmp_path / "in"], tmp_path / "out")
-        return totals, runs_in(tmp_path / "out")
-
-    return run
-
-
-def said(folder):
-    history = (m for m in final_history(read_events(folder)) if not m.is_instruction)
-    return [(m.role, m.text, m.reasoning, m.calls, m.chat.get("tool_call_id")) for m in history]
 
 
 @pytest.mark.parametrize("name", LOGS)
 def test_each_format_is_detected_and_gives_the_same_run(imported, name):
-    totals, (first, second) = imported({"a.json": LOGS[name], "b.json": CHAT})
+    totals, (first, second) = imported({"a.json": LOGS[name], "z.json": CHAT})
     run = read_run(first)
     assert (run.extra["format"], run.task, run.steps, run.reward) == (name, "Fix it.", 2, None)
     assert said(first) == said(second) and totals.skipped == 0
@@ -184,7 +172,7 @@ def test_what_is_broken_is_named_and_the_rest_is_imported(tmp_path):
     (tmp_path / "a.jsonl").write_text("\n".join([*lines, lines[0]]))
     done = editact("import", "a.jsonl", "gone.json", "--out=out", "--json", cwd=tmp_path)
     counts = {"runs": 2, "steps": 4, "skipped": 4, "passed": 0, "unknown": 2}
-    assert json.loads(done.stdout) == counts and not done.returncode
+    assert json.loads(done.stdout).items() >= counts.items() and not done.returncode
     named = (
         "a.jsonl:2: not valid JSON",
         "a.jsonl:4: unknown format",
@@ -212,7 +200,7 @@ def places_in(value, path=()):
 
 @given(st.data())
 def test_any_damage_to_a_log_is_imported_or_skipped(tmp_path_factory, data):
-    log = json.loads(json.dumps(data.draw(st.sampled_from(list(LOGS.values())))))
+    log = json.loads(json.dumps(data.draw(st.sampled_from([*LOGS.values(), *samples.OTHERS]))))
     *path, last = data.draw(st.sampled_from(list(places_in(log))[1:]))
     parent = log
     for key in path:

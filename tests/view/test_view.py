@@ -103,7 +103,7 @@ def test_keys_mark_edits_and_the_marks_are_labels(tmp_path, view, browse):
     cli("bench", "judge", log, "--marked", "--config", config, "--out", out := tmp_path / "scores")
     scores = json.loads((out / "metrics.json").read_text())
     assert scores["overall"]["accuracy"] == pytest.approx(1 / 3)
-    cli("export", log, "--format", "judge", "--out", rows := tmp_path / "rows.jsonl")
+    cli("export", log, "--format", "judge", "--all-runs", "--out", rows := tmp_path / "rows.jsonl")
     labels = [json.loads(line)["label"] for line in rows.read_text().splitlines()]
     assert labels.count("noisy") == 2 and labels.count("exploratory") == 1
 
@@ -133,7 +133,7 @@ def test_it_opens_a_comparison_and_a_run(tmp_path, serve, view, browse):
     assert "react" in page.inner_text("table >> nth=0")
     page.click("a[href=conversations]")
     assert page.locator("#list td a").count() == 4
-    assert "touch done" in browse(view(runs_in(out / "runs")[0])).inner_text("body")
+    assert "Make done." in browse(view(runs_in(out / "runs")[0])).inner_text("body")
 
 
 def test_a_browser_gives_the_token_as_the_password(log, view, browse):

@@ -8,9 +8,12 @@ from pathlib import Path
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall
 from editact.core.usage import Usage
+from editact.formats.parts import custom_call
+from editact.records.edit_marks import read_marks
 from editact.records.format import DecisionEvent, MessageEvent, ToolsEvent
-from editact.records.importers.log import Log, LogFormat, actor_usage, result_message
+from editact.records.importers.log import Log, LogFormat, actor_usage, dig, result_message
 from editact.records.importers.rewards import reward_in
+from editact.records.labels import read_labels
 from editact.records.reader import read_events, read_run
 
 VERSION = "ATIF-v1.8"
@@ -22,7 +25,7 @@ def read(record: Json) -> Log:
     agent, extra = record.get("agent") or {}, record.get("extra") or {}
     tools = agent.get("tool_definitions") or []
     log = Log("atif", extra.get("task_id"), reward_in(extra), agent.get("model_name"), tools=tools)
-    log.simulated = bool(extra.get("simulated"))
+    log.simulated, log.strategy = bool(extra.get("simulated")), extra.get("strategy")
     for step in _join_turns(record["steps"]):
         copied, results = bool(step.get("is_copied_context")), _results(step)
         if step["source"] != "agent":
@@ -30,18 +33,17 @@ def read(record: Json) -> Log:
             log.add({"role": "system" if opens else "user", "content": step["message"]})
             calls = []
         else:
-            calls = [
-                ToolCall.of(call["function_name"], call["arguments"] or {}, call["tool_call_id"])
-                for call in step.get("tool_calls") or ()
-            ]
-            thought = {"reasoning_content": step.get("reasoning_content")}
-            turn = Message.of("assistant", "", calls).chat | {"content": step["message"]} | thought
-            ours = (step.get("extra") or {}).get("editact") or {"usage": _usage(step)}
+            calls = list(map(_read_call, step.get("tool_calls") or ()))
+            turn = {"role": "assistant", "content": step["message"], "tool_calls": calls}
+            turn["reasoning_content"] = step.get("reasoning_content")
+            ours = dig(step, "extra", "editact") or {"usage": _usage(step)}
             if "proposal" in ours:
                 ours["proposal"] = Message.from_chat(ours["proposal"]).chat
-            log.add(turn, context=copied, **{key: ours[key] for key in _DECISION_KEYS & set(ours)})
+            decision = {key: ours[key] for key in _DECISION_KEYS & set(ours)}
+            entry = log.add(turn | {"weight": ours.get("weight")}, context=copied, **decision)
+            entry.label, entry.mark = ours.get("hindsight"), ours.get("mark")
         named = {result.get("source_call_id") for result in results}
-        unnamed = [call.id for call in calls if call.id not in named]
+        unnamed = [call["id"] for call in calls if call["id"] not in named]
         for result in results:
             call_id = result.get("source_call_id") or (unnamed.pop(0) if unnamed else None)
             log.add(result_message(call_id, result["content"]), context=True)
@@ -49,6 +51,13 @@ def read(record: Json) -> Log:
 
 
 ATIF = LogFormat("ATIF", read, lambda r: str(r.get("schema_version")).upper().startswith("ATIF"))
+
+
+def _read_call(given: Json) -> Json:
+    call = ToolCall.of(given["function_name"], given["arguments"] or {}, given["tool_call_id"])
+    if (raw := dig(given, "extra", "raw_arguments")) is not None:
+        call = call.changed(arguments=raw)
+    return custom_call(call) if dig(given, "extra", "is_custom") else call.to_chat()
 
 
 def _join_turns(steps: list[Json]) -> Iterator[Json]:
@@ -91,11 +100,16 @@ def _usage(step: Json) -> Json:
 def written(folder: Path) -> Json:
     """Return a run as a trajectory. ATIF has no field for verdicts, so they go in `extra`."""
     run, steps, tools = read_run(folder), list[Json](), list[Json]()
+    added = {"hindsight": read_labels(folder) or {}, "mark": read_marks(folder)}
     for event in read_events(folder):
         if isinstance(event, ToolsEvent):
             tools = event.tools
         elif isinstance(event, MessageEvent | DecisionEvent):
             _add_step(steps, event)
+        if isinstance(event, DecisionEvent):
+            found = {name: each[event.id] for name, each in added.items() if event.id in each}
+            ours = {name: each.model_dump(exclude={"event"}) for name, each in found.items()}
+            steps[-1]["extra"]["editact"] |= _no_nulls(ours | {"weight": event.extra.get("weight")})
     actor = run.usage.get("actor", Usage())
     outcome = {"task_id": run.extra.get("task_id"), "reward": run.reward, "status": run.status}
     agent = {"name": "editact", "version": version("editact"), "tool_definitions": tools or None}
@@ -106,7 +120,9 @@ def written(folder: Path) -> Json:
         "steps": [{"step_id": number} | step for number, step in enumerate(steps, start=1)],
         "final_metrics": {f"total_{name}": count for name, count in _metrics(actor).items()}
         | {"total_steps": len(steps)},
-        "extra": _no_nulls(outcome | {"simulated": run.simulated or None}),
+        "extra": _no_nulls(
+            outcome | {"simulated": run.simulated or None, "strategy": run.strategy}
+        ),
     }
 
 
@@ -129,7 +145,7 @@ def _add_step(steps: list[Json], event: MessageEvent | DecisionEvent) -> None:
         "source": source,
         "message": message.text,
         "reasoning_content": message.reasoning or None,
-        "tool_calls": list(map(_call, message.calls)) or None,
+        "tool_calls": list(map(_call, message.chat.get("tool_calls") or ())) or None,
         "is_copied_context": (source == "agent" and decision is None) or None,
         "extra": extra,
     }
@@ -140,8 +156,10 @@ def _add_step(steps: list[Json], event: MessageEvent | DecisionEvent) -> None:
     steps.append(_no_nulls(step))
 
 
-def _call(call: ToolCall) -> Json:
-    broken = {"extra": {"raw_arguments": call.arguments}} if call.values is None else {}
+def _call(chat: Json) -> Json:
+    call, is_custom = ToolCall.from_chat(chat), "custom" in chat
+    raw = {"raw_arguments": call.arguments} | ({"is_custom": True} if is_custom else {})
+    broken = {"extra": raw} if call.values is None or is_custom else {}
     fields = {"tool_call_id": call.id, "function_name": call.name, "arguments": call.values or {}}
     return fields | broken
 

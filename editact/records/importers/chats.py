@@ -1,27 +1,54 @@
-"""Logs that are one list of messages: OpenAI's two formats, mini-swe-agent's and SWE-agent's."""
+"""Logs that are one list of messages, in OpenAI's two formats or Anthropic's."""
 
 from typing import Any
 
+from editact.core.decisions import NUMBERED_LABELS
 from editact.core.jsonio import Json
-from editact.core.messages import Message, ToolCall
 from editact.formats.anthropic import from_anthropic
-from editact.formats.responses import from_responses, responses_input, responses_tool
-from editact.records.importers.log import Log, LogFormat, as_one_record, chat_usage, result_message
+from editact.formats.parts import any_tool
+from editact.formats.responses import from_responses, responses_input, responses_tool, tools_in
+from editact.io.json_files import lowered
+from editact.io.tables import listed
+from editact.records.importers.log import (
+    Entry,
+    Log,
+    LogFormat,
+    Records,
+    as_one_record,
+    chat_usage,
+    dig,
+)
 from editact.records.importers.rewards import reward_in
 
 _CHAT_KEYS = ("messages", "traj")
 
 
+def new_log(kind: str, record: Json) -> Log:
+    """Start a log with the task's id, the reward and the strategy that a record gives."""
+    is_training_row = {"version", "kind", "run"} <= record.keys()
+    keys = ("instance_id", "task_id", *["task"] * is_training_row)
+    ids = (str(record[key]) for key in keys if record.get(key) is not None)
+    strategy = record.get("strategy") if isinstance(record.get("strategy"), str) else None
+    return Log(kind, next(ids, None), reward_in(record), strategy=strategy)
+
+
+def declared_tools(record: Json) -> list[Json]:
+    """Read `tools`, or the older `functions`, in any usual form. Datasets keep them as text."""
+    tools = listed(record.get("tools") or record.get("functions") or [])
+    return [any_tool(listed(tool)) for tool in ([tools] if isinstance(tools, dict) else tools)]
+
+
 def read_chat(record: Json) -> Log:
     """Read Chat Completions messages, with the reply beside them if the log has one."""
-    log = _new_log("openai-chat", record)
-    log.model, log.tools = record.get("model"), record.get("tools") or []
-    for message in next(record[key] for key in _CHAT_KEYS if key in record):
-        content = message.get("content")
-        parts = content if isinstance(content, list) else ()
-        kinds = {part.get("type") for part in parts if isinstance(part, dict)}
-        for chat in from_anthropic(message) if kinds & {"tool_use", "tool_result"} else [message]:
-            log.add(chat)
+    log = new_log("openai-chat", record)
+    log.model, log.tools = record.get("model"), declared_tools(record)
+    if system := record.get("system"):
+        log.add({"role": "system", "content": system})
+    labels = listed(record.get("step_labels") or {})
+    for index, message in enumerate(listed(next(record[k] for k in _CHAT_KEYS if k in record))):
+        entry = [log.add(chat) for chat in _chats_in(lowered(message))][-1]
+        if str(index) in labels:
+            _label(entry, labels[str(index)], index)
     response = record.get("response")
     if isinstance(response, dict) and response.get("choices"):
         log.add(response["choices"][0]["message"], usage=chat_usage(response))
@@ -32,87 +59,56 @@ def read_responses(record: Json) -> Log:
     """Read a Responses request with its output, as NeMo Gym or a plain log has them."""
     request = record.get("responses_create_params") or record.get("request") or record
     response, metadata = record.get("response") or record, request.get("metadata") or {}
-    log = _new_log("openai-responses", metadata | record)
+    log = new_log("openai-responses", metadata | record)
     log.model = response.get("model") or request.get("model")
-    log.tools = list(map(responses_tool, request.get("tools") or response.get("tools") or ()))
+    tools = [tool for _, tool in tools_in(request)] or response.get("tools") or ()
+    log.tools = list(map(responses_tool, tools))
     if instructions := request.get("instructions"):
         log.add({"role": "system", "content": instructions})
-    for message in from_responses([*responses_input(request), *(response.get("output") or ())]):
+    items = [*responses_input(request), *(response.get("output") or ())]
+    for message in chats_of_items(items, log):
         log.add(message)
     log.open_with(metadata.get("problem_statement") or "")
     return log
 
 
-def read_mini_swe_agent(record: Json) -> Log:
-    """Read a trajectory of either version. The first keeps reasoning only in the raw reply."""
-    log = _new_log("mini-swe-agent", record)
-    log.preset = "mini-swe-agent"
-    log.model = _dig(record, "info", "config", "model", "model_name")
-    messages = [message for message in record["messages"] if message.get("role") != "exit"]
-    if any("role" not in message for message in messages):  # It ran on the Responses API.
-        messages = from_responses([item for each in messages for item in _items(each)])
-    for message in messages:
-        response = _dig(message, "extra", "response") or {}
-        raw = (response.get("choices") or [{}])[0].get("message") or {}
-        log.add({"reasoning": raw.get("reasoning")} | message, usage=chat_usage(response))
-    return log
+def chats_of_items(items: list[Json], log: Log) -> list[Json]:
+    """Convert the Responses API's items, and count those that give no message."""
+    for item in items:
+        if not from_responses([item]) and item.get("type") != "additional_tools":
+            log.left_out[f"item of the type {item.get('type')!s:.30}"] += 1
+    return from_responses(items)
 
 
-def read_swe_agent(record: Json) -> Log:
-    """Read `history`, and take from `trajectory` any steps that it lacks."""
-    log = _new_log("swe-agent", record)
-    for message in record["history"]:
-        call_id = next(iter(message.get("tool_call_ids") or ()), None)
-        log.add({"tool_call_id": call_id} | message, context=bool(message.get("is_demo")))
-    native = any(message.calls for message in log.messages)
-    log.preset = None if native else "swe-agent"
-    steps, known = record.get("trajectory") or [], len(log.decisions)
-    if 0 < known <= len(steps) and log.messages[-1].role == "assistant" and not native:
-        log.add({"role": "user", "content": steps[known - 1].get("observation")})
-    for number, step in enumerate(steps[known:], start=known):
-        # Only the command line is left of such a call, which is whole if it has no arguments.
-        bare = native and step["action"].strip().isidentifier()
-        calls = [ToolCall(name=step["action"].strip(), id=f"call_{number}")] if bare else []
-        log.add(Message.of("assistant", step["response"], calls))
-        log.add(result_message(calls[0].id if calls else None, step.get("observation")))
-    return log
+def _chats_in(message: Json) -> list[Json]:
+    parts = content if isinstance(content := message.get("content"), list) else ()
+    if {dig(part, "type") for part in parts} & {"tool_use", "tool_result"}:
+        return [message | chat for chat in from_anthropic(message)]
+    if message.get("tool_call_ids") and not message.get("tool_call_id"):  # As SWE-agent has it.
+        message |= {"tool_call_id": message["tool_call_ids"][0]}
+    if message.get("tool_calls"):
+        message |= {"tool_calls": listed(message["tool_calls"])}
+    return [message]
 
 
-def _items(message: Json) -> list[Json]:
-    return list(message["output"]) if message.get("object") == "response" else [message]
-
-
-def _new_log(kind: str, record: Json) -> Log:
-    ids = (str(record[key]) for key in ("instance_id", "task_id") if record.get(key) is not None)
-    return Log(kind, next(ids, None), reward_in(record))
-
-
-def _dig(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def _is_swe_agent(record: Json) -> bool:
-    history = record.get("history")
-    return isinstance(history, list) and bool(history) and "role" in history[0]
+def _label(entry: Entry, value: Any, index: int) -> None:
+    """Keep one of AgentProcessBench's `step_labels`."""
+    word = str(value).strip().lower().removesuffix(".0")
+    if entry.decision is None:
+        raise ValueError(f"step_labels: {index} is not the index of an assistant message")
+    entry.label = {"model": "", "label": NUMBERED_LABELS.get(word, word)}
 
 
 def _is_responses(record: Json) -> bool:
-    is_at_top = bool(record.keys() & {"responses_create_params", "output"})
-    return is_at_top or "output" in (record.get("response") or ())
+    is_at_top = "responses_create_params" in record or isinstance(record.get("output"), list)
+    return is_at_top or dig(record, "response", "output") is not None
+
+
+def _join_messages(first: Json, records: Records) -> Records | None:
+    return as_one_record("messages", records) if "role" in lowered(first) else None
 
 
 CHAT = LogFormat(
-    "OpenAI chat",
-    read_chat,
-    lambda record: record.keys() & _CHAT_KEYS,
-    lambda first, records: as_one_record("messages", records) if "role" in first else None,
+    "OpenAI chat", read_chat, lambda record: record.keys() & _CHAT_KEYS, _join_messages
 )
 RESPONSES = LogFormat("OpenAI Responses", read_responses, _is_responses)
-MINI_SWE_AGENT = LogFormat(
-    "mini-swe-agent",
-    read_mini_swe_agent,
-    lambda record: str(record.get("trajectory_format")).startswith("mini-swe-agent"),
-)
-SWE_AGENT = LogFormat("SWE-agent", read_swe_agent, _is_swe_agent)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from editact.core.progress import log
 from editact.io.files import exists
-from editact.records.format import EVENTS_FILE
+from editact.records.format import EVENTS_FILE, RUN_FILE
+from editact.records.importers.formats import is_packed, is_side_file
 from editact.records.importers.rewards import SIDE_FILES
 from editact.records.reader import runs_at
 
-LOG_FILE = re.compile(r"(?P<stem>.*?)(?:\.traj)?\.(?:jsonl?|traj)(?:\.gz)?", re.IGNORECASE)
+LOG_FILE = re.compile(r"(?P<stem>.*?)(?:\.traj)?\.(?:jsonl?|traj)(?:\.gz|\.zst)?", re.IGNORECASE)
 _BATCH_FILE, _ATIF_FILE = "batch.json", "trajectory.json"
 
 
@@ -27,17 +28,19 @@ def found_at(path: Path) -> Found:
     if not exists(path):
         return Found([], [path])
     if not path.is_dir():
-        runs = runs_at(path)
+        runs = runs_at(path) if _is_run(path.parent) else []
         return Found(runs, [] if runs else [path])
     found, duplicates = Found([], []), list[Path]()
     for name, folders, files in os.walk(path):
-        folder, is_run = Path(name), any(each.startswith(EVENTS_FILE) for each in files)
-        if (is_run or _BATCH_FILE in files) and (runs := runs_at(folder)):
+        folder = Path(name)
+        runs = runs_at(folder) if _BATCH_FILE in files or _is_run(folder) else []
+        if runs or is_packed(folder):
             found.runs.extend(runs)
+            found.logs.extend([] if runs else [folder])
             folders.clear()
             continue
         folders[:] = sorted(each for each in folders if not each.startswith("."))
-        for file in sorted(filter(_is_log, files)):
+        for file in sorted(each for each in files if _is_log(folder / each)):
             # Harbor keeps the agent's own log beside the trajectory that it made from it.
             is_duplicate = _ATIF_FILE in files and not file.startswith("trajectory")
             (duplicates if is_duplicate else found.logs).append(folder / file)
@@ -48,5 +51,12 @@ def found_at(path: Path) -> Found:
     return found
 
 
-def _is_log(name: str) -> bool:
-    return bool(LOG_FILE.fullmatch(name)) and name[0] != "." and name.lower() not in SIDE_FILES
+def _is_run(folder: Path) -> bool:
+    """A user's own log may have the name of one of a run's two files."""
+    return all(any(folder.glob(f"{name}*")) for name in (RUN_FILE, EVENTS_FILE))
+
+
+def _is_log(file: Path) -> bool:
+    if file.name[0] == "." or file.name.lower() in SIDE_FILES or is_side_file(file):
+        return False
+    return bool(LOG_FILE.fullmatch(file.name)) or is_packed(file)

@@ -23,15 +23,40 @@ NO_RUNNER = re.compile(
     r"|Failed to (?:fetch|download).{0,40}https?://(?:pypi|files\.pythonhosted|github)"
 )
 
-_KEYS = ("reward", "resolved", "is_resolved")
-_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_KEYS = ("reward", "resolved", "is_resolved", "rewards")
+# The objects in which benchmarks keep a reward.
+_HOLDERS = ("reward_info", "info", "metadata", "extra", "report", "verifier_result")
+_WORDS = {
+    **dict.fromkeys(("true", "yes", "pass", "passed", "success", "resolved"), 1.0),
+    **dict.fromkeys(("false", "no", "fail", "failed", "failure", "unresolved"), 0.0),
+}
+_BLANK = ("", "none", "null", "nan", "n/a", "-")
+_LISTS = {"unresolved_ids": 0.0, "ids_unresolved": 0.0, "resolved_ids": 1.0, "ids_resolved": 1.0}
 
 
 def reward_in(record: Any) -> float | None:
-    """Read `reward` or `resolved` from an object, in any of their usual spellings."""
+    """Read `reward` or `resolved` from an object, in any of their usual spellings and places."""
     values = lowered(record) if isinstance(record, dict) else {}
-    numbers = (_number(values.get(key)) for key in _KEYS)
-    return next((number for number in numbers if number is not None), None)
+    for key in (key for key in _KEYS if key in values):
+        value = values[key]
+        if isinstance(value, dict):  # Named rewards, of which one must be the only or the whole.
+            value = value.get("reward", next(iter(value.values())) if len(value) == 1 else value)
+        if (number := number_in(value)) is not None:
+            return number
+        if str(value).strip().lower() not in _BLANK:
+            warn_once(f"the {key} {str(value)!r:.40} is no number, true or false, so it is unknown")
+    inner = (reward_in(values[key]) for key in _HOLDERS if key in values)
+    return next((number for number in inner if number is not None), None)
+
+
+def number_in(value: Any) -> float | None:
+    """Read a number, with a decimal point or comma, or a word for success or failure."""
+    text = str(value).strip().lower()
+    try:
+        number = _WORDS[text] if text in _WORDS else float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
 
 
 def add_results(log: Log, file: Path, alone: bool, name: str | None) -> None:
@@ -64,10 +89,9 @@ def _add_trial_results(log: Log, trial: Path) -> None:
         return
     folders = (trial, trial / "verifier")
     found = [
-        reward_in((result.get("verifier_result") or {}).get("rewards")),
         reward_in(result),
         *(reward_in(_json(folder / "reward.json")) for folder in folders),
-        *(_number(_text(folder / "reward.txt")) for folder in folders),
+        *(number_in(_text(folder / "reward.txt")) for folder in folders),
     ]
     log.reward = next((reward for reward in found if reward is not None), None)
     if log.reward == 0 and any(NO_RUNNER.search(_text(p / "test-stdout.txt")) for p in folders):
@@ -80,24 +104,20 @@ def _rewards_in_tables(folder: Path) -> dict[str, dict[float, str]]:
     rewards: dict[str, dict[float, str]] = defaultdict(dict)
     for name in ("report.json", "results.json"):
         report = _json(folder / name)
-        for key, reward in (("unresolved_ids", 0.0), ("resolved_ids", 1.0)):
-            for task in report.get(key) or ():
+        for key, reward in _LISTS.items():
+            for task in tasks if isinstance(tasks := report.get(key), list) else ():
                 rewards[str(task)][reward] = name
     for file in sorted(each for each in folder.glob("*.[cC][sS][vV]*") if each.is_file()):
-        for _, row in read_table(file, header_with="instance[ _]id"):
+        try:
+            rows = [row for _, row in read_table(file, header_with="instance[ _]id")]
+        except InputError as error:
+            rows = []
+            warn_once(f"no reward is taken from {error}")
+        for row in rows:
             cells = {"_".join(name.lower().split()): cell for name, cell in row.items()}
             if (number := reward_in(cells)) is not None:
                 rewards[str(cells.get("instance_id")).strip()][number] = file.name
     return rewards
-
-
-def _number(value: Any) -> float | None:
-    text = str(value).strip().lower()
-    try:
-        number = _WORDS[text] if text in _WORDS else float(text)
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None
 
 
 def _text(file: Path) -> str:
@@ -111,5 +131,6 @@ def _json(file: Path) -> Json:
     try:
         found = jsonio.decode(_text(file) or "{}")
     except ValueError as error:
-        raise InputError(f"{file}: not valid JSON: {error}") from None
+        warn_once(f"no reward is taken from {file}: not valid JSON: {error}")
+        return {}
     return found if isinstance(found, dict) else {}
