@@ -92,7 +92,7 @@ def installed(tmp_path_factory):
 def make_the_users_files(folder, page_text):
     """Those that the page names, and does not make itself."""
     chat = {"messages": [*TASK, turn := bash("ls # WRONG"), result(turn, "a"), say("Done.")]}
-    for name in ("yesterday.jsonl", "logs/a.jsonl", "jobs/a.jsonl"):
+    for name in ("yesterday.jsonl", "logs/a.jsonl", "jobs/a.jsonl", ".claude/projects/a.jsonl"):
         rows.write(folder / name, [chat])
     labelled = rows.write(folder / "labelled-runs.jsonl", rows.labelled_runs(6))
     for name in ("hotpotqa.jsonl.gz", "more-logs.jsonl.gz"):
@@ -158,7 +158,7 @@ def test_a_pages_commands_work_in_order(page, installed, serve, tmp_path):
         if lack := next((v for k, v in NOT_HERE.items() if re.search(k, written)), None):
             print(f"not run, for lack of {lack}: {written}")
             continue
-        command = re.sub(LOCAL_URL, server.url, written)
+        command = re.sub(LOCAL_URL, server.url, written).replace(" ~/", " ")
         if command.startswith("editact view"):
             open_the_page(command, **options)
             continue

@@ -7,10 +7,11 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from editact.batch.driver_calls import DriverCalls
 from editact.batch.results import Result
 from editact.config.plugins import require
 from editact.core.concurrency import in_thread, run_sync
@@ -18,6 +19,7 @@ from editact.core.errors import InputError, describe
 from editact.core.progress import show_status
 from editact.io.archives import pack, unpack
 
+T = TypeVar("T")
 R_co = TypeVar("R_co", bound=Result, covariant=True)
 
 RETRIES_AFTER_NODE_LOSS = 3
@@ -42,6 +44,10 @@ class Executor:
         """Run a job, and leave its files in `folder`."""
         return await work.run(folder)
 
+    def shared(self, target: T) -> T:
+        """Return a picklable stand-in by which jobs await the methods of an object that is here."""
+        return target
+
 
 class RayExecutor(Executor):
     """Runs jobs on Ray, again if a node is lost. Files come back with the result."""
@@ -49,9 +55,21 @@ class RayExecutor(Executor):
     is_local = False
 
     def __init__(self, ray: Any) -> None:
-        self._ray_error = ray.exceptions.RayError
+        self._ray, self._ray_error = ray, ray.exceptions.RayError
+        self._calls: DriverCalls | None = None
         options = {"max_retries": RETRIES_AFTER_NODE_LOSS, "scheduling_strategy": "SPREAD"}
         self._remote = ray.remote(num_cpus=1, **options)(_run_on_node)
+
+    def shared(self, target: T) -> T:
+        if target is None:
+            return target
+        self._calls = self._calls or DriverCalls(self._ray)
+        proxy: T = self._calls.proxy_for(target)
+        return proxy
+
+    def close(self) -> None:
+        if self._calls:
+            self._calls.close()
 
     async def run(self, work: Work[R_co], folder: Path) -> R_co:
         result: R_co
@@ -84,7 +102,8 @@ def open_executor(ray_address: str | None, user_code: object = None) -> Iterator
     try:
         if user_code:
             _register_by_value(user_code, ray)
-        yield RayExecutor(ray)
+        with closing(RayExecutor(ray)) as executor:
+            yield executor
     finally:
         ray.shutdown()
 

@@ -17,10 +17,12 @@ def doctor(sandbox: SandboxKind = None, config: Config = None) -> None:
     from editact.reports.text import printable
 
     settings = load_settings(config, sandbox={"kind": sandbox})
-    with showing_activity():
-        findings = list(examine(settings))
-    console = plain_console()
-    for state, subject, detail in findings:
-        heading = (f"{state:5}", _COLOURS[state]), (f"{subject}: ", "bold")
-        console.print(Text.assemble(*heading, printable(detail)), soft_wrap=True)
-    raise typer.Exit(any(finding.state == "FAIL" for finding in findings))
+    has_failed, stdout = False, plain_console()
+    with showing_activity() as stderr:
+        # On one terminal, only the spinner's own console can print above the spinner.
+        console = stderr if stdout.is_terminal and stderr.is_terminal else stdout
+        for state, subject, detail in examine(settings):
+            heading = (f"{state:5}", _COLOURS[state]), (f"{subject}: ", "bold")
+            console.print(Text.assemble(*heading, printable(detail)), soft_wrap=True)
+            has_failed |= state == "FAIL"
+    raise typer.Exit(has_failed)

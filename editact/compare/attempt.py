@@ -27,9 +27,13 @@ KEPT_LOG_CHARACTERS = 4000
 
 
 class TaskTools(NamedTuple):
-    """An agent's tools. A question has no sandbox, and a simulation has a scene instead."""
+    """An agent's tools. A question has no sandbox, and a simulation has a scene instead.
+
+    `added` holds those of them that search, or that an MCP server has.
+    """
 
     tools: list[Any]
+    added: list[Any]
     task_sandbox: TaskSandbox | None = None
     scene: Scene | None = None
 
@@ -60,10 +64,10 @@ class Attempt(NamedTuple):
         if models.world:
             scene = scene_of(task, models.world.state_bytes, self.trial)
             async with open_toolset(models) as toolset:
-                yield TaskTools(toolset.tools, None, scene)
+                yield TaskTools(toolset.tools, [], None, scene)
         elif isinstance(task, Question):
             async with open_toolset(models, source_for(task, models)) as toolset:
-                yield TaskTools([*toolset.tools, Finish()])
+                yield TaskTools([*toolset.tools, Finish()], toolset.tools)
         else:
             settings = models.settings.sandbox
             async with (
@@ -71,7 +75,9 @@ class Attempt(NamedTuple):
                 open_task_sandbox(task.environment, settings) as task_sandbox,
             ):
                 yield TaskTools(
-                    [*sandbox_tools(task_sandbox.sandbox), *toolset.tools], task_sandbox
+                    [*sandbox_tools(task_sandbox.sandbox), *toolset.tools],
+                    toolset.tools,
+                    task_sandbox,
                 )
 
     def new_record(self, task_sandbox: TaskSandbox | None) -> RunWriter:

@@ -1,18 +1,22 @@
 """Enforcing the budget on a user's own agent, and recording server and sandbox failures."""
 
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
 
 import httpx2
 import openai
 
 from editact.config.prices import priced
 from editact.config.settings import Budget, Endpoint
-from editact.core.errors import ModelError, SandboxError
+from editact.core.concurrency import in_thread, run_sync
+from editact.core.errors import ModelError, SandboxError, ServiceError
 from editact.core.jsonio import Json
+from editact.core.messages import ToolCall, ToolSpec
 from editact.core.protocols import InterruptibleSandbox, Sandbox
 from editact.core.usage import Usage
 from editact.loop.budget import spent
 from editact.loop.state import State
+from editact.loop.toolbox import Toolbox
 from editact.records.writer import RunWriter
 
 
@@ -24,28 +28,34 @@ class BudgetGuard:
     """Wraps the agent's sandbox and model client to stop it, since a thread cannot be killed."""
 
     def __init__(
-        self, sandbox: Sandbox, budget: Budget, record: RunWriter, endpoint: Endpoint
+        self, sandbox: Sandbox | None, budget: Budget, record: RunWriter, endpoint: Endpoint
     ) -> None:
         self._sandbox, self._budget, self._record, self.endpoint = sandbox, budget, record, endpoint
         self.status: str | None = None
-        self.fault: ModelError | SandboxError | None = None
-        self._closed = False
+        self.fault: ModelError | None = None
+        self.outage: SandboxError | ServiceError | None = None
+        self._closed, self.has_sandbox = False, sandbox is not None
 
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(self._sandbox, name)
         if name in ("start", "close"):
             return lambda: None  # The verifier still needs it.
 
-        def guarded(*arguments: Any, **options: Any) -> Any:
+        return self.guarded(attribute) if callable(attribute) else attribute
+
+    def guarded(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap a function, so that it stops with the agent, and an outage is not the agent's."""
+
+        def call(*arguments: Any, **options: Any) -> Any:
             if self._closed:
                 raise _Stopped
             try:
-                return attribute(*arguments, **options)
-            except SandboxError as error:
-                self.fault = error
+                return function(*arguments, **options)
+            except (SandboxError, ServiceError) as error:
+                self.outage = error
                 raise
 
-        return guarded if callable(attribute) else attribute
+        return call
 
     def close(self) -> None:
         """Refuse all further calls, and interrupt the running command."""
@@ -63,7 +73,6 @@ class BudgetGuard:
         return openai.OpenAI(**self._options(), http_client=httpx2.Client(event_hooks=hooks))
 
     def async_client(self) -> openai.AsyncOpenAI:
-
         async def before(request: httpx2.Request) -> None:
             self._before_request(request)
 
@@ -99,3 +108,18 @@ class BudgetGuard:
         self.fault = (
             ModelError(f"{self.endpoint.base_url} answered {code}") if is_server_fault else None
         )
+
+
+class GuardedTool(NamedTuple):
+    """A `Tool` for the agent. It runs as in EditAct's own loop, with a bad call's error as text."""
+
+    spec: ToolSpec
+    toolbox: Toolbox
+    share_tokens: int
+    guard: BudgetGuard
+    is_async: bool
+
+    def run(self, arguments: Json) -> str | Awaitable[str]:
+        call = ToolCall.of(self.spec.name, arguments)
+        run = self.guard.guarded(lambda: run_sync(self.toolbox.run(call, self.share_tokens)).text)
+        return in_thread(run) if self.is_async else str(run())

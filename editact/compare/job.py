@@ -12,6 +12,7 @@ from editact.compare.shared_run import SharedRun
 from editact.compare.snapshots import SnapshotAgent
 from editact.compare.variants import Variant
 from editact.core.errors import describe
+from editact.core.protocols import Sandbox
 from editact.core.usage import Usage, metered
 from editact.loop.agent import Agent
 from editact.loop.recording import record_attempt, run_agent
@@ -112,12 +113,10 @@ class Job(NamedTuple):
     async def _run_own_agent(self, attempt: Attempt, setup: TaskTools, record: RunWriter) -> None:
         agent, models = self.variant.agent, self.variant.models
         assert agent
-        if setup.task_sandbox:
-            sandbox = setup.task_sandbox.sandbox
-            await record_attempt(record, agent.run(models, sandbox, attempt.budget, record))
-            return
-        assert models.world and setup.scene
-        shell = SimulatedSandbox(models.world, setup.scene)
+        sandbox: Sandbox | None = setup.task_sandbox and setup.task_sandbox.sandbox
+        if models.world and setup.scene:
+            sandbox = SimulatedSandbox(models.world, setup.scene)
         with metered() as usage:
-            await record_attempt(record, agent.run(models, shell, attempt.budget, record))
+            run = agent.run(models, sandbox, setup.added, attempt.budget, record)
+            await record_attempt(record, run)
         record.update(usage=dict(usage) | record.run.usage)

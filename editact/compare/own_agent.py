@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from editact.compare.budget_guard import BudgetGuard
+from editact.compare.budget_guard import BudgetGuard, GuardedTool
 from editact.config import plugins
 from editact.config.settings import Budget, Endpoint, Settings
 from editact.core.concurrency import in_thread
@@ -22,6 +22,7 @@ from editact.integrations.http.wrap import wrap
 from editact.io.redaction import redact
 from editact.loop.models import AgentModels
 from editact.loop.strategies.editors import NoReviser, RandomGate
+from editact.loop.toolbox import Toolbox
 from editact.records.log import DecisionLog
 from editact.records.writer import RunWriter
 
@@ -35,8 +36,8 @@ class OwnAgent:
         self.function = plugins.load(reference)
         try:
             signature = inspect.signature(self.function)
-            self._takes_model = "model" in list(signature.parameters)[3:]
-            signature.bind(1, 2, 3, **({"model": 4} if self._takes_model else {}))
+            self._keywords = {"model", "tools"}.intersection(list(signature.parameters)[3:])
+            signature.bind(1, 2, 3, **dict.fromkeys(self._keywords))
         except (TypeError, ValueError):
             raise InputError(f"{reference} must take (instruction, client, sandbox)") from None
         source = getattr(inspect.getmodule(self.function), "__file__", None)
@@ -49,11 +50,20 @@ class OwnAgent:
             raise InputError(
                 "--agent needs an actor on a server: set ACTOR_MODEL and ACTOR_BASE_URL"
             )
-        if len({actor.model for actor in actors}) > 1 and not self._takes_model:
+        if len({actor.model for actor in actors}) > 1 and "model" not in self._keywords:
             raise InputError("to compare several actors, the agent must take a `model` argument")
 
+    def check_takes_tools(self) -> None:
+        if "tools" not in self._keywords:
+            raise InputError("to search or use MCP servers, the agent must take a `tools` argument")
+
     async def run(
-        self, models: AgentModels, sandbox: Sandbox, budget: Budget, record: RunWriter
+        self,
+        models: AgentModels,
+        sandbox: Sandbox | None,
+        tools: Sequence[Any],
+        budget: Budget,
+        record: RunWriter,
     ) -> Json:
         """Run the agent in a thread, and return how it ended.
 
@@ -65,27 +75,37 @@ class OwnAgent:
         )
         editor.decision_log = DecisionLog(record.folder, record)
         guard = BudgetGuard(sandbox, budget, record, endpoint)
+        toolbox = Toolbox(tools, models.settings, models.actor.model)
+        is_async, share = (
+            inspect.iscoroutinefunction(self.function),
+            models.actor.model.context_tokens,
+        )
+        given = [GuardedTool(spec, toolbox, share, guard, is_async) for spec in toolbox.specs]
         try:
             async with asyncio.timeout(budget.seconds):
-                ending = await in_thread(self._call, record.run.task, editor, guard)
+                ending = await in_thread(self._call, record.run.task, editor, guard, given)
         except TimeoutError:
             ending = {"status": "time_budget"}
         finally:
             guard.close()
             await in_thread(flush)
             editor.decision_log = None
-        if guard.fault and ending["status"] in ("finished", "error"):
-            raise guard.fault
+        if (fault := guard.outage or guard.fault) and ending["status"] in ("finished", "error"):
+            raise fault
         if ending["status"] == "error":
             log.warning("the agent crashed, which counts as its failure: %s", ending["error"])
         return ending | {"usage": guard.usage()}
 
-    def _call(self, instruction: str, editor: Editor, guard: BudgetGuard) -> Json:
-        keywords = {"model": guard.endpoint.model} if self._takes_model else {}
+    def _call(
+        self, instruction: str, editor: Editor, guard: BudgetGuard, tools: list[GuardedTool]
+    ) -> Json:
+        offered = {"model": guard.endpoint.model, "tools": tools}
+        keywords = {name: offered[name] for name in self._keywords}
+        sandbox = guard if guard.has_sandbox else None
 
         def call(client: Any) -> Any:
             wrapped = wrap(client, editor, conversation_id="episode")
-            return self.function(instruction, wrapped, guard, **keywords)
+            return self.function(instruction, wrapped, sandbox, **keywords)
 
         async def call_async() -> Any:
             async with guard.async_client() as client:

@@ -1,5 +1,6 @@
 """Running episodes as a batch, for `editact compare` and `editact collect`."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
@@ -27,7 +28,7 @@ from editact.loop.toolset import Toolset
 from editact.tasks.plan import check_sandboxes, planned_tasks, refuse_or_skip
 from editact.tasks.questions import Marking, source_for
 from editact.tasks.soundness import Soundness, check_tasks
-from editact.tasks.task import Question, Task
+from editact.tasks.task import AnyTask, Question, Task
 
 WEB_FOLDER = "web"
 
@@ -131,10 +132,13 @@ class Episodes:
         async def run_job(job: Job) -> Episode | None:
             if (check := checked.get(job.task.id)) and check.error:
                 return job.failed(check.error, own_fault=True)
-            job = job._replace(marking=marking, is_proven=bool(check and check.solved))
+            is_proven, task = bool(check and check.solved), _with_shared_pages(job.task, executor)
+            job = job._replace(task=task, marking=executor.shared(marking), is_proven=is_proven)
             return await quota.run(job, scheduler.run)
 
-        sent = [each if executor.is_local else each.for_other_machines() for each in variants]
+        sent = [
+            each if executor.is_local else each.for_other_machines(executor) for each in variants
+        ]
         jobs = ordered_jobs(self._jobs(sent, plan.trials), bases, concurrency)
         episodes, stopped = run_resumable(
             file,
@@ -159,18 +163,21 @@ class Episodes:
                 yield [Job(task, variant, trial) for variant in variants]
 
 
+def _with_shared_pages(task: AnyTask, executor: Executor) -> AnyTask:
+    """A corpus is indexed once, here, wherever its questions are answered."""
+    if not isinstance(task, Question):
+        return task
+    corpus, paragraphs = executor.shared(task.corpus), executor.shared(task.paragraphs)
+    return dataclasses.replace(task, corpus=corpus, paragraphs=paragraphs)
+
+
 def _check_tools(variant: Variant, questions: Sequence[Question], on_ray: bool) -> None:
     """Raise `InputError`, before any model is called, if the variant lacks a tool it needs."""
     for question in () if variant.is_simulated else questions:
         source_for(question, variant.models)
-    searches = variant.models.reader is not None
     if variant.agent and variant.settings.simulation.domain not in (None, "terminal", "swe"):
         raise InputError("--agent is handed only a shell, so simulate terminal or swe")
-    if variant.agent and (searches or variant.settings.mcp):
-        raise InputError("--agent is handed no search or MCP tools, so it cannot use them")
-    if on_ray and (searches or questions):
-        raise InputError(
-            "search runs on one machine, where all strategies share a cache; drop --ray"
-        )
+    if variant.agent and (variant.models.reader or variant.settings.mcp):
+        variant.agent.check_takes_tools()
     if not on_ray:
         Toolset(variant.models).close()

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from editact.batch.executors import Executor
 from editact.compare.own_agent import OwnAgent
 from editact.config.fingerprints import fingerprint
 from editact.config.loading import load_settings, overlaid
@@ -20,7 +21,8 @@ from editact.io import archives
 from editact.loop.models import AgentModels
 from editact.loop.strategies import Strategy
 from editact.tasks.files import Files
-from editact.tools.search.corpus import Corpus, read_corpus
+from editact.tools.search.corpus import read_corpus
+from editact.tools.search.source import Source
 
 
 @dataclass
@@ -31,7 +33,7 @@ class Variant:
     settings: Settings
     agent: OwnAgent | None = None
     files: Files | None = None  # Set by `for_other_machines`.
-    corpus: Corpus | None = None
+    source: Source | None = None
     searches: bool = False
     _key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -40,7 +42,7 @@ class Variant:
         """The variant's models, made once in each process."""
         if self._key not in _models_by_key:
             _models_by_key[self._key] = AgentModels(
-                self._local_settings(), corpus=self.corpus, searches=self.searches
+                self._local_settings(), source=self.source, searches=self.searches
             )
         return _models_by_key[self._key]
 
@@ -74,8 +76,11 @@ class Variant:
         agent = self.agent.fingerprint if self.agent else models.actor.system().text
         return values | {"prompts": prompts, "agent": agent}
 
-    def for_other_machines(self) -> "Variant":
-        """Return a copy that holds its own API keys, prompt files and learned judge."""
+    def for_other_machines(self, executor: Executor) -> "Variant":
+        """Return a copy that holds its own API keys, prompt files and learned judge.
+
+        Its searches run here, so that all strategies share one cache.
+        """
         sections = {
             role: getattr(self.settings, role).model_copy(
                 update=dict(model.endpoint) | {"api_key_env": None}
@@ -83,7 +88,10 @@ class Variant:
             for role, model in self.models.by_role.items()
         }
         files = _copy_files(prompts=self.settings.prompts, judge=self.settings.judge.path)
-        return Variant(self.name, self.settings.model_copy(update=sections), self.agent, files)
+        settings, source = self.settings.model_copy(update=sections), self.models.source
+        return Variant(
+            self.name, settings, self.agent, files, executor.shared(source), self.searches
+        )
 
     def _local_settings(self) -> Settings:
         if self.files is None:

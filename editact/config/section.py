@@ -9,6 +9,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from editact.io.files import expanded
 
+# A list's dash, quotes of any kind, or a regular expression.
+_CANNOT_MATCH = re.compile(r"^-|[\"'`\u2018-\u201f\u00ab\u00bb|^$(){}\\]|_\.[*+]")
+
 
 class Section(BaseModel):
     """A group of settings. An unknown key is an error, and a null value counts as unset."""
@@ -56,6 +59,20 @@ def _strip_route(url: str) -> str:
     return re.sub(r"/chat/completions$|(?<=/v1)/(?:responses|messages)$", "", url.rstrip("/"))
 
 
+def _as_patterns(items: tuple[str, ...]) -> tuple[str, ...]:
+    """Read an item with commas or spaces as several, and refuse one that can match no tool."""
+    patterns = []
+    for item in items:
+        parts = [part for part in re.split(r"[,;\s]+", item) if part]
+        # LangChain allows a name with spaces.
+        patterns += [*[item] * (len(parts) > 1 and not re.search("[,;]", item)), *parts]
+    for pattern in filter(_CANNOT_MATCH.search, patterns):
+        advice = "write names like send_email or delete_*, with a space after a list's dash"
+        raise ValueError(f"{pattern!r:.60} can match no tool; {advice}")
+    return tuple(patterns)
+
+
+ToolPatterns = Annotated[tuple[str, ...], AfterValidator(_as_patterns)]
 Url = Annotated[str, AfterValidator(_check_url)]
 BaseUrl = Annotated[Url, AfterValidator(_strip_route)]
 UserPath = Annotated[Path, AfterValidator(expanded)]

@@ -17,7 +17,15 @@ from pydantic import (
     model_validator,
 )
 
-from editact.config.section import BaseUrl, Fraction, Url, UserPath, Variable, dumped_if_changed
+from editact.config.section import (
+    BaseUrl,
+    Fraction,
+    ToolPatterns,
+    Url,
+    UserPath,
+    Variable,
+    dumped_if_changed,
+)
 from editact.config.section import Section as Section
 from editact.core.jsonio import Json
 
@@ -409,7 +417,7 @@ class Settings(Section):
     max_rewrites_in_a_row: NonNegativeInt | None = None
     """The most rewrites with none of the agent's own turns between them, with no limit if unset.
     Past it, a noisy turn is only labelled."""
-    exempt_tools: tuple[str, ...] = dumped_if_changed(())
+    exempt_tools: ToolPatterns = dumped_if_changed(())
     """Tools whose calls are never judged or replaced. Like all tool lists, it takes shell-style
     patterns in any letter case."""
     profile: Literal["auto", "shared", "aewm", "compact"] = "auto"
@@ -425,13 +433,13 @@ class Settings(Section):
     """Let a revision be a reply with no tool call, such as a question or a refusal."""
     revise_to_finish: bool = False
     """Let a revision call one of the `finish_tools`."""
-    finish_tools: tuple[str, ...] = ("finish", "final_answer", "final_result", "submit")
+    finish_tools: ToolPatterns = ("finish", "final_answer", "final_result", "submit")
     """Tools that end a run."""
-    protected_tools: tuple[str, ...] = ()
+    protected_tools: ToolPatterns = ()
     """Tools that a revision may never call anew or with other arguments."""
-    read_only_tools: tuple[str, ...] = ()
+    read_only_tools: ToolPatterns = ()
     """Tools that change nothing. They are exceptions to `protected_tools`."""
-    shell_tools: tuple[str, ...] = dumped_if_changed(())
+    shell_tools: ToolPatterns = dumped_if_changed(())
     """Tools that give the agent a shell, beside `bash` and `execute_bash`. Some checks apply only
     to an agent that has one."""
     skip_side_requests: bool = dumped_if_changed(False)

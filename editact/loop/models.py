@@ -12,7 +12,7 @@ from editact.loop.budget import check_prices
 from editact.loop.reader import Reader
 from editact.loop.strategies import Strategy
 from editact.loop.strategies.editors import editor_for
-from editact.tools.search.corpus import Corpus, read_corpus
+from editact.tools.search.corpus import read_corpus
 from editact.tools.search.source import Source
 from editact.tools.search.web import Web
 from editact.world.control import World
@@ -26,7 +26,7 @@ class AgentModels:
         settings: The settings.
         actor: The user's own model, which also serves each role that names none.
         editor: The user's own editor.
-        corpus: The search corpus of the settings, if it has been read already.
+        source: What the settings search, if it has been opened already.
         searches: Whether to make a page reader even if the settings name nothing to search.
     """
 
@@ -35,7 +35,7 @@ class AgentModels:
         settings: Settings,
         actor: Model | None = None,
         editor: Editor | None = None,
-        corpus: Corpus | None = None,
+        source: Source | None = None,
         searches: bool = False,
     ) -> None:
         self.settings, self.strategy = settings, Strategy.named(settings.strategy)
@@ -49,7 +49,7 @@ class AgentModels:
         selects, looks_ahead = self.strategy.samples > 1, kind == "lookahead"
         self.selector = Selector(settings, shared_model, looks_ahead) if selects else None
         self.predictor, self.world = _simulation(settings, shared_model, looks_ahead)
-        self.source = None if self.world else _source(settings.search, corpus)
+        self.source = None if self.world else source or _source(settings.search)
         self.reader = Reader(settings) if self.source or (searches and not self.world) else None
         helpers = (each.model for each in (self.selector, self.predictor, self.reader) if each)
         self.by_role = {"actor": self.actor.model}
@@ -80,7 +80,7 @@ def _simulation(
     return Predictor(settings, model) if looks_ahead else None, None
 
 
-def _source(search: SearchSettings, corpus: Corpus | None) -> Source | None:
+def _source(search: SearchSettings) -> Source | None:
     if search.corpus:
-        return corpus or read_corpus(search.corpus)
+        return read_corpus(search.corpus)
     return Web(search) if search.engine else None

@@ -41,7 +41,7 @@ def ensure_image(client: Any, name: str | None) -> Any:
             cause = getattr(error, "explanation", error)
             problem = f"the image {name} is not here and cannot be pulled: {cause}"
             raise SandboxError(problem) from None
-    report("waiting for the default image")
+    report("waiting for the default image, which this or another process builds once")
     with FileLock(cache_folder() / "image.lock"):
         if not _find(client, default_image()):
             _build_default(client)

@@ -11,13 +11,13 @@ REMOVE_LATER_COMMITS = Script((_SCRIPTS / "hide_the_future.sh").read_text())
 _CHANGES = Script((_SCRIPTS / "changes.sh").read_text())
 
 
-def apply_command(patch: str) -> str:
+def apply_command(patch: str, flags: str = "") -> str:
     """Return shell code that applies a patch, and fails if it does not fit."""
     end = "END_OF_PATCH"
     while end in patch:
         end += "_"
     body = patch.removesuffix("\n")
-    return f"git apply --whitespace=nowarn - <<'{end}'\n{body}\n{end}\n"
+    return f"git apply {flags}--whitespace=nowarn - <<'{end}'\n{body}\n{end}\n"
 
 
 def solution_from(patch: str) -> Solution | None:

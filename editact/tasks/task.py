@@ -61,6 +61,10 @@ class Environment:
     texts: dict[str, str] = field(default_factory=dict)  # Written there, by path.
     setup: tuple[Script, ...] = ()  # Run outside the agent's shell.
     start: str = ""  # Run in the agent's shell.
+    # If set, the image's entrypoint runs with this command, or with the image's if it is empty.
+    command: tuple[str, ...] | None = field(default=None, repr=False)
+    entrypoint: tuple[str, ...] | None = field(default=None, repr=False)  # Replaces the image's.
+    storage_mb: int = field(default=0, repr=False)  # The free disk space that the task asks for.
 
 
 @digested_as("Solution", "script files variables")

@@ -13,12 +13,15 @@ from docker.errors import DockerException
 from editact.config.settings import SandboxSettings
 from editact.core.concurrency import in_thread
 from editact.core.errors import InputError, SandboxError, describe
+from editact.core.jsonio import Json
+from editact.core.progress import warn_once
 from editact.core.protocols import CommandResult, MultiUserSandbox, RenewableSandbox
 from editact.sandbox.choose import choose_sandbox
 from editact.sandbox.docker import ENGINE_TIMEOUT_SEC
 from editact.sandbox.images import ensure_built, ensure_image
 from editact.tasks.script import SCRIPT_TIMEOUT_SEC, Script, ScriptResult
 from editact.tasks.script import SHOWN_CHARACTERS as SHOWN_CHARACTERS
+from editact.tasks.startup import image_health_check, main_process
 from editact.tasks.task import Environment, TaskError
 
 KEPT_OUTPUT_BYTES = 64_000
@@ -45,7 +48,9 @@ class TaskSandbox:
 
     def __init__(self, environment: Environment, settings: SandboxSettings) -> None:
         self.environment = environment
-        self.settings = _prepare_image(environment, sandbox_settings(environment, settings))
+        self.settings, self._image = _prepare_image(
+            environment, sandbox_settings(environment, settings)
+        )
         self.sandbox = choose_sandbox(self.settings)
         self.workspace = ""
 
@@ -56,6 +61,8 @@ class TaskSandbox:
         self.workspace = self.sandbox.run("pwd").output.strip()
         if folders := shlex.join(environment.folders):
             self.command(f"mkdir -p {folders}; chmod 777 {folders}", "root")
+        self._start_services()
+        self._check_storage()
         if environment.files:
             self.put(environment.files.archive(), self.workspace)
         for name, text in environment.texts.items():
@@ -68,6 +75,25 @@ class TaskSandbox:
                 raise TaskError(f"its set-up {ran.ending}")
         if start_code := _exports(environment.variables) + environment.start:
             self.sandbox.run(start_code)
+
+    def _start_services(self) -> None:
+        """Run the image's entrypoint as its own user, and wait for its health check."""
+        if self.environment.command is None:
+            return
+        user, stem = self._image.get("User") or "root", scratch_file("/dev/shm")
+        for name, script in (
+            ("entrypoint", main_process(self.environment, self._image, stem)),
+            ("HEALTHCHECK", image_health_check(self._image)),
+        ):
+            if script and (ran := self.run(script, user=user)).code != 0:
+                raise TaskError(f"its image's {name} {ran.ending}")
+
+    def _check_storage(self) -> None:
+        """Docker sets no limit by default, so a task has all that is free."""
+        if wanted := self.environment.storage_mb:
+            free = self.command("df -Pm . | tail -n 1").output.split()[3:4]
+            if free and free[0].isdigit() and int(free[0]) < wanted:
+                warn_once(f"a task asks for storage_mb = {wanted}, and less than that is free")
 
     def run(
         self,
@@ -151,19 +177,22 @@ def _exports(variables: Mapping[str, str]) -> str:
     return "".join(f"export {shlex.quote(pair)}; " for pair in pairs)
 
 
-def _prepare_image(environment: Environment, settings: SandboxSettings) -> SandboxSettings:
-    """Build or pull the task's image, if any. The task then works in that image's WORKDIR."""
+def _prepare_image(
+    environment: Environment, settings: SandboxSettings
+) -> tuple[SandboxSettings, Json]:
+    """Build or pull the task's image, if any. Returns settings that use it, and its config."""
     if environment.build is None and not (
         environment.needs_container and "image" in environment.sandbox
     ):
-        return settings
+        return settings, {}
     try:
         with contextlib.closing(docker.from_env(timeout=ENGINE_TIMEOUT_SEC)) as client:
             image = _get_image(environment, client)
     except (DockerException, OSError) as error:
         raise SandboxError(f"Docker could not make its image: {describe(error)}") from None
-    workdir = settings.workdir or (image.attrs.get("Config") or {}).get("WorkingDir") or "/"
-    return settings.model_copy(update={"image": image.id, "workdir": workdir})
+    config = image.attrs.get("Config") or {}
+    workdir = settings.workdir or config.get("WorkingDir") or "/"
+    return settings.model_copy(update={"image": image.id, "workdir": workdir}), config
 
 
 def _get_image(environment: Environment, client: Any) -> Any:

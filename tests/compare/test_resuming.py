@@ -18,7 +18,9 @@ from editact import InputError
 from editact.batch.runner import Limits
 from editact.compare.report import Comparison
 from editact.records import read_run
+from editact.testing import say
 from tests import scripted
+from tests.compare.test_agent_search import questions, searching
 from tests.helpers import EDITACT, ROOT, eventually, refusal
 from tests.processes import editact
 from tests.scripted import cli, episodes_in, harbor, quick
@@ -238,3 +240,17 @@ def test_forks_run_on_ray_with_no_disk_shared(cluster, models):
         (2, True),
     ]
     assert len(server.requests("actor")) == 2 + 3 + 1
+
+
+@pytest.mark.slow
+def test_on_ray_searches_and_grading_run_at_the_driver(cluster, models):
+    address, _, driver = cluster
+    grade = say("<correct>yes</correct>")
+    _, settings = models(searching, grader=lambda _: grade)
+    (driver / "config.yaml").write_text(yaml.safe_dump(settings | {"grading": "model"}))
+    words = ("--ray", address, "--out=out", "--config=config.yaml")
+    done = editact("compare", questions(driver), *words, cwd=driver)
+    episodes = episodes_in(driver / "out")
+    assert [(e["reward"], e["grader_usage"]["calls"]) for e in episodes] == [(1, 1)] * 2, (
+        done.stderr
+    )

@@ -55,6 +55,15 @@ def test_a_check_gets_the_answer_as_text_and_fails_on_any_line(compare, tmp_path
         ({"task.toml": "environment.gpus = 1"}, "needs a GPU"),
         ({"task.toml": "verifier.env.KEY = '${OPENAI_API_KEY}'"}, "variable of the host"),
         ({"environment/docker-compose.yaml": ""}, "needs Docker Compose"),
+        ({"tests/docker-compose.yaml": ""}, "needs Docker Compose"),
+        ({"trajectory.json": "{}"}, "needs an earlier trajectory.json"),
+        ({"task.toml": "environment.tpu.type = 'v5'"}, "needs a TPU (environment.tpu)"),
+        ({"task.toml": "environment.skills_dir = '/s'"}, "(environment.skills_dir)"),
+        ({"task.toml": "agent.allowed_hosts = ['a.example']"}, "(agent.allowed_hosts)"),
+        ({"task.toml": "verifier.collect = [{command = 'ls'}]"}, "(verifier.collect)"),
+        ({"task.toml": "verifier.environment.gpus = 1"}, "(verifier.environment.gpus)"),
+        ({"task.toml": "artifacts = [{source = '/a', exclude = ['b']}]"}, "artifacts.exclude"),
+        ({"task.toml": "environment.not_yet_invented = 1"}, "environment.not_yet_invented"),
         ({"task.toml": "agent.network_mode = 'off'"}, "agent.network_mode: Input should be"),
         (
             {"task.toml": "environment.network_mode = 'public'\nagent.network_mode = 'no-network'"},
@@ -66,7 +75,7 @@ def test_a_check_gets_the_answer_as_text_and_fails_on_any_line(compare, tmp_path
         ),
         (
             {"task.toml": "verifier.network_mode = 'allowlist'"},
-            "public for the agent and allowlist for the verifier",
+            "public for the agent and no-network for the verifier",
         ),
     ],
 )
@@ -82,7 +91,7 @@ def test_a_broken_harbor_task_is_named(tmp_path, files, cause):
         ("environment.allow_internet = true", True),
         ("environment.network_mode = 'public'", True),
         ("environment.network_mode = 'no-network'", False),
-        ("environment.network_mode = 'allowlist'\nenvironment.allow_internet = true", None),
+        ("environment.network_mode = 'allowlist'\nenvironment.allow_internet = true", False),
         ("verifier.network_mode = 'public'", True),
         ("environment.network_mode = 'no-network'\nagent.network_mode = 'allowlist'", False),
         (
@@ -101,7 +110,7 @@ def test_a_task_has_a_network_only_if_it_or_the_user_asks(tmp_path, toml, networ
     ("line", "networks"),
     [
         ("agent.network_mode = 'no-network'", [False, True]),
-        ("agent.network_mode = 'allowlist'", [None, True]),
+        ("agent.network_mode = 'allowlist'", [False, True]),
         ("verifier.network_mode = 'no-network'", [True, False]),
         ("verifier.environment.allow_internet = false", [True, False]),
         (

@@ -3,9 +3,11 @@
 import contextlib
 
 from editact.core.errors import describe
+from editact.core.progress import log
 from editact.formats.chat_stream import BrokenStreamError
 from editact.formats.sse import Event, EventReader, is_stream
 from editact.integrations.http.exchange import SHAPE_ERRORS, Exchange
+from editact.io.redaction import redact
 
 COMMENT = b": waiting\n\n"
 
@@ -44,13 +46,13 @@ class Relay:
         """Review the reply and end the stream. A broken one ends in an error, unless observed."""
         self._collect(self._reader.end())
         if self._failure:
-            return self._failure.encoded() if self._exchange.holds_reply else self._pass_broken()
+            self.count_broken()
+            return self._failure.encoded() if self._exchange.holds_reply else b""
         try:
             reply = self._assembler.reply()
         except (BrokenStreamError, *SHAPE_ERRORS) as error:
-            return (
-                self._pass_broken() if self._exchange.only_observes else self.fail(describe(error))
-            )
+            self.count_broken()
+            return b"" if self._exchange.only_observes else self.fail(describe(error))
         if not self._exchange.holds_reply:
             self._observe()
             return b""
@@ -60,13 +62,13 @@ class Relay:
 
     def fail(self, message: str) -> bytes:
         """End the stream with an error of our own."""
+        log.warning("a stream ends in an error, %s", redact(message))
         # The blank line closes any event that a live stream broke off in.
         return b"\n\n" + self._wire.error_event(message).encoded()
 
-    def _pass_broken(self) -> bytes:
+    def count_broken(self) -> None:
         if not self._observed:
             self._exchange.pass_unjudged("broken_stream")
-        return b""
 
     def _collect(self, events: list[Event]) -> None:
         for event in events:

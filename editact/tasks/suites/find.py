@@ -1,18 +1,18 @@
 """Finding a suite by its name or path."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from editact.batch.journal import BATCH_FILE
 from editact.core.errors import InputError, describe, suggest
 from editact.editing.policy import matches
 from editact.io.files import exists, expanded, shipped
-from editact.tasks.suites import fiction, harbor, small
+from editact.tasks.suites import fiction, harbor, small, terminal_bench
 from editact.tasks.suites.options import read_options
 from editact.tasks.suites.rows import holds_tasks, read_file
 from editact.tasks.suites.sample import sample
-from editact.tasks.task import AnyTask, Broken
+from editact.tasks.task import AnyTask, Broken, Task
 
 SHIPPED = ("starter", "starter-search", "starter-swe", "fiction", *small.NAMES)
 MAX_DEPTH = 4
@@ -52,7 +52,6 @@ def _split_options(name: str) -> tuple[str, str]:
 
 
 def _is_known(suite: str) -> bool:
-
     return suite.lower() in SHIPPED or bool(fiction.NAME.match(suite)) or exists(expanded(suite))
 
 
@@ -86,17 +85,17 @@ def _read_named(name: str) -> Sequence[AnyTask | Broken]:
 
 
 def _read_folder(folder: Path, root: Path) -> Iterator[AnyTask | Broken]:
-    """Read a folder recursively. Files that lie beside Harbor's task folders are not read."""
+    """Read a folder recursively. Files that lie beside task folders are not read."""
     inside = folder.relative_to(root)
-    if _is_harbor_task(folder):
+    if read_task := _reader_of(folder):
         name = inside.as_posix() if inside.parts else folder.resolve().name
         try:
-            yield harbor.read_task(folder, name)
+            yield read_task(folder, name)
         except (InputError, OSError) as error:
             yield Broken(name, describe(error))
         return
     entries = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
-    only_folders = any(map(_is_harbor_task, entries))
+    only_folders = any(map(_reader_of, entries))
     # HippoRAG keeps the paragraphs for the questions of X.json in X_corpus.json.
     corpora = {f"{_stem(entry)}_corpus" for entry in entries if entry.is_file()}
     for entry in entries:
@@ -106,8 +105,11 @@ def _read_folder(folder: Path, root: Path) -> Iterator[AnyTask | Broken]:
             yield from read_file(entry, (inside / _stem(entry)).as_posix())
 
 
-def _is_harbor_task(path: Path) -> bool:
-    return any((path / mark).is_file() for mark in (*harbor.MARKS, "tests/test.sh"))
+def _reader_of(path: Path) -> Callable[[Path, str], Task] | None:
+    """Return the function that reads a folder as one task, if it is one."""
+    if terminal_bench.is_task(path) and not (path / "task.toml").exists():
+        return terminal_bench.read_task
+    return harbor.read_task if harbor.is_task(path) else None
 
 
 def _stem(file: Path) -> str:

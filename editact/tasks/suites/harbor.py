@@ -3,6 +3,7 @@
 import re
 import shlex
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,13 +15,22 @@ from editact.io.files import read_text
 from editact.io.json_files import located
 from editact.tasks.files import BuildContext, Files
 from editact.tasks.script import Script
+from editact.tasks.startup import KEEP_ALIVE, health_check
 from editact.tasks.suites.harbor_tests import HarborTests, file_script
 from editact.tasks.task import AGENT_TIMEOUT_SEC, Environment, Solution, Task
 
-MARKS = ("task.toml", "instruction.md")
-
+_MARKS = ("task.toml", "instruction.md", "tests/test.sh")
 _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)+", re.IGNORECASE)
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMG])I?B?", re.IGNORECASE)
+_FEATURES = {
+    "steps": "several steps",
+    "gpus": "a GPU",
+    "tpu": "a TPU",
+    "mcp_servers": "MCP servers",
+    "skills_dir": "skills for the agent",
+    "allowed_hosts": "a list of allowed hosts",
+    "collect": "commands that collect artifacts",
+}
 _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1024}
 
 
@@ -37,7 +47,18 @@ _NetworkMode = Literal["public", "no-network", "allowlist"] | None
 
 
 class _Table(Frozen):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    """A key that is not declared here is refused, unless its value is false or empty."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, extra="allow")
+
+    def unfollowed(self) -> Iterator[str]:
+        """Yield the name of each such key, in this table and those within it."""
+        yield from (key for key, value in (self.model_extra or {}).items() if value)
+        for key in type(self).model_fields:
+            value = getattr(self, key)
+            for table in value if isinstance(value, list) else [value]:
+                if isinstance(table, _Table):
+                    yield from (f"{key}.{name}" for name in table.unfollowed())
 
 
 class _Healthcheck(_Table):
@@ -45,6 +66,8 @@ class _Healthcheck(_Table):
     interval_sec: PositiveFloat = 5
     start_period_sec: float = 0
     retries: int = 3
+    timeout_sec: PositiveFloat | None = None
+    start_interval_sec: PositiveFloat | None = None
 
 
 class _Environment(_Table):
@@ -54,8 +77,9 @@ class _Environment(_Table):
     cpus: PositiveFloat | None = None
     memory_mb: PositiveInt | None = None
     memory: str | None = None
-    gpus: int | None = None
-    mcp_servers: list[Any] = []
+    storage_mb: PositiveInt | None = None
+    storage: str | None = None
+    gpu_types: Any = None  # They apply only with `gpus`.
     env: _Variables = {}
     workdir: str | None = None
     network_mode: _NetworkMode = None
@@ -65,6 +89,7 @@ class _Environment(_Table):
 
 class _Agent(_Table):
     timeout_sec: PositiveFloat = AGENT_TIMEOUT_SEC
+    setup_timeout_sec: Any = None  # No agent is installed in the container.
     user: str | None = None
     network_mode: _NetworkMode = None
 
@@ -84,6 +109,8 @@ class _Solution(_Table):
 
 class _Artifact(_Table):
     source: str
+    destination: Any = None  # A place on the host, where none is kept.
+    service: Literal["main"] | None = None
 
 
 class _Config(_Table):
@@ -92,7 +119,16 @@ class _Config(_Table):
     environment: _Environment = _Environment()
     solution: _Solution = _Solution()
     artifacts: list[str | _Artifact] = []
-    steps: list[Any] = []
+    # These only describe the task.
+    schema_version: Any = None
+    version: Any = None
+    task: Any = None
+    metadata: Any = None
+    source: Any = None
+
+
+def is_task(folder: Path) -> bool:
+    return any((folder / mark).is_file() for mark in _MARKS)
 
 
 def read_task(folder: Path, name: str) -> Task:
@@ -148,18 +184,20 @@ def read_task(folder: Path, name: str) -> Task:
 
 
 def _unsupported(folder: Path, config: _Config) -> str | None:
-    needs = {
-        "several steps": config.steps,
-        "a GPU": config.environment.gpus,
-        "MCP servers": config.environment.mcp_servers,
-        "Docker Compose": any((folder / "environment").glob("docker-compose.y*ml")),
-    }
-    return next((name for name, needed in needs.items() if needed), None)
+    if key := next(config.unfollowed(), None):
+        return (
+            f"{_FEATURES[name]} ({key})" if (name := key.rpartition(".")[2]) in _FEATURES else key
+        )
+    if any(folder.glob("[et]*/docker-compose.y*ml")):
+        return "Docker Compose"
+    return "an earlier trajectory.json" if (folder / "trajectory.json").exists() else None
 
 
 def _network_mode(phase: _Agent | _Verifier, environment: _Environment) -> _NetworkMode:
     """Return a phase's own mode, or else that of the environment that it runs in."""
     mode = phase.network_mode or environment.network_mode
+    if mode == "allowlist":  # Only one with no hosts gets this far.
+        return "no-network"
     if mode or environment.allow_internet is None:
         return mode
     return "public" if environment.allow_internet else "no-network"
@@ -195,6 +233,8 @@ def _environment(
         needs_container=True,
         build=BuildContext(folder) if builds else None,
         build_timeout_sec=config.build_timeout_sec,
+        command=KEEP_ALIVE,
+        storage_mb=config.storage_mb or _megabytes(config.storage, folder) or 0,
         variables=config.env,
         folders=("/logs/agent", "/logs/artifacts", "/logs/verifier"),
         files=Files(folder) if uploads else None,
@@ -206,11 +246,13 @@ def _megabytes(size: str | None, folder: Path) -> int | None:
     if size is None:
         return None
     if not (found := _SIZE.fullmatch(size.strip())):
-        raise InputError(f"{folder.parent / 'task.toml'}: memory must be like 2G, not {size!r}")
+        raise InputError(f"{folder.parent / 'task.toml'}: a size must be like 2G, not {size!r}")
     return round(float(found[1]) * _MEGABYTES[found[2].upper()])
 
 
 def _healthcheck_script(check: _Healthcheck) -> Script:
-    tries = max(check.retries, 1) + int(check.start_period_sec / check.interval_sec)
-    once = f"sh -c {shlex.quote(check.command)} && exit; sleep {check.interval_sec}"
-    return Script(f"for _ in $(seq {tries}); do {once}; done; echo not healthy; exit 1")
+    command = f"sh -c {shlex.quote(check.command)}"
+    command = f"timeout {check.timeout_sec:g} {command}" if check.timeout_sec else command
+    interval = min(check.interval_sec, check.start_interval_sec or check.interval_sec)
+    seconds = max(check.retries, 1) * check.interval_sec + check.start_period_sec
+    return health_check(command, interval, int(seconds / interval + 1e-9))

@@ -51,12 +51,18 @@ class HarborTests:
             reward = _read_reward(task_sandbox, f"{LOGS}/reward")
             if reward and _is_written_again(task_sandbox):
                 return Grade(0, "Something that the agent left running writes the reward file.")
-        if not reward and (found := NO_RUNNER.search(result.log)):
-            kind = TaskError if OFFLINE.search(result.log) else NoGradeError
-            raise kind(f"its tests could not start ({found[0]}); they may need --network")
+        if not reward:
+            refuse_if_not_started(result.log)
         if reward is None:
             raise NoGradeError(f"its tests gave no reward, and {result.ending}")
         return Grade(reward, result.log)
+
+
+def refuse_if_not_started(output: str) -> None:
+    """Raise `TaskError` if the tests could not fetch their runner."""
+    if found := NO_RUNNER.search(output):
+        kind = TaskError if OFFLINE.search(output) else NoGradeError
+        raise kind(f"its tests could not start ({found[0]}); they may need --network")
 
 
 def file_script(path: str) -> Script:

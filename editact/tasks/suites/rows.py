@@ -23,6 +23,7 @@ from editact.tasks.suites import (
     spider_release,
     swe_bench,
     swe_bench_pro,
+    swe_smith,
 )
 from editact.tasks.task import AnyTask, Broken, Skipped, Task
 
@@ -34,6 +35,7 @@ _REPOSITORIES = (
     ({"repo_document_content", "test_suite", "image_url"}, doc2repo.read_task),
     ({"start_instruction", "verify_cmd", "evaluation_image"}, nl2repo.read_task),
     ({"before_repo_set_cmd", "dockerhub_tag"}, swe_bench_pro.read_task),
+    ({"image_name"}, swe_smith.read_task),
     ({"problem_statement", "fail_to_pass"}, swe_bench.read_task),
 )
 _COLUMNS = {*questions.QUESTION_COLUMNS, *(name for marks, _ in _REPOSITORIES for name in marks)}
@@ -116,7 +118,7 @@ def _entries(file: Path) -> Iterator[tuple[int, Any]]:
                     questions.check_columns(names)
             yield line, row
         return
-    for line, record in read_records(file):
+    for line, record in read_records(file, keep_number_text=True):
         listed = record["tasks"] if isinstance(record.get("tasks"), list) else [record]
         yield from ((line, task) for task in listed)
 

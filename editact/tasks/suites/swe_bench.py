@@ -18,7 +18,7 @@ from editact.tasks.script import Script, VerifierSandbox
 from editact.tasks.suites.instances import TEST_TIMEOUT_SEC, Instance, Names, as_task, read_output
 from editact.tasks.task import Grade, NoGradeError, Task
 
-_ACTIVATE = "[ ! -e /opt/miniconda3/bin/activate ] || . /opt/miniconda3/bin/activate testbed"
+ACTIVATE = "[ ! -e /opt/miniconda3/bin/activate ] || . /opt/miniconda3/bin/activate testbed"
 _CHANGED_FILE = re.compile(r"^diff --git a/.* b/(.*)$", re.MULTILINE)
 _TEST_COMMANDS = {
     "astropy": "pytest -rA -vv -o console_output_style=classic --tb=no",
@@ -84,7 +84,7 @@ def read_task(fields: Json, file: Path) -> Task:
         raise ValueError(f"no parser is known for {row.repo}; name one under log_parser: {hint}")
     sandbox = {"image": spec_row["image"], "workdir": "/testbed"}
     verifier = SweBenchTests(spec_row)
-    return as_task(row, row.problem_statement, sandbox, verifier, "swe-bench", start=_ACTIVATE)
+    return as_task(row, row.problem_statement, sandbox, verifier, "swe-bench", start=ACTIVATE)
 
 
 def _script_for(project: str, test_patch: str) -> str:
@@ -96,7 +96,7 @@ def _script_for(project: str, test_patch: str) -> str:
         tests = [re.sub(r"^tests/|\.py$", "", name).replace("/", ".") for name in tests]
     return "\n".join(
         [
-            f"set +u; {_ACTIVATE}",
+            f"set +u; {ACTIVATE}",
             "export LC_ALL=C.UTF-8 PYTHONIOENCODING=utf8",
             f'for f in {shlex.join(files)}; do git checkout HEAD -- "$f" || rm -f "$f"; done',
             apply_command(test_patch),

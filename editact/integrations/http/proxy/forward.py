@@ -209,9 +209,11 @@ async def _relay(answer: aiohttp.ClientResponse, exchange: Exchange, reply: Repl
             await reply.write(ready)
         ending = await relay.finish()
     except (EditActError, aiohttp.ClientError) as error:
-        message = redact(f"editact: {describe(error)}")
-        log.warning("a stream ends in an error, %s", message)
-        ending = relay.fail(message)
+        if isinstance(error, aiohttp.ClientError):
+            relay.count_broken()
+            if exchange.only_observes:
+                raise  # The client's connection drops too, as it would with no proxy.
+        ending = relay.fail(redact(f"editact: {describe(error)}"))
     finally:
         pinging.cancel()
     await reply.write(ending, last=True)
