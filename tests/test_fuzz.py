@@ -22,8 +22,10 @@ from editact.integrations.http.exchange import Exchange
 from editact.integrations.http.relay import Relay
 from editact.integrations.http.wire import WIRES
 from editact.io.tables import read_table
+from editact.models.apis import APIS
 from editact.models.passthrough import CallerConnection
-from editact.models.replies import read_body, read_completion
+from editact.models.replies import read_body
+from editact.models.server import read_completion
 from editact.models.text_actions import from_text
 from editact.records import read_events
 from editact.records.history import turns_in
@@ -175,10 +177,12 @@ def test_a_models_text_never_raises(name):
 
 
 def test_a_servers_reply():
-    request, kind = Request(messages=[]), {"content-type": "text/event-stream"}
-    fuzz(COMPLETION, lambda body: read_completion(body, request, 5))
+    def read(body):
+        return read_completion(APIS["chat"], body, Request(messages=[]), 5)
+
+    fuzz(COMPLETION, read)
     chunks = list(chunks_of(COMPLETION, with_usage=True))
-    fuzz(chunks, lambda each: read_completion(read_body("", kind, as_stream(each)), request, 5))
+    fuzz(chunks, lambda each: read(read_body("", as_stream(each), APIS["chat"].assembler())))
 
 
 class Flagging:

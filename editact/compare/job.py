@@ -113,7 +113,7 @@ class Job(NamedTuple):
     async def _run_own_agent(self, attempt: Attempt, setup: TaskTools, record: RunWriter) -> None:
         agent, models = self.variant.agent, self.variant.models
         assert agent
-        sandbox: Sandbox | None = setup.task_sandbox and setup.task_sandbox.sandbox
+        sandbox: Sandbox | None = setup.task_sandbox.sandbox if setup.task_sandbox else None
         if models.world and setup.scene:
             sandbox = SimulatedSandbox(models.world, setup.scene)
         with metered() as usage:

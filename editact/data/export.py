@@ -69,7 +69,8 @@ class Export:
             raise InputError("--benchmark needs --format world, alone")
         self._kinds, self._settings, self._options = kinds, settings, options
         unverified = filters.unverified or set(kinds) <= {"runs", "world"}
-        self._filters = filters._replace(unverified=unverified)
+        by_proposals = bool({"judge", "revision"} & set(kinds))
+        self._filters = filters._replace(unverified=unverified, by_proposals=by_proposals)
         self._dropped = Counter[str]()
         self._rows = Rows(settings, options.reasoning_field, self._dropped)
         self._world = WorldRows(settings, self._dropped)

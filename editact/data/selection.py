@@ -36,6 +36,7 @@ class Filters(NamedTuple):
     max_per_task: int | None = None
     limit: int | None = None
     strategies: Sequence[str] = ()
+    by_proposals: bool = False  # Whether runs differ if only their rejected turns do.
 
 
 class RowKey(NamedTuple):
@@ -71,7 +72,7 @@ def select_runs(sources: Sequence[Source], filters: Filters, dropped: Counter[st
     dropped.update(f"run: {reason}" for reason in reasons if reason)
     allowed = (source for source, reason in zip(sources, reasons, strict=True) if not reason)
     cap, kept, per_task = filters.max_per_task or len(sources), [], Counter[str]()
-    for source in _real_and_distinct(allowed, dropped):
+    for source in _real_and_distinct(allowed, filters.by_proposals, dropped):
         per_task[source.run.task_key] += 1
         if per_task[source.run.task_key] > cap:
             dropped["run: over the cap for its task"] += 1
@@ -83,7 +84,9 @@ def select_runs(sources: Sequence[Source], filters: Filters, dropped: Counter[st
     return kept
 
 
-def _real_and_distinct(sources: Iterable[Source], dropped: Counter[str]) -> list[Source]:
+def _real_and_distinct(
+    sources: Iterable[Source], by_proposals: bool, dropped: Counter[str]
+) -> list[Source]:
     """Of the runs with the same turns, keep the one with the most labels."""
     best: dict[str, tuple[int, Source]] = {}
     for source in sources:
@@ -92,7 +95,7 @@ def _real_and_distinct(sources: Iterable[Source], dropped: Counter[str]) -> list
             dropped["run: simulated"] += 1
             continue
         digest, found = (
-            _turns_digest(source.run.task_key, events),
+            _turns_digest(source.run.task_key, events, by_proposals),
             (_labels(source, events), source),
         )
         dropped["run: a duplicate"] += digest in best
@@ -127,9 +130,9 @@ def _labels(source: Source, events: list[Event]) -> int:
     return said + len(read_labels(source.folder) or ()) + len(read_marks(source.folder))
 
 
-def _turns_digest(task: str, events: list[Event]) -> str:
+def _turns_digest(task: str, events: list[Event], by_proposals: bool) -> str:
     """Hash a run's thoughts and calls, without the ids and times that differ between runs."""
-    turns = [turn.committed for turn in turns_in(events)]
+    turns = (m for t in turns_in(events) for m in (t.committed, *[t.step.proposal] * by_proposals))
     texts = (
         f"{turn.thought}{[(c.name, c.values or c.arguments) for c in turn.calls]}" for turn in turns
     )

@@ -27,14 +27,18 @@ _VALUE = re.compile(
     r"\w{0,30}(?:\\?[\"']\]?)?[ \t]{0,20}(?::=?|=>?|(?<=[Bb]earer ))[ \t]{0,20}(?P<quote>\\?[\"'])?"
     r"(?P<secret>[\w/+=.~@!#%^*$-]{6,500}+)(?![(\[{])"
 )
+# On a line of a shell script or an env file, even a plain word is the secret itself.
+_IN_AN_ENVIRONMENT = re.compile(
+    r"^(?:export )?[A-Z_0-9]{0,60}(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD)=[\"']?"
+    r"(?P<secret>[\w+=@!#%^*-][\w/+=.~@!#%^*-]{7,500}+)[\"']?\r?$",
+    re.MULTILINE,
+)
 _IN_A_URL = re.compile(r"://[^\s:/@]{0,200}:(?P<secret>[^\s/@]{1,200})@")
 _PRIVATE_KEY = re.compile(
     r"(?<=PRIVATE KEY-----)(?P<secret>(?:\s|\\[rn]|[A-Z][\w-]{3,12}: [\w,-]+)*+"
-    r"[A-Za-z0-9+/]{16}(?:[A-Za-z0-9+/=]|\s|\\[rn])*+)"
+    r"(?=[A-Za-z0-9+/]{16}|(?:[A-Za-z0-9+/=]+\r?\n)++-----END)(?:[A-Za-z0-9+/=]|\s|\\[rn])++)"
 )
-_AN_EXAMPLE = re.compile(
-    r".{1,3}|(?:my|your)?_?(?:pass(?:\W\w*)?|passwo?r?d|secret|token)", re.IGNORECASE
-)
+_AN_EXAMPLE = re.compile(r".{1,3}|(?:my|your)?_?(?:pass(?:\W\w*)?|passwo?r?d|token)", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _SNAKE_CASE = re.compile(r"_*[A-Za-z]+\d{0,3}(?:_[A-Za-z]+\d{0,3})+")
 _REFERENCE = re.compile(r"[$%{<*]|[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+\Z")
@@ -59,6 +63,9 @@ def secret_spans(text: str) -> Iterator[tuple[int, int]]:
     yield from (found.span("secret") for found in _PRIVATE_KEY.finditer(text))
     for found in _IN_A_URL.finditer(text):
         if not (_is_placeholder(found["secret"]) or _AN_EXAMPLE.fullmatch(found["secret"])):
+            yield found.span("secret")
+    for found in _IN_AN_ENVIRONMENT.finditer(text):
+        if not (_is_placeholder(found["secret"]) or _SNAKE_CASE.fullmatch(found["secret"])):
             yield found.span("secret")
     for name in _NAME.finditer(text):
         value = _VALUE.match(text, name.end() + (text[name.end() : name.end() + 1] == " "))

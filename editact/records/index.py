@@ -117,7 +117,7 @@ def _rows_of(log: Path, name: str) -> tuple[Sequence[RunRow | FlagRow | OutcomeR
         rows = rows_of_outcomes(log / name) if "/" in name else rows_of_run(log / name)
     except (InputError, OSError) as error:
         return [], _storable(str(error))
-    return [row._make(map(_storable, (name, *row[1:]))) for row in rows], ""
+    return [type(row)._make(map(_storable, (name, *row[1:]))) for row in rows], ""
 
 
 def _storable(value: Any) -> Any:

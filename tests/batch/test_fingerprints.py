@@ -9,6 +9,7 @@ FINGERPRINTED_ELSEWHERE = {
 NOT_FINGERPRINTED = {
     *("mode", "on_error", "breaker", "provider_state", "observe_revisions"),
     *("warm_cache", "run_ahead", "log", "train"),
+    *("rollout", "control_share", "variants", "guard", "review_budget"),
 }
 
 

@@ -243,7 +243,7 @@ def test_rows_load_unchanged_with_datasets(export, runs, tmp_path, declared):
         )
     rows, _ = export("rft,judge,revision")
     nested = dict.fromkeys(("messages", "tools"), datasets.List(datasets.Json()))
-    kinds = {str: "string", int: "int64", bool: "bool"}
+    kinds = {str: "string", int: "int64", bool: "bool", float: "float64"}
     plain = {k: datasets.Value(kinds[type(v)]) for k, v in rows[0].items() if k not in nested}
     features = datasets.Features(plain | nested) if declared else None
     file, cache = str(tmp_path / "rows.jsonl"), str(tmp_path / "cache")

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from editact import Decision, Editor, Step, Verdict
 from editact.config.settings import Settings
 from editact.records import read_events, read_run
+from editact.records.conversations import Entry
 from editact.records.log import DecisionLog
 from editact.records.reader import runs_in
+from editact.records.recent_turns import MAX_CANDIDATES
 from editact.testing import say, verdict
 from tests.helpers import TASK, TOOLS, bash, history_at, refusal, result
 from tests.processes import editact
@@ -166,3 +168,15 @@ def test_a_client_that_drops_a_malformed_turn_stays_one_conversation(note, tmp_p
         last, history = history, [*history, {"role": "user", "content": "Use the format."}]
     (events,) = logged(tmp_path)
     assert history_at(events) == last
+
+
+def test_a_request_is_placed_without_trying_every_conversation_that_opened_alike(
+    tmp_path, monkeypatch
+):
+    log, turns = DecisionLog(tmp_path), [bash("ls") for _ in range(500)]
+    for turn in turns:
+        place(log, TASK, turn)
+    tried, is_echoed_by = [], Entry.is_echoed_by
+    monkeypatch.setattr(Entry, "is_echoed_by", lambda *both: tried.append(1) or is_echoed_by(*both))
+    place(log, [*TASK, turns[7], result(turns[7], "a")], say("Done."))
+    assert 0 < len(tried) <= MAX_CANDIDATES + 2

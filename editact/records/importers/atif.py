@@ -1,12 +1,12 @@
 """Reading and writing Harbor's Agent Trajectory Interchange Format (ATIF)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
 from editact.core.jsonio import Json
-from editact.core.messages import Message, ToolCall
+from editact.core.messages import Frozen, Message, ToolCall
 from editact.core.usage import Usage
 from editact.formats.parts import custom_call
 from editact.records.edit_marks import read_marks
@@ -100,7 +100,10 @@ def _usage(step: Json) -> Json:
 def written(folder: Path) -> Json:
     """Return a run as a trajectory. ATIF has no field for verdicts, so they go in `extra`."""
     run, steps, tools = read_run(folder), list[Json](), list[Json]()
-    added = {"hindsight": read_labels(folder) or {}, "mark": read_marks(folder)}
+    added: dict[str, Mapping[int, Frozen]] = {
+        "hindsight": read_labels(folder) or {},
+        "mark": read_marks(folder),
+    }
     for event in read_events(folder):
         if isinstance(event, ToolsEvent):
             tools = event.tools

@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import httpx2
@@ -19,7 +19,7 @@ from editact.records.history import turns_in
 from editact.records.index import read_index
 from editact.records.reader import runs_in
 from editact.records.writer import RunWriter
-from editact.testing import say, verdict
+from editact.testing import Raw, say, verdict
 from tests.helpers import EDITACT, bash, eventually, result
 from tests.integrations.http.clients import ASKED, REJECTED, USER, ask, client_for, metric
 from tests.processes import editact
@@ -190,3 +190,18 @@ def test_workers_share_the_metrics_and_a_killed_one_is_replaced(server, tmp_path
         last = workers()
     assert logged_histories(tmp_path) == [history[: 1 + 2 * number] for number in range(8)]
     assert not any(Path(f"/proc/{pid}").exists() for pid in last)
+
+
+@pytest.mark.parametrize("mode", ["edit", "observe"])
+def test_a_stream_that_the_upstream_drops_is_counted_and_never_ends_as_if_whole(
+    serve, proxy, caplog, mode
+):
+    def events():
+        yield {"choices": [{"index": 0, "delta": {"content": "I"}}]}
+        raise ConnectionError
+
+    url = proxy(serve(actor=[Raw(events=events())]), config="careful", mode=mode)
+    with pytest.raises(httpx2.RemoteProtocolError) if mode == "observe" else nullcontext():
+        reply = httpx2.post(f"{url}/chat/completions", json=BODY | {"stream": True})
+        assert '"error"' in reply.text and "a stream ends in an error" in caplog.text
+    assert metric(url, "editact_unjudged_total", cause="broken_stream") == 1
