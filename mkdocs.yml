@@ -64,6 +64,11 @@ nav:
       - how-to/proxy.md
       - how-to/text-actions.md
       - how-to/limit-edits.md
+  - Run it in production:
+      - how-to/roll-out.md
+      - how-to/review-edits.md
+      - how-to/deploy.md
+      - how-to/traces.md
   - Find out whether it helps:
       - how-to/replay-logs.md
       - how-to/compare.md
@@ -89,6 +94,7 @@ nav:
       - explanation/judges.md
       - explanation/checks.md
       - explanation/comparisons.md
+      - explanation/rollouts.md
       - explanation/sandboxes.md
       - explanation/small-models.md
       - results.md

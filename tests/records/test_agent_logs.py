@@ -142,6 +142,13 @@ def test_codexs_rollback_compaction_and_tokens(imported):
     assert totals.left_out.items() >= {ABANDONED: 2, "item of the type web_search_call": 1}.items()
 
 
+def test_a_summary_that_codex_writes_before_a_prompt_is_not_part_of_the_last_turn(imported):
+    lines = [*samples.CODEX, codex_event("task_started"), codex_says("assistant", "So far.")]
+    lines += [{"type": "compacted", "payload": {"message": "So far."}}]
+    _, (run,) = imported({"r.jsonl": as_lines(lines)})
+    assert [turn.committed.text for turn in turns_in(read_events(run))] == ["I look.", "Done."]
+
+
 def test_codexs_first_format_has_bare_items(imported):
     items = [line["payload"] for line in samples.CODEX if line["type"] == "response_item"]
     lines = [{"id": "s", "timestamp": "now"}, {"record_type": "state"}, *items]

@@ -30,6 +30,7 @@ class _Piece:
     role: str = ""
     usage: Usage | None = None
     compaction: Json | None = None
+    is_whole: bool = False
 
 
 def read(record: Json) -> Log:
@@ -68,7 +69,7 @@ def _pieces(lines: list[tuple[str, Json]], log: Log) -> list[_Piece]:
     for kind, payload in lines:
         if kind == "response_item":
             role = _role_of(payload)
-            if not (pieces and role == pieces[-1].role == "assistant"):
+            if not (pieces and role == pieces[-1].role == "assistant") or pieces[-1].is_whole:
                 pieces.append(_Piece(role=role))
             pieces[-1].items.append(payload)
             if role == "assistant" and early_usage:
@@ -81,6 +82,8 @@ def _pieces(lines: list[tuple[str, Json]], log: Log) -> list[_Piece]:
         else:
             log.model = (kind == "turn_context" and payload.get("model")) or log.model
             log.left_out[NOT_A_MESSAGE] += 1
+            for piece in pieces[-1:]:
+                piece.is_whole |= payload.get("type") in ("task_started", "task_complete")
             if dig(payload, "info", "total_token_usage") not in (None, total):
                 total = payload["info"]["total_token_usage"]
                 early_usage = _count(pieces, payload["info"]["last_token_usage"])
