@@ -39,7 +39,7 @@ bench: .venv/.dev .venv/.embedded .venv/.litellm
 	@for name in benchmarks/bench_*.py; do $(BIN)/python $$name || exit 1; done
 
 # With a network of their own, the agents can reach nothing but the tests' servers.
-agents: .venv/.dev .venv/.agents .venv/.frameworks
+agents: .venv/.dev .venv/.agents .venv/.inspect .venv/.openhands
 	bwrap --dev-bind / / --unshare-net $(BIN)/pytest -m agents tests/agents
 
 manual: .venv/.dev
@@ -94,10 +94,11 @@ $(BIN)/uv:
 .venv/.litellm: PEER := 'litellm[proxy]==1.108.22'
 # This holds Claude Code's program, which needs none of the package's libraries.
 .venv/.agents: BARE := claude-agent-sdk==0.2.205
-.venv/.frameworks: PEER := inspect-ai==0.3.298 openai openhands-sdk==1.58.2 openhands-tools==1.58.2
-.venv/.frameworks: PEER_PYTHON := --python '$(HARBOR_PYTHON)'
+.venv/.inspect: PEER := inspect-ai==0.3.298 openai
+.venv/.openhands: PEER := openhands-sdk==1.58.2 openhands-tools==1.58.2
+.venv/.openhands: PEER_PYTHON := --python '$(HARBOR_PYTHON)'
 .venv/.vllm: PEER := vllm==0.35.0
-.venv/.agents .venv/.frameworks .venv/.litellm .venv/.vllm: .venv/.%: Makefile | $(BIN)/uv
+.venv/.agents .venv/.inspect .venv/.litellm .venv/.openhands .venv/.vllm: .venv/.%: Makefile | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing $(PEER_PYTHON) .venv/$*
 	$(BIN)/uv pip install --quiet --python .venv/$* --compile-bytecode $(PEER)
 	$(if $(BARE),$(BIN)/uv pip install --quiet --python .venv/$* --no-deps $(BARE))

@@ -165,7 +165,7 @@ def test_a_frameworks_log(options, tmp_path, serve, code, form, reward):
     server = serve(actor=[call("terminal", {"command": "echo one"}, "I look."), say("It is done.")])
     (tmp_path / "agent.py").write_text(code)
     options["env"]["M_API_KEY"] = "made-up-key"
-    python = ROOT / ".venv/frameworks/bin/python"
+    python = ROOT / ".venv" / ("inspect" if form else "openhands") / "bin/python"
     subprocess.run([python, tmp_path / "agent.py", server.url, form], check=True, **options)
     (run,) = runs_of(tmp_path / "work/logs", tmp_path).values()
     task, looked, result, answer = last_outline(run)
