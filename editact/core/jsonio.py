@@ -1,6 +1,7 @@
 """JSON in and out: fast for the usual text, and safe for text with lone surrogates."""
 
 import json
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import pydantic_core
@@ -22,12 +23,20 @@ def decode(data: str | bytes) -> Any:
     try:
         return pydantic_core.from_json(data, allow_inf_nan=False)
     except (ValueError, TypeError):
-        return _loads(data, float)
+        return _loads(data, float, _refuse_constant)
+
+
+def decode_with_nan(text: str) -> Any:
+    """Parse as `decode` does, but take NaN and Infinity, which Python programs write, for null."""
+    try:
+        return decode(text)
+    except ValueError:
+        return _loads(text, float, lambda _: None)
 
 
 def decode_as_written(text: str) -> Any:
     """Parse as `decode` does, but so that `str` gives each decimal number as it was written."""
-    return _loads(text, _WrittenFloat)
+    return _loads(text, _WrittenFloat, _refuse_constant)
 
 
 class _WrittenFloat(float):
@@ -38,9 +47,9 @@ class _WrittenFloat(float):
         return self._text
 
 
-def _loads(data: str | bytes, number: type[float]) -> Any:
+def _loads(data: str | bytes, number: type[float], constant: Callable[[str], None]) -> Any:
     try:
-        return json.loads(data, parse_constant=_refuse_constant, parse_float=number)
+        return json.loads(data, parse_constant=constant, parse_float=number)
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
 

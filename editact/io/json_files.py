@@ -50,16 +50,15 @@ def read_records(
     *,
     torn_end: bool = False,
     on_fault: Callable[[InputError], None] | None = None,
-    keep_number_text: bool = False,
+    parse: Callable[[str], Any] = jsonio.decode,
 ) -> Iterator[tuple[int, Json]]:
     """Yield the objects of a JSONL file, each with its line, holding one at a time.
 
     A file that is one JSON array or object is read too, and an item's number stands for its line.
     An item that is itself an array stands under the key `messages`. With `torn_end`, a last line
     that was cut off in writing is passed over. With `on_fault`, reading goes on past a bad line.
-    With `keep_number_text`, `str` gives a number such as 3.10 as it was written.
     """
-    decode = partial(_decode, parse=jsonio.decode_as_written if keep_number_text else jsonio.decode)
+    decode = partial(_decode, parse=parse)
     try:
         with open_text(path) as file:
             for number, parse in _parsers(path, file, torn_end, decode):
@@ -82,7 +81,11 @@ def read_zipped(path: Path, names: str) -> Iterator[Json]:
         with zipfile.ZipFile(path) as archive:
             for name in filter(re.compile(names).fullmatch, dict.fromkeys(archive.namelist())):
                 with archive.open(name) as member, located(path / name):
-                    record = _as_object(_decode(member.read(MAX_RECORD_CHARACTERS + 1).decode()))
+                    record = _as_object(
+                        _decode(
+                            member.read(MAX_RECORD_CHARACTERS + 1).decode(), jsonio.decode_with_nan
+                        )
+                    )
                 yield record
     except (*READ_ERRORS, RuntimeError) as error:  # The last is for a password or an odd method.
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
@@ -135,7 +138,7 @@ def _parse_line(decode: Callable[[str], Any], line: str, may_be_torn: bool) -> J
     return _as_object(value)
 
 
-def _decode(text: str, parse: Callable[[str], Any] = jsonio.decode) -> Any:
+def _decode(text: str, parse: Callable[[str], Any]) -> Any:
     if len(text) > MAX_RECORD_CHARACTERS:
         raise ValueError(f"a record is larger than {MAX_RECORD_CHARACTERS // 2**20} MiB")
     if not text.isascii():

@@ -19,7 +19,9 @@ _FIELDS = ("conversation_id", "reward")
 def read_outcome_file(path: Path) -> list[Outcome | None]:
     """Return each row's outcome, or `None` if its reward is blank. Any bad row is an error."""
     is_table = path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
-    rows: Iterator[tuple[int, Json]] = read_table(path) if is_table else read_records(path)
+    rows: Iterator[tuple[int, Json]] = (
+        read_table(path, "conversation.?id") if is_table else read_records(path)
+    )
     outcomes = []
     for line, row in rows:
         try:

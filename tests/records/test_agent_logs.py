@@ -276,6 +276,14 @@ def test_a_run_that_would_be_misread_is_refused_once_a_file(imported, caplog, tu
     assert not runs and totals.skipped == 30 and cause in warning and "29 more" in warning
 
 
+def test_nan_is_null_and_a_new_type_of_line_is_named(imported):
+    log = samples.INSPECT | {"results": {"stderr": float("nan")}}
+    totals, _ = imported(
+        {"a.json": log, "b.json": [*samples.CODEX, {"type": "new", "payload": {}}]}
+    )
+    assert totals.runs == 2 and totals.left_out["line of the type new"] == 1
+
+
 def test_a_picture_is_counted_as_left_out(imported):
     asked = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}
     totals, _ = imported({"a.json": [asked, say("A cat.")]})

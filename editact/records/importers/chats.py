@@ -76,7 +76,7 @@ def chats_of_items(items: list[Json], log: Log) -> list[Json]:
     """Convert the Responses API's items, and count those that give no message."""
     for item in items:
         if not from_responses([item]) and item.get("type") != "additional_tools":
-            log.left_out[f"item of the type {item.get('type')!s:.30}"] += 1
+            log.leave_out("item", item.get("type"))
     return from_responses(items)
 
 

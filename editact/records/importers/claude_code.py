@@ -109,7 +109,11 @@ class _Session:
             else:
                 self._log.left_out[ABANDONED] += 1
         kept = [lines[n] for n in sorted(live) if _is_read(lines[n])]
-        self._log.left_out[NOT_A_MESSAGE] += sum(not _is_read(line) for line in self._lines)
+        for line in (line for line in self._lines if not _is_read(line)):
+            if "message" in line and "uuid" in line:
+                self._log.leave_out("line", line.get("type"))
+            else:
+                self._log.left_out[NOT_A_MESSAGE] += 1
         return kept
 
     def _joined(self, lines: list[Json]) -> list[Json]:

@@ -20,6 +20,7 @@ from editact.records.importers.log import (
 )
 
 _LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_KNOWN_TYPES = (*_LINE_TYPES, "token_usage_record", "world_state", "")
 
 
 @dataclass
@@ -79,6 +80,8 @@ def _pieces(lines: list[tuple[str, Json]], log: Log) -> list[_Piece]:
             pieces.append(_Piece(compaction=payload))
         elif payload.get("type") == "thread_rolled_back":
             _roll_back(pieces, payload["num_turns"], log)
+        elif kind not in _KNOWN_TYPES:
+            log.leave_out("line", kind)
         else:
             log.model = (kind == "turn_context" and payload.get("model")) or log.model
             log.left_out[NOT_A_MESSAGE] += 1

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from editact.core import jsonio
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.io.json_files import lowered, read_records
@@ -46,7 +47,7 @@ def logs_in(
             yield from ((line, partial(each.read, record)) for line, record in unpacked)
             return
     faults: list[InputError] = []
-    records = read_records(path, on_fault=faults.append)
+    records = read_records(path, on_fault=faults.append, parse=jsonio.decode_with_nan)
     if (first := next(records, None)) is None:
         raise faults[0] if faults else InputError(f"{path}: it is empty")
     records = chain([first], records)

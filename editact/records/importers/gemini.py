@@ -39,7 +39,9 @@ def read_session(record: Json) -> Log:
                 for each in made.get(kept.get("id"))
                 or (log.cleaned(Message.from_chat(chat)) for chat in _chats(kept, answered))
             )
-        elif _is_from_the_harness(message, following):
+        elif message["type"] not in ("user", "gemini"):
+            log.leave_out("message", message["type"])
+        elif _is_command(message, following):
             log.left_out[FROM_THE_HARNESS] += 1
         else:
             log.model, usage = message.get("model") or log.model, _usage(message.get("tokens"))
@@ -84,11 +86,10 @@ def _after_changes(lines: list[Json], log: Log) -> list[Json]:
     return list(messages.values())
 
 
-def _is_from_the_harness(message: Json, following: Json) -> bool:
-    if message["type"] != "user":
-        return bool(message["type"] != "gemini")
+def _is_command(message: Json, following: Json) -> bool:
     text = "".join(part.get("text", "") for part in _parts(message.get("content")))
-    return bool(_COMMAND.match(text)) and following.get("type") != "gemini"
+    is_answered = following.get("type") == "gemini"
+    return message["type"] == "user" and bool(_COMMAND.match(text)) and not is_answered
 
 
 def _chats(message: Json, answered: set[str]) -> list[Json]:

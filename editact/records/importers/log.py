@@ -98,6 +98,10 @@ class Log:
             self.entries.insert(position, Entry(Message.of("user", task)))
             self.task = task
 
+    def leave_out(self, thing: str, kind: object) -> None:
+        """Count something by its type, so that one which its maker has just added shows."""
+        self.left_out[f"{thing} of the type {kind!s:.40}"] += 1
+
     def declare_called_tools(self) -> None:
         """Complete a list of tools, for an agent that loads some only when it needs them."""
         if not self.tools:
@@ -116,7 +120,7 @@ class Log:
         parts = content if isinstance(content := message.chat.get("content"), list) else ()
         for part in parts:
             if isinstance(part, dict) and not part.keys() & {"text", "refusal", "thinking"}:
-                self.left_out[f"part of a message of the type {part.get('type')!s:.30}"] += 1
+                self.leave_out("part of a message", part.get("type"))
         if role == "tool":
             call_id = str(message.chat.get("tool_call_id") or next(iter(self._unanswered), ""))
             self._unanswered = [each for each in self._unanswered if each != call_id]

@@ -3,7 +3,6 @@
 from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall
 from editact.records.importers.log import (
-    NOT_A_MESSAGE,
     Log,
     LogFormat,
     Records,
@@ -14,8 +13,7 @@ from editact.records.importers.log import (
 )
 from editact.records.importers.rewards import reward_in
 
-_IGNORED_KINDS = {"change_agent_state", "agent_state_changed", "null"}
-_UNREAD_KINDS = {"recall", "condensation"}
+_IGNORED_KINDS = {"change_agent_state", "agent_state_changed", "null", "recall", "condensation"}
 
 
 def reward_of(record: Json) -> float | None:
@@ -32,8 +30,8 @@ def read_openhands(record: Json) -> Log:
     for event in record["history"]:
         kind, arguments = event.get("action") or event["observation"], event.get("args") or {}
         metadata = event.get("tool_call_metadata") or {}
-        if kind in _IGNORED_KINDS | _UNREAD_KINDS:
-            log.left_out[NOT_A_MESSAGE if kind in _IGNORED_KINDS else f"{kind} event"] += 1
+        if kind in _IGNORED_KINDS:
+            log.leave_out("event", kind)
         elif "action" not in event:
             call_id = metadata.get("tool_call_id") or call_ids.get(event.get("cause", ""))
             log.add(result_message(call_id, event.get("content")))

@@ -10,7 +10,6 @@ from editact.formats.parts import text_part, thinking, tool_message
 from editact.io.json_files import read_records
 from editact.records.importers.log import (
     ABANDONED,
-    NOT_A_MESSAGE,
     Log,
     LogFormat,
     Records,
@@ -39,7 +38,7 @@ def read(record: Json) -> Log:
             view += [(event.get("id"), message) for event in events]
             log.tools += [tool for tool in first.get("tools") or () if "function" in tool]
         else:
-            log.left_out[NOT_A_MESSAGE] += 1
+            log.leave_out("event", first["kind"])
     return log
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from editact.core import jsonio
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
 from editact.core.progress import log
@@ -118,7 +119,7 @@ def _entries(file: Path) -> Iterator[tuple[int, Any]]:
                     questions.check_columns(names)
             yield line, row
         return
-    for line, record in read_records(file, keep_number_text=True):
+    for line, record in read_records(file, parse=jsonio.decode_as_written):
         listed = record["tasks"] if isinstance(record.get("tasks"), list) else [record]
         yield from ((line, task) for task in listed)
 
