@@ -35,7 +35,7 @@ lint: .venv/.dev
 docs: .venv/.docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
-bench: .venv/.dev .venv/.embedded .venv/.litellm
+bench: .venv/.dev .venv/.train .venv/.litellm
 	@for name in benchmarks/bench_*.py; do $(BIN)/python $$name || exit 1; done
 
 # With a network of their own, the agents can reach nothing but the tests' servers.

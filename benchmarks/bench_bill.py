@@ -13,7 +13,14 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
-from billing import CHARACTERS_PER_TOKEN, Anthropic, OpenAiBreakpoints, PrefixCache
+from billing import (
+    CHARACTERS_PER_TOKEN,
+    Anthropic,
+    OpenAiBreakpoints,
+    PrefixCache,
+    sglang_prompt,
+    vllm_prompt,
+)
 from measure import heading, row, skip
 
 from editact import Message, ToolCall, Usage
@@ -36,12 +43,13 @@ VERDICT = Message.of("assistant", "It follows. " * 17 + "<action_type>critical</
 REVISION = Message.of(
     "assistant", "I look again. " * 40, [ToolCall.of(TOOL.name, {"command": "git status"}, "r")]
 )
-# A provider's route, model and cache. The local server is priced as the hosted model above it.
+# A provider's route, model and cache. The local servers are priced as the hosted model above them.
 PROVIDERS = {
     "Anthropic": ("/messages", "claude-sonnet-5", Anthropic),
     "OpenAI, breakpoints": ("/responses", "gpt-6.1-sol", OpenAiBreakpoints),
     "OpenAI, automatic": ("/chat/completions", "gpt-5.4", lambda: PrefixCache(128, 1024)),
-    "blocks of 528 tokens": ("/chat/completions", "gpt-5.4", lambda: PrefixCache(528)),
+    "vLLM, Qwen3.5": ("/chat/completions", "gpt-5.4", lambda: PrefixCache(528, 0, vllm_prompt)),
+    "SGLang, Qwen3.5": ("/chat/completions", "gpt-5.4", lambda: PrefixCache(1, 0, sglang_prompt)),
 }
 SETTINGS = {
     "the agent's request, extended": {},

@@ -4,11 +4,17 @@ A token is taken to be 4 characters. Each class returns a request's prompt token
 the cache, and those written to it.
 """
 
+import functools
 import json
 from collections import deque
+from importlib.metadata import distribution
 from itertools import accumulate
 
+import jinja2
 import numpy as np
+
+from editact import Message
+from editact.models.local.templating import for_template
 
 CHARACTERS_PER_TOKEN = 4
 MIN_CACHED_TOKENS = 1024
@@ -70,17 +76,39 @@ class OpenAiBreakpoints(BreakpointCache):
         return self.count(list(map(text_of, blocks)), looked_at, [*marked[-3:], ends[-1]])
 
 
-class PrefixCache:
-    """Any shared prefix is read, in whole blocks. Like SGLang, it drops the tools at `none`."""
+def plain_prompt(body):
+    return "".join(map(text_of, [*body.get("tools", ()), *body["messages"]]))
 
-    def __init__(self, block_tokens, min_tokens=0):
-        self.block_tokens, self.min_tokens = block_tokens, min_tokens
+
+def vllm_prompt(body):
+    """Render a request with Qwen3.5's own chat template, which TRL ships."""
+    messages = [for_template(Message.from_chat(message)) for message in body["messages"]]
+    return _template().render(
+        messages=messages, tools=body.get("tools"), add_generation_prompt=True
+    )
+
+
+def sglang_prompt(body):
+    return vllm_prompt(body | {"tools": None} if body.get("tool_choice") == "none" else body)
+
+
+@functools.cache
+def _template():
+    file = distribution("trl").locate_file("trl/chat_templates/qwen3_5_think.jinja")
+    templates = jinja2.Environment(trim_blocks=True, lstrip_blocks=True)
+    templates.filters["tojson"] = json.dumps
+    return templates.from_string(file.read_text())
+
+
+class PrefixCache:
+    """Any prefix that a recent prompt shares is read, in whole blocks."""
+
+    def __init__(self, block_tokens, min_tokens=0, render=plain_prompt):
+        self.block_tokens, self.min_tokens, self.render = block_tokens, min_tokens, render
         self.prompts = deque(maxlen=6)
 
     def __call__(self, body):
-        tools = body.get("tools", ()) if body.get("tool_choice") != "none" else ()
-        text = "".join(map(text_of, [*tools, *body["messages"]]))
-        prompt = np.frombuffer(text.encode("ascii", "replace"), np.uint8)
+        prompt = np.frombuffer(self.render(body).encode("ascii", "replace"), np.uint8)
         shared = max((_shared_length(prompt, old) for old in self.prompts), default=0)
         self.prompts.append(prompt)
         read = shared // CHARACTERS_PER_TOKEN // self.block_tokens * self.block_tokens
