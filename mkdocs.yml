@@ -82,6 +82,7 @@ nav:
       - how-to/fine-tune.md
       - how-to/export-data.md
       - how-to/train-a-judge.md
+      - how-to/learn-from-outcomes.md
       - how-to/simulate.md
       - how-to/train-a-simulator.md
   - Extend it:

@@ -16,6 +16,7 @@ from editact.core.messages import Frozen, Message, ToolSpec, task_in
 from editact.editing.profiles.base import guess_domain
 from editact.io.json_files import located, lowered, read_records
 from editact.records import read_events, read_run
+from editact.records.branches import read_branches
 from editact.records.edit_marks import read_marks
 from editact.records.history import turns_in
 from editact.records.labels import labelled, read_labels
@@ -74,8 +75,10 @@ def rows_of_records(folders: Sequence[Path], only_marked: bool = False) -> Itera
         if not (marks := read_marks(folder)) and only_marked:
             continue
         task, labels = read_run(folder).task_key, read_labels(folder)
+        branches = read_branches(folder)
         for turn in turns_in(read_events(folder)):
-            if (target := labelled(turn, labels, marks)) and (target.is_marked or not only_marked):
+            target = labelled(turn, labels, marks, branches)
+            if target and (target.is_marked or not only_marked):
                 case = _case(f"{folder.name}:{turn.event.id}", target.label, task, target.step)
                 yield Row(case, target.step, str(folder), digest_of(case.excerpt))
 
@@ -88,6 +91,9 @@ def caveat_for(folders: Sequence[Path], only_marked: bool) -> str:
     if only_marked:
         return ONLY_MARKED
     note = f" That is, all but the {marked:,} that were marked; --marked scores those alone."
+    if branched := sum(bool(read_branches(folder)) for folder in folders):
+        rest = " The other runs' are model-labelled." * (branched < len(folders))
+        return f"The labels of {branched:,} of these runs come from execution.{rest}"
     if any(not each.model for folder in folders for each in (read_labels(folder) or {}).values()):
         return f"Some of these labels came with the logs. {APPROXIMATE}"
     return MODEL_LABELLED + note * bool(marked)

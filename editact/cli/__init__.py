@@ -10,6 +10,7 @@ import typer
 from editact.cli import (
     annotate,
     bench,
+    branch,
     check,
     collect,
     compare,
@@ -37,7 +38,7 @@ app = typer.Typer(
 )
 for command in (
     *(demo.demo, doctor.doctor, run.run, show.show, serve.serve, replay.replay, compare.compare),
-    *(check.check, collect.collect, annotate.annotate, export.export),
+    *(check.check, collect.collect, annotate.annotate, export.export, branch.branch, branch.tune),
     *(view.view, rollout.outcomes, rollout.effect, rollout.editing, rollout.prune),
 ):
     app.command()(command)

@@ -15,7 +15,9 @@ def export(
     formats: Annotated[
         str,
         typer.Option(
-            "--format", metavar="F", help="Write rft, judge, revision, runs, world or atif."
+            "--format",
+            metavar="F",
+            help="Write rft, judge, revision, preference, runs, world or atif.",
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Write this file.")],

@@ -72,6 +72,30 @@ def sft(
 
 
 @train.command()
+def dpo(
+    data: Annotated[list[Path], Argument(help="Train on these preference pairs.")],
+    out: options.Results,
+    model: _Model = None,
+    lora_rank: _LoraRank = None,
+    epochs: _Epochs = None,
+    max_steps: _MaxSteps = None,
+    config: options.Config = None,
+) -> None:
+    """Train a model to prefer the turn that did better. Run the same command again to resume."""
+    from editact.reports.activity import showing_activity
+    from editact.reports.tables import print_tables
+
+    flags = {"model": model, "lora_rank": lora_rank, "epochs": epochs, "max_steps": max_steps}
+    settings = _settings(config, flags).train
+    with showing_activity():
+        from editact.trainers.dpo import train_dpo
+
+        losses = train_dpo(data, out, settings).losses
+    hint = f"To use it, set ACTOR_MODEL to {out.resolve()} and unset its base URL"
+    print_tables([], [f"The loss went from {losses[0]:.3f} to {losses[-1]:.3f}.", hint])
+
+
+@train.command()
 def grpo(
     data: Annotated[str, Argument(help="Train a simulator on world rows, or an agent on a suite.")],
     out: options.Results,

@@ -15,6 +15,7 @@ class Plan(Frozen):
     """What the latest command asked for. A folder may also hold episodes of earlier commands.
 
     Attributes:
+        suite: The suite's name or path, as it was typed.
         until: The number of passes after which a task is no longer sampled.
         families: The family of each task that has one, from earlier commands too.
         bases: The ReAct strategy that each strategy forks from, from earlier commands too.
@@ -23,6 +24,7 @@ class Plan(Frozen):
     tasks: list[str]
     strategies: list[str]
     trials: int
+    suite: str = ""
     until: int | None = None
     families: dict[str, str] = {}
     bases: dict[str, str] = {}

@@ -48,7 +48,7 @@ class Episodes:
         self._tasks, broken = planned_tasks(suite, patterns, settings.sandbox, separate_verifier)
         refuse_or_skip(broken, len(self._tasks), skip_broken)
         self._settings, self._agent = settings, OwnAgent(agent) if agent else None
-        self._web_cache = settings.search.cache
+        self._web_cache, self._suite = settings.search.cache, suite
 
     def run(
         self,
@@ -78,6 +78,7 @@ class Episodes:
             tasks=[task.id for task in self._tasks],
             strategies=[variant.name for variant in variants],
             trials=trials,
+            suite=self._suite,
             until=until,
             families={t.id: t.family for t in self._tasks if isinstance(t, Task) and t.family},
             bases=forks.bases_of(variants) if fork else {},
@@ -132,7 +133,7 @@ class Episodes:
         async def run_job(job: Job) -> Episode | None:
             if (check := checked.get(job.task.id)) and check.error:
                 return job.failed(check.error, own_fault=True)
-            is_proven, task = bool(check and check.solved), _with_shared_pages(job.task, executor)
+            is_proven, task = bool(check and check.solved), with_shared_pages(job.task, executor)
             job = job._replace(task=task, marking=executor.shared(marking), is_proven=is_proven)
             return await quota.run(job, scheduler.run)
 
@@ -163,7 +164,7 @@ class Episodes:
                 yield [Job(task, variant, trial) for variant in variants]
 
 
-def _with_shared_pages(task: AnyTask, executor: Executor) -> AnyTask:
+def with_shared_pages(task: AnyTask, executor: Executor) -> AnyTask:
     """A corpus is indexed once, here, wherever its questions are answered."""
     if not isinstance(task, Question):
         return task

@@ -358,10 +358,10 @@ class TrainSettings(Section):
     max_steps: PositiveInt | None = None
     """The number of optimizer steps. It overrides `epochs`."""
     learning_rate: PositiveFloat | None = None
-    """The learning rate. If unset, it is 2e-5 for SFT and 1e-6 for GRPO, and ten times that with
-    LoRA."""
+    """The learning rate. If unset, it is 2e-5 for SFT, 5e-6 for DPO and 1e-6 for GRPO, and ten
+    times that with LoRA."""
     batch_size: PositiveInt = 4
-    """The sequences (SFT) or groups (GRPO) in one optimizer step, on each device."""
+    """The sequences (SFT), pairs (DPO) or groups (GRPO) in one optimizer step, on each device."""
     max_length: PositiveInt | None = None
     """The most tokens in a sequence. If unset, it is the model's context size."""
     save_steps: PositiveInt = 50
@@ -376,7 +376,7 @@ class TrainSettings(Section):
     max_new_tokens: PositiveInt = 512
     """The most tokens that GRPO generates for one turn."""
     options: Json = {}
-    """More keyword arguments for TRL's `SFTConfig` or `GRPOConfig`, such as `deepspeed`."""
+    """More keyword arguments for TRL's `SFTConfig`, `DPOConfig` or `GRPOConfig`."""
 
 
 class Settings(Section):

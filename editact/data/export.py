@@ -25,11 +25,14 @@ from editact.data.sources import Source, sources_in
 from editact.data.targets import beside, json_line, writing
 from editact.data.world_rows import WorldRows
 from editact.io.files import replacing
+from editact.records.branches import read_branches
 from editact.records.labels import Labelled
 from editact.reports.tables import Table, as_markdown
 
-KINDS = ("rft", "judge", "revision", "runs", "world", "atif")
+KINDS = ("rft", "judge", "revision", "preference", "runs", "world", "atif")
 HELD_OUT_SHARE = 0.2
+# The kinds whose rows are about one step, and its proposal.
+_OF_STEPS = {"judge", "revision", "preference"}
 
 
 class Options(NamedTuple):
@@ -50,8 +53,8 @@ def kinds_in(formats: str) -> list[str]:
     for kind in kinds:
         if kind not in KINDS:
             raise InputError(f"unknown format {kind!r}; {suggest(kind, KINDS)}")
-    if "atif" in kinds and len(kinds) > 1:
-        raise InputError("atif cannot share a file with another format")
+    for kind in {"atif", "preference"}.intersection(kinds) if len(kinds) > 1 else ():
+        raise InputError(f"{kind} cannot share a file with another format")
     return kinds
 
 
@@ -69,8 +72,10 @@ class Export:
             raise InputError("--benchmark needs --format world, alone")
         self._kinds, self._settings, self._options = kinds, settings, options
         unverified = filters.unverified or set(kinds) <= {"runs", "world"}
-        by_proposals = bool({"judge", "revision"} & set(kinds))
-        self._filters = filters._replace(unverified=unverified, by_proposals=by_proposals)
+        by_proposals = bool(_OF_STEPS & set(kinds))
+        self._filters = filters._replace(
+            unverified=unverified, by_proposals=by_proposals, branched=set(kinds) <= _OF_STEPS
+        )
         self._dropped = Counter[str]()
         self._rows = Rows(settings, options.reasoning_field, self._dropped)
         self._world = WorldRows(settings, self._dropped)
@@ -82,6 +87,15 @@ class Export:
         """Write the rows, any validation and held-out rows, and the data card, with `notes`."""
         sources = select_runs(sources_in(folders, self._settings), self._filters, self._dropped)
         self._read, self._notes = len(folders), list(notes)
+        if _OF_STEPS & set(self._kinds) and any(read_branches(each.folder) for each in sources):
+            self._notes.append(
+                "In branched runs, labels, revisions and pairs come from execution: "
+                "both turns were played to the end."
+            )
+        elif "preference" in self._kinds:
+            raise InputError(
+                "no run has a measured step to make a pair of; run editact branch first"
+            )
         self._kept.update(source.run.strategy or UNKNOWN_STRATEGY for source in sources)
         if len(self._kept) > 1:
             log.warning(
@@ -174,6 +188,8 @@ class Export:
                 continue
             if kind == "revision":
                 rows = self._rows.reviser_rows(source)
+            elif kind == "preference":
+                rows = self._rows.preference_rows(source)
             elif kind == "world":
                 rows = self._world.rows(source, self._options.benchmark, self._options.per_turn)
             else:
@@ -189,6 +205,8 @@ class Export:
 
 
 def _source_of(labelled: Labelled) -> str:
+    if labelled.is_executed:
+        return "from execution"
     if labelled.is_marked:
         return "marked in editact view"
     return (

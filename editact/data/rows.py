@@ -21,6 +21,7 @@ from editact.editing.profiles.base import Profile
 from editact.editing.prompt_files import PromptFiles
 from editact.models.local.templating import for_template
 from editact.models.role import DEFAULT_CONTEXT_TOKENS, HISTORY_SHARE
+from editact.records.branches import Branch, read_branches
 from editact.records.edit_marks import read_marks
 from editact.records.history import Turn, chains_in, turns_in
 from editact.records.labels import Hindsight, Labelled, labelled, read_labels
@@ -66,15 +67,15 @@ class Rows:
     def judge_rows(self, source: Source) -> Iterator[tuple[Json, Labelled]]:
         """Yield a row for each labelled turn, in the prompt that an `Editor` would send."""
         profile, labels = self._profile(source), read_labels(source.folder)
-        marks = read_marks(source.folder)
+        marks, branches = read_marks(source.folder), read_branches(source.folder)
         for turn in turns_in(read_events(source.folder)):
-            if (target := labelled(turn, labels, marks)) is None:
+            if (target := labelled(turn, labels, marks, branches)) is None:
                 self._dropped["turn: no label"] += 1
                 continue
             step = self._folded(target.step, source)
             subjects, verdicts = profile.subjects(step), turn.event.decision.verdicts
             answers = [(target.label, target.reasoning)] * len(subjects)
-            if target.hindsight is None and len(verdicts) == len(subjects):
+            if not (target.hindsight or target.is_executed) and len(verdicts) == len(subjects):
                 answers = [
                     answers[0]
                     if target.is_marked and v.label == "noisy"
@@ -94,27 +95,59 @@ class Rows:
                 yield row, target._replace(step=step)
 
     def reviser_rows(self, source: Source) -> Iterator[Json]:
-        """Yield a row for each revision that led to progress."""
-        profile, labels = self._profile(source), read_labels(source.folder)
+        """Yield a row for each revision that did better, or if that is unknown, made progress."""
+        profile, branches = self._profile(source), read_branches(source.folder)
+        for turn, written in (
+            self._helped(source, branches) if branches else self._progressed(source)
+        ):
+            step = self._folded(turn.step, source)
+            revision = Revision(reasoning=written.reasoning, reply=written.text)
+            if written.calls:
+                revision = Revision(
+                    reasoning=written.reasoning or written.text, call=written.calls[0]
+                )
+            answer = profile.written_revision(revision, step)
+            yield self._prompt_row(source, "revision", step, profile.revise_request(step), answer)
+
+    def preference_rows(self, source: Source) -> Iterator[Json]:
+        """Yield a pair for each step whose two turns did differently. The better is chosen."""
+        branches = read_branches(source.folder)
+        for turn in turns_in(read_events(source.folder)):
+            if (branch := branches.get(turn.event.id)) is None:
+                continue
+            if not branch.gain:
+                self._dropped["turn: both did alike"] += 1
+                continue
+            pair = (Message.from_chat(branch.revision), turn.step.proposal)
+            chosen, rejected = ([self._plain(m)] for m in (pair if branch.gain > 0 else pair[::-1]))
+            row = self._row(source, "preference", turn.step, [], turn.step.tools)
+            del row["messages"]
+            prompt = list(map(self._plain, turn.step.history))
+            yield row | {"prompt": prompt, "chosen": chosen, "rejected": rejected}
+
+    def _plain(self, message: Message) -> Json:
+        return for_template(_with_function_calls(message), self._field)
+
+    def _helped(
+        self, source: Source, branches: dict[int, Branch]
+    ) -> Iterator[tuple[Turn, Message]]:
+        for turn in turns_in(read_events(source.folder)):
+            if (branch := branches.get(turn.event.id)) and branch.gain > 0:
+                yield turn, Message.from_chat(branch.revision)
+            elif branch:
+                self._dropped["turn: the revision did no better"] += 1
+
+    def _progressed(self, source: Source) -> Iterator[tuple[Turn, Message]]:
+        labels = read_labels(source.folder)
         bad = {event for event, found in read_marks(source.folder).items() if found.mark == "bad"}
         for turns, history in chains_in(read_events(source.folder)):
             for turn in filter(_is_revised, turns):
                 if turn.event.id in bad:
                     self._dropped["turn: the edit is marked bad"] += 1
-                    continue
-                if not _made_progress(turn, history, labels):
+                elif _made_progress(turn, history, labels):
+                    yield turn, turn.committed
+                else:
                     self._dropped["turn: the revision made no progress"] += 1
-                    continue
-                step, committed = self._folded(turn.step, source), turn.committed
-                revision = Revision(reasoning=committed.reasoning, reply=committed.text)
-                if committed.calls:
-                    revision = Revision(
-                        reasoning=committed.reasoning or committed.text, call=committed.calls[0]
-                    )
-                answer = profile.written_revision(revision, step)
-                yield self._prompt_row(
-                    source, "revision", step, profile.revise_request(step), answer
-                )
 
     def _chat(
         self,
@@ -211,7 +244,7 @@ def _reason_for_no_loss(turn: Turn, labels: dict[int, Hindsight]) -> str | None:
 def _made_progress(turn: Turn, history: list[Message], labels: dict[int, Hindsight] | None) -> bool:
     """Go by the run's hindsight labels, or without them, by whether the result is an error."""
     if labels is not None:
-        target = labelled(turn, labels, {})
+        target = labelled(turn, labels, {}, {})
         return target is not None and target.label != "noisy"
     index = len(turn.step.history) + 1
     return any(not looks_failed(message.text) for message in history[index : index + 1])

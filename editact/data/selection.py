@@ -14,6 +14,7 @@ from editact.data.sources import Source
 from editact.editing.policy import matches
 from editact.io.files import read_text
 from editact.loop.strategies import ABLATIONS
+from editact.records.branches import read_branches
 from editact.records.edit_marks import read_marks
 from editact.records.format import DecisionEvent, Event
 from editact.records.history import turns_in
@@ -37,6 +38,7 @@ class Filters(NamedTuple):
     limit: int | None = None
     strategies: Sequence[str] = ()
     by_proposals: bool = False  # Whether runs differ if only their rejected turns do.
+    branched: bool = False  # Whether a run with measured steps counts, however it ended.
 
 
 class RowKey(NamedTuple):
@@ -61,7 +63,8 @@ def select_runs(sources: Sequence[Source], filters: Filters, dropped: Counter[st
         run = source.run
         if filters.strategies and (run.strategy or UNKNOWN_STRATEGY) not in filters.strategies:
             return "another strategy"
-        if not (run.passed or filters.unverified or run.simulated):
+        is_measured = filters.branched and read_branches(source.folder)
+        if not (run.passed or filters.unverified or run.simulated or is_measured):
             advice = "; report it with editact outcomes" * (run.status == "logged")
             return f"no reward is known{advice}" if run.reward is None else "did not pass"
         if (run.settings.get("strategy") or run.strategy) in ABLATIONS and not filters.ablations:
@@ -127,7 +130,8 @@ def _labels(source: Source, events: list[Event]) -> int:
     """Count what a run says of its turns beyond the turns themselves."""
     turns = [event for event in events if isinstance(event, DecisionEvent)]
     said = sum(bool(turn.decision.label) + ("weight" in turn.extra) for turn in turns)
-    return said + len(read_labels(source.folder) or ()) + len(read_marks(source.folder))
+    added = (read_labels(source.folder) or (), read_marks(source.folder))
+    return said + sum(map(len, added)) + len(events) * len(read_branches(source.folder))
 
 
 def _turns_digest(task: str, events: list[Event], by_proposals: bool) -> str:

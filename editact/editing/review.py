@@ -17,6 +17,8 @@ from editact.editing.policy import Policy
 from editact.editing.restraint import Restraint
 from editact.io.redaction import redact
 
+REVISER_FAILED = "the reviser failed"
+
 
 class Review:
     """Reviews one step at a time, and keeps no state of any conversation."""
@@ -62,7 +64,7 @@ class Review:
             with measured("reviser") as cost, self.calls.circuit("reviser"):
                 message, problem = await self._first_valid_revision(step, judged)
         except Exception as error:
-            reason = f"the reviser failed: {describe(error)}"
+            reason = f"{REVISER_FAILED}: {describe(error)}"
             return self._fall_back(step, with_cost(judged, cost), reason, error)
         decision = with_cost(judged, cost)
         if problem:

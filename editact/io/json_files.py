@@ -61,10 +61,10 @@ def read_records(
     decode = partial(_decode, parse=parse)
     try:
         with open_text(path) as file:
-            for number, parse in _parsers(path, file, torn_end, decode):
+            for number, read in _parsers(path, file, torn_end, decode):
                 try:
                     with located(path, number):
-                        record = parse()
+                        record = read()
                 except InputError as error:
                     if on_fault is None:
                         raise

@@ -9,6 +9,7 @@ from editact.core.decisions import Label, Step
 from editact.core.messages import Frozen
 from editact.io.files import write_whole
 from editact.io.json_files import check_version, located, read_records
+from editact.records.branches import Branch
 from editact.records.edit_marks import Mark
 from editact.records.history import Turn
 
@@ -32,13 +33,14 @@ class Hindsight(Frozen):
 
 
 class Labelled(NamedTuple):
-    """A step with its label, which is from `hindsight`, a reviewer's mark, or else the judge."""
+    """A step with its label, which is from a mark, its branches, `hindsight`, or else the judge."""
 
     step: Step
     label: Label
     reasoning: str
     hindsight: Hindsight | None
     is_marked: bool = False
+    is_executed: bool = False
 
 
 def read_labels(folder: Path) -> dict[int, Hindsight] | None:
@@ -60,9 +62,14 @@ def write_labels(folder: Path, labels: Iterable[Hindsight]) -> None:
 
 
 def labelled(
-    turn: Turn, labels: Mapping[int, Hindsight] | None, marks: Mapping[int, Mark]
+    turn: Turn,
+    labels: Mapping[int, Hindsight] | None,
+    marks: Mapping[int, Mark],
+    branches: Mapping[int, Branch],
 ) -> Labelled | None:
-    """Return a turn's label: its mark's, or hindsight's if the run is annotated, or the judge's.
+    """Return a turn's label: its mark's, or else the first kind that its run has.
+
+    The kinds are those from branches, those from hindsight, and the judge's.
 
     A learned judge's or a random gate's verdicts would only teach their mistakes.
     """
@@ -70,6 +77,8 @@ def labelled(
     if (mark := marks.get(turn.event.id)) and mark.label:
         evidence = (verdict.reason for verdict in decision.verdicts if verdict.label == mark.label)
         return Labelled(turn.step, mark.label, next(evidence, ""), None, is_marked=True)
+    if branches:
+        return _executed(turn, branches.get(turn.event.id))
     if labels is not None:
         found = labels.get(turn.event.id)
         if found is None or found.label is None or found.dropped:
@@ -79,3 +88,12 @@ def labelled(
         return None
     reasons = (verdict.reason for verdict in decision.verdicts if verdict.label == decision.label)
     return Labelled(turn.step, decision.label, next(reasons), None)
+
+
+def _executed(turn: Turn, branch: Branch | None) -> Labelled | None:
+    """A proposal is noisy if its revision did better. If neither ever scored, nothing is known."""
+    if branch is None or not (branch.proposal_mean or branch.revision_mean):
+        return None
+    if branch.gain > 0:
+        return Labelled(turn.step, "noisy", branch.evidence, None, is_executed=True)
+    return Labelled(turn.step, branch.sound_label, "", None, is_executed=True)

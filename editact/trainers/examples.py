@@ -97,6 +97,13 @@ class RowTokenizer:
             turns = (self._render_turn(messages[:end], tools) for end in ends)
             yield from (self._tokens(text, [(start, len(text))]) for text, start in turns)
 
+    def last_turn(self, request: Request) -> tuple[str, str]:
+        """Return the text before a chat's last turn, and that turn's, or raise `ModelError`."""
+        request = as_text(request) if self._in_text else request
+        text, start = self._render_turn(request.messages, request.tools)
+        self._check_rendered(request.messages[-1], text[start:])
+        return text[:start], text[start:]
+
     def _render_turn(self, messages: list[Message], tools: Sequence[ToolSpec]) -> tuple[str, int]:
         """Return the text up to the last turn's end token, and where that turn begins."""
         prompt = self._template.render(messages[:-1], tools, open_turn=True)

@@ -1,4 +1,4 @@
-"""Running a TRL trainer so that it resumes and saves a standalone model, for SFT and GRPO."""
+"""Running a TRL trainer so that it resumes and saves a standalone model, for every method."""
 
 import os
 import shutil

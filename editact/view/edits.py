@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from editact.config.settings import Settings
-from editact.core.decisions import Label
 from editact.core.errors import InputError
 from editact.core.messages import Message
 from editact.records.edit_marks import add_mark, read_marks
@@ -60,19 +59,11 @@ def mark_edit(
     folder: Path, event: int, mark: Literal["good", "bad"] | None, settings: Settings
 ) -> None:
     """Store a mark, with the label that it gives the proposal."""
+    from editact.editing.judges.sound import sound_label  # The page opens sooner without it.
+
     turn = _flagged_turn(folder, event)
-    label = "noisy" if mark == "good" else _sound_label(turn, settings) if mark else None
+    label = "noisy" if mark == "good" else sound_label(turn.step, settings) if mark else None
     add_mark(folder, event, mark, label)
-
-
-def _sound_label(turn: Turn, settings: Settings) -> Label:
-    """A turn that is not noisy is exploratory if it only reads, and otherwise critical."""
-    from editact.editing.checks.context import contexts_of  # The page opens sooner without these.
-    from editact.editing.policy import Policy
-
-    contexts = contexts_of(turn.step, None, settings, Policy(settings))
-    only_reads = all(each.action and each.only_reads(each.action) for each in contexts)
-    return "exploratory" if only_reads else "critical"
 
 
 def _flagged_turn(folder: Path, event: int) -> Turn:

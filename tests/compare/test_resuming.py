@@ -18,6 +18,7 @@ from editact import InputError
 from editact.batch.runner import Limits
 from editact.compare.report import Comparison
 from editact.records import read_run
+from editact.records.branches import read_branches
 from editact.testing import say
 from tests import scripted
 from tests.compare.test_agent_search import questions, searching
@@ -224,8 +225,7 @@ def test_on_ray_every_episode_ends_though_a_node_is_killed_and_no_disk_is_shared
 
 
 @pytest.mark.slow
-@pytest.mark.slow
-def test_forks_run_on_ray_with_no_disk_shared(cluster, models):
+def test_forks_and_branches_run_on_ray_with_no_disk_shared(cluster, models):
     address, _, driver = cluster
     server, settings = models(scripted.following)
     (driver / "config.yaml").write_text(yaml.safe_dump(settings))
@@ -240,6 +240,10 @@ def test_forks_run_on_ray_with_no_disk_shared(cluster, models):
         (2, True),
     ]
     assert len(server.requests("actor")) == 2 + 3 + 1
+    words = ("--ray", address, "--steps=1", "--samples=1", "--config=config.yaml")
+    (edited,) = (driver / "out/runs").glob("rescued*editact*")
+    assert editact("branch", edited, *words, cwd=driver).returncode == 0
+    assert [each.gain for each in read_branches(edited).values()] == [1]
 
 
 @pytest.mark.slow

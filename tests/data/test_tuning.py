@@ -1,0 +1,88 @@
+"""`editact tune`."""
+
+import random
+import tarfile
+
+import pytest
+
+from editact import Editor, Verdict
+from editact.config.loading import load_settings
+from editact.data.edit_outcomes import EditOutcome, EditOutcomes
+from editact.data.tuning import Choice, tuned
+from editact.records import record_outcome
+from tests.helpers import ROOT, bash
+from tests.rollout.traffic import Looking, names, talk
+from tests.scripted import cli
+
+
+def outcomes(*kinds, settings=None):
+    made = [EditOutcome(n, is_flagged=True, **kind) for n in range(20) for kind in kinds]
+    return EditOutcomes(made, settings or {}, "episode", 0)
+
+
+@pytest.mark.parametrize(
+    ("losing", "choice"),
+    [
+        ({"gain": -1, "tokens": 0, "check": "repeat"}, Choice(frozenset({"repeat"}))),
+        ({"gain": 0.1, "tokens": 200, "check": "repeat"}, Choice(frozenset({"repeat"}))),
+        ({"gain": -0.5, "tokens": 0, "check": "loop", "rewrites": 3}, Choice(cap=2)),
+        ({"gain": -1, "tokens": 0, "probability": 0.65}, Choice(threshold=0.7)),
+        ({"gain": 0.1, "tokens": 50, "check": "repeat"}, Choice()),
+    ],
+    ids=["harm", "price", "cap", "threshold", "worth-it"],
+)
+def test_whatever_loses_at_the_price_is_turned_off(losing, choice):
+    helping = {"gain": 1, "tokens": 100, "check": "loop", "rewrites": 1}
+    result = tuned(outcomes(helping, losing, settings={"judge": {"kind": "fast"}}), 1000)
+    assert result.choice == choice and result.helps
+
+
+def test_the_reported_gain_is_not_that_of_fitting_noise():
+    def gains(seed):
+        chance = random.Random(seed)
+        made = [EditOutcome(n, chance.choice((-1, 1)), 0, True, f"c{n % 12}") for n in range(60)]
+        result = tuned(EditOutcomes(made, {}, "episode", 0), 1000)
+        return sum(e.gain for e in filter(result.choice.keeps, made)), sum(
+            e.gain for e in result.held_out
+        )
+
+    fitted, held_out = (sum(each) / 50 / 60 for each in zip(*map(gains, range(50)), strict=True))
+    assert fitted > 0.15 and abs(held_out) < 0.04
+
+
+def test_when_nothing_helps_it_says_so_and_observes(tmp_path):
+    result = tuned(outcomes({"gain": -1, "tokens": 10, "check": "loop"}), 1000)
+    result.write(tmp_path / "c.yaml")
+    assert (
+        "Nothing helps" in result.lines[-1] and load_settings(tmp_path / "c.yaml").mode == "observe"
+    )
+
+
+class TwoChecks:
+    def judge(self, step, call):
+        return Verdict(label="noisy", check=step.proposal.calls[0].values["command"])
+
+
+def test_a_rollouts_outcomes_turn_off_the_check_that_hurts(tmp_path):
+    editor = Editor(judge=TwoChecks(), reviser=Looking(), rollout=0.5, log=tmp_path / "log")
+    for number, name in enumerate(names(80)):
+        check = ("loop", "unused_name")[number % 2]
+        (made,) = talk(editor, name, [bash(check)])
+        record_outcome(tmp_path / "log", name, (made.assignment.arm == "edit") == (check == "loop"))
+    printed = cli("tune", "log", cwd=tmp_path).stdout
+    settings = load_settings(tmp_path / "tuned.yaml")
+    assert (settings.checks.disable, settings.mode) == (("unused_name",), "edit")
+    assert "On 80 conversations" in printed and "within noise" not in printed
+
+
+def test_real_forks_give_a_config_that_names_no_model(tmp_path):
+    with tarfile.open(ROOT / "benchmarks/results/small-test.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    printed = cli("tune", "held-out", "--strategy=editact@careful", cwd=tmp_path).stdout
+    settings = load_settings(tmp_path / "tuned.yaml")
+    careful = load_settings("careful")
+    assert (settings.judge.kind, settings.reviser.attempts) == ("checks", 3)
+    assert settings.judge_replies and settings.checks.enable
+    assert set(settings.checks.enable) == set(careful.checks.enable) - set(settings.checks.disable)
+    assert settings.reviser.base_url is None and "the tuned settings gain +" in printed
+    assert "choose one of" in cli("tune", "held-out", "--strategy=x", cwd=tmp_path).stderr
