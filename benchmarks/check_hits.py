@@ -1,6 +1,6 @@
 """How often each check flags failed and passed runs: python benchmarks/check_hits.py DATA RUNS.
 
-DATA holds the public sets that docs/checks.md names, and RUNS is the folder of a comparison, whose
+DATA holds the public sets that the manual names, and RUNS is the folder of a comparison, whose
 ReAct runs are counted. Each check runs alone, on every step.
 """
 

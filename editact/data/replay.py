@@ -4,7 +4,7 @@ import random
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -22,13 +22,14 @@ from editact.core.jsonio import Json
 from editact.core.messages import ToolSpec
 from editact.core.progress import show_status
 from editact.core.usage import Usage
-from editact.data.sources import Source, TurnResult, estimate, sources_in
+from editact.data.sources import Source, TurnResult, digest_of_events, estimate, sources_in
 from editact.data.tool_schemas import inferred
 from editact.editing.editor import Editor
 from editact.editing.judges.learned import LearnedJudge
 from editact.editing.review import Review
 from editact.editing.unjudged import ADVICE
 from editact.models.role import HISTORY_SHARE
+from editact.records.format import Event
 from editact.records.history import turns_in
 from editact.records.reader import read_events
 
@@ -74,8 +75,11 @@ class Replay:
             random.Random(0).shuffle(self.sources)
         self._reviews: dict[tuple[int, bool], Review] = {}
         self._parts = self._review(self.sources[0]).parts
-        show_status("reading the logs")
-        self._inferred = {} if tools else self._infer_tools()
+        self._by_origin = defaultdict[str, list[Source]](list)
+        for source in self.sources:
+            self._by_origin[_origin(source)].append(source)
+        self._digests: dict[str, str] = {}
+        self._events, self._inferred = lru_cache(1)(self._read), cache(self._infer_tools)
         self._names: set[str] = set()
         # The cause for each step that no judge is asked about.
         self.unjudged: dict[str, str] = {}
@@ -87,6 +91,7 @@ class Replay:
         Raises:
             InputError: If no step would be judged.
         """
+        show_status("reading the logs")
         judge, calls, tokens = self._parts.models.get("judge"), 0, 0
         for source, number, step, _ in self._turns():
             self._names.add(name := f"{source.name}:{number}")
@@ -121,7 +126,7 @@ class Replay:
             "learned": settings.judge.path and digest_of(repr(LearnedJudge(settings).fitted)),
             "prompts": self._parts.profile.prompts.hash,
             "tools": [tool.chat for tool in self._tools],
-            "runs": {source.name: source.digest for source in self.sources},
+            "runs": {s.name: self._digests.get(s.name) or s.digest for s in self.sources},
         }
         jobs = (
             (f"{source.name}:{number}", partial(self._replay_turn, source, number, step, logged))
@@ -143,31 +148,33 @@ class Replay:
             self._reviews[key] = Editor(config=settings).reviewer
         return self._reviews[key]
 
-    def _infer_tools(self) -> dict[str, tuple[ToolSpec, ...]]:
-        """Infer tool schemas from the calls, once for all runs imported from one file."""
-        groups = defaultdict(list)
-        for source in self.sources:
-            groups[_origin(source)].append(source)
-        return {
-            origin: inferred(
-                call
-                for source in sources
-                for turn in turns_in(read_events(source.folder))
-                for call in (() if turn.step.tools else turn.step.proposal.calls)
-            )
-            for origin, sources in groups.items()
-        }
+    def _read(self, folder: Path, name: str) -> list[Event]:
+        events = list(read_events(folder))
+        if name not in self._digests:
+            self._digests[name] = digest_of_events(events)
+        return events
+
+    def _infer_tools(self, origin: str) -> tuple[ToolSpec, ...]:
+        """Infer tool schemas from the calls of all runs that were imported from one file."""
+        return inferred(
+            call
+            for source in self._by_origin[origin]
+            for turn in turns_in(self._events(source.folder, source.name))
+            for call in (() if turn.step.tools else turn.step.proposal.calls)
+        )
 
     def _turns(self) -> Iterator[tuple[Source, int, Step, Decision]]:
         turns = (
             (source, number, self._with_tools(turn.step, source), turn.event.decision)
             for source in self.sources
-            for number, turn in enumerate(turns_in(read_events(source.folder)), start=1)
+            for number, turn in enumerate(
+                turns_in(self._events(source.folder, source.name)), start=1
+            )
         )
         return islice(turns, self._limit)
 
     def _with_tools(self, step: Step, source: Source) -> Step:
-        return step.changed(tools=self._tools or step.tools or self._inferred[_origin(source)])
+        return step.changed(tools=self._tools or step.tools or self._inferred(_origin(source)))
 
     async def _replay_turn(
         self, source: Source, number: int, step: Step, logged: Decision

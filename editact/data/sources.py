@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from editact.config.settings import Endpoint, Settings
 from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.core.usage import Usage
-from editact.records.format import Run
+from editact.records.format import Event, Run
 from editact.records.reader import read_events, read_run
 from editact.reports.text import plural
 
@@ -48,11 +48,15 @@ class Source(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """A hash of the events without their times, so each import of a log gives the same."""
-        digest = hashlib.sha256()
-        for event in read_events(self.folder):
-            digest.update(jsonio.encode(event.model_dump(include=_EVENT)))
-        return digest.hexdigest()[:16]
+        return digest_of_events(read_events(self.folder))
+
+
+def digest_of_events(events: Iterable[Event]) -> str:
+    """Hash the events without their times, so that each import of a log gives the same."""
+    digest = hashlib.sha256()
+    for event in events:
+        digest.update(jsonio.encode(event.model_dump(include=_EVENT)))
+    return digest.hexdigest()[:16]
 
 
 class TurnResult(ModelResult):

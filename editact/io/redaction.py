@@ -17,6 +17,7 @@ MASK = "[redacted]"
 MIN_KEY_LENGTH = 8
 
 _KEY_SHAPES = re.compile(
+    r"(?=[Aghsx])"  # The first letters of the shapes below, which makes the search quicker.
     r"(?:\b|(?<=\\[nrt]))(?:sk-[\w-]{0,200}?[A-Za-z0-9]{20}[\w-]*|gh[pousr]_\w{30,}|github_pat_\w{30,}|hf_[A-Za-z0-9]{30,}"
     r"|gsk_\w{30,}|xox[abp]-[\w-]{20,}|AKIA[A-Z0-9]{16}|AIza[\w-]{35})"
 )
