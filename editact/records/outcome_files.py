@@ -14,14 +14,13 @@ from editact.records.outcomes import Outcome, checked_outcome
 
 _WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _FIELDS = ("conversation_id", "reward")
+_HEADER = r"conversation.?id|[,;\t]\W?reward\b"
 
 
 def read_outcome_file(path: Path) -> list[Outcome | None]:
     """Return each row's outcome, or `None` if its reward is blank. Any bad row is an error."""
     is_table = path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
-    rows: Iterator[tuple[int, Json]] = (
-        read_table(path, "conversation.?id") if is_table else read_records(path)
-    )
+    rows: Iterator[tuple[int, Json]] = read_table(path, _HEADER) if is_table else read_records(path)
     outcomes = []
     for line, row in rows:
         try:
