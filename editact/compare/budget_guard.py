@@ -33,7 +33,7 @@ class BudgetGuard:
         self._sandbox, self._budget, self._record, self.endpoint = sandbox, budget, record, endpoint
         self.status: str | None = None
         self.fault: ModelError | None = None
-        self.outage: SandboxError | ServiceError | None = None
+        self.outage: ModelError | SandboxError | ServiceError | None = None
         self._closed, self.has_sandbox = False, sandbox is not None
 
     def __getattr__(self, name: str) -> Any:

@@ -1,7 +1,6 @@
 """`--agent`: the user's own agent in place of our loop, recorded and held to the same budget."""
 
 import asyncio
-import copy
 import hashlib
 import inspect
 from collections.abc import Sequence
@@ -9,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from editact.compare.budget_guard import BudgetGuard, GuardedTool
+from editact.compare.own_agent_editor import editor_of
 from editact.config import plugins
-from editact.config.settings import Budget, Endpoint, Settings
+from editact.config.settings import Budget, Endpoint
 from editact.core.concurrency import in_thread
 from editact.core.errors import InputError, describe
 from editact.core.jsonio import Json
@@ -21,7 +21,6 @@ from editact.editing.editor import Editor
 from editact.integrations.http.wrap import wrap
 from editact.io.redaction import redact
 from editact.loop.models import AgentModels
-from editact.loop.strategies.editors import NoReviser, RandomGate
 from editact.loop.toolbox import Toolbox
 from editact.records.log import DecisionLog
 from editact.records.writer import RunWriter
@@ -29,8 +28,6 @@ from editact.records.writer import RunWriter
 
 class OwnAgent:
     """A user's function that takes the instruction, a client and the sandbox, and answers."""
-
-    STRATEGIES = ("react", "editact", "best-trajectory")
 
     def __init__(self, reference: str) -> None:
         self.function = plugins.load(reference)
@@ -69,12 +66,9 @@ class OwnAgent:
 
         A crash of the agent is a result. A failure of the model's server or the sandbox is raised.
         """
-        endpoint = models.actor.model.endpoint
-        editor = copy.copy(models.editor) or Editor(  # For ReAct, one that only records.
-            judge=RandomGate(0), reviser=NoReviser(), config=Settings()
-        )
+        guard = BudgetGuard(sandbox, budget, record, models.actor.model.endpoint)
+        editor = editor_of(models, guard)
         editor.decision_log = DecisionLog(record.folder, record)
-        guard = BudgetGuard(sandbox, budget, record, endpoint)
         toolbox = Toolbox(tools, models.settings, models.actor.model)
         is_async, share = (
             inspect.iscoroutinefunction(self.function),

@@ -117,8 +117,8 @@ def read_variants(
     cached_corpus = functools.cache(read_corpus)
     for text in filter(None, map(str.strip, names)):
         strategy, _, config = text.partition("@")
-        if Strategy.named(strategy).kind not in OwnAgent.STRATEGIES and agent:
-            raise InputError(f"--agent runs react, editact and best3-trajectory, not {strategy}")
+        if agent and Strategy.named(strategy).kind == "lookahead":
+            raise InputError(f"{strategy} needs EditAct's own tools, so --agent cannot run it")
         name = strategy.strip().lower() + (f"@{Path(config).stem}" if config else "")
         if name in variants:
             raise InputError(f"--strategies names {name} twice")

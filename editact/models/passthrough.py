@@ -12,7 +12,7 @@ from pydantic import SecretStr
 
 from editact.config.settings import Endpoint
 from editact.core import jsonio, tracing
-from editact.core.errors import ContextOverflowError
+from editact.core.errors import ContextOverflowError, ModelError
 from editact.core.jsonio import Json
 from editact.core.progress import log
 from editact.core.protocols import Completion, Request
@@ -42,6 +42,7 @@ class CallerConnection(NamedTuple):
     headers: Mapping[str, str]
     api: str = "chat"
     request: Json | None = None
+    is_extensible: bool = False
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -83,15 +84,14 @@ class PassthroughModel(ServerModel):
         """Return the agent's request with `request.extension` added, if that can stand in."""
         caller = _connection.get()
         sent, is_shaped = caller.request or {}, _SHAPE_A_REQUEST & self._endpoint.model_fields_set
-        if not request.extension or is_shaped or sent.get("model") != self._endpoint.model:
+        is_usable = caller.is_extensible and sent.get("model") == self._endpoint.model
+        if not (request.extension and is_usable) or is_shaped:
             return None
         try:
             body = APIS[caller.api].extended(sent, request.extension)
         except (LookupError, TypeError, AttributeError, ValueError):
             return None
-        if body and isinstance(body.get("temperature"), int | float):
-            body["temperature"] = max(body["temperature"], request.min_temperature)
-        return body
+        return body and _at_least(body, request.min_temperature)
 
     def _api(self) -> Api:
         return APIS[_connection.get().api] if self._follows_agent else super()._api()
@@ -108,6 +108,26 @@ class PassthroughModel(ServerModel):
             else:
                 return read_completion(api, reply, request, None)
         return await super()._attempt(request)
+
+
+class RepeatingModel(ServerModel):
+    """Sends the agent's own request again, with any `extension` added, over its own connection."""
+
+    async def _attempt(self, request: Request) -> Completion:
+        caller = _connection.get()
+        api, sent = APIS[caller.api], caller.request or {}
+        body = api.extended(sent, request.extension) if request.extension else sent
+        if body is None or sent.get("conversation"):
+            raise ModelError("this strategy cannot send a request like the agent's again")
+        once = {key: body[key] for key in body if key not in ("n", "stream", "stream_options")}
+        encoded = jsonio.encode(_at_least(once, request.min_temperature))
+        return read_completion(api, await self._connection.post(api, encoded), request, None)
+
+
+def _at_least(body: Json, temperature: float) -> Json:
+    if not isinstance(body.get("temperature"), int | float):
+        return body
+    return body | {"temperature": max(body["temperature"], temperature)}
 
 
 class PassthroughTransport:

@@ -9,7 +9,7 @@ from editact.compare.budget_guard import BudgetGuard
 from editact.records import read_events
 from editact.testing import call
 from tests.helpers import ROOT, eventually, refusal
-from tests.scripted import quick
+from tests.scripted import actor, quick
 
 PROGRAM = f"{ROOT}/agents/openai_loop.py:solve"
 HELLO = {"model": "actor", "messages": [{"role": "user", "content": "Hi."}]}
@@ -33,6 +33,52 @@ def test_a_program_from_agents_runs_under_all_three_strategies(compare, tmp_path
     kinds = [event.type for event in read_events(done.runs[1])]
     assert kinds == ["message", "tools", "decision", "message", "decision"]
     assert b"touch WRONG" in done.server.requests("selector")[0].content
+
+
+def sampling(*commands):
+    """An actor whose first turn is each command in turn."""
+    turns = iter(commands)
+    return actor(lambda _: next(turns))
+
+
+def test_best_of_n_chooses_among_repeats_of_the_agents_own_request(models, compare, tmp_path):
+    served = models(
+        sampling("touch a", "touch done", "touch done"), selector=["<choice>2</choice>"]
+    )
+    done = compare(quick(tmp_path), served, "best3-step", agent=PROGRAM)
+    ((episode,), asked) = done.episodes, done.server.requests("actor")
+    assert (episode.reward, episode.steps, episode.rewrites) == (1, 2, 0)
+    assert asked[0].body == asked[1].body == asked[2].body
+    assert episode.usage["actor"].calls == len(asked) == 6
+
+
+@pytest.mark.parametrize(
+    ("strategy", "reward", "thought", "requests"),
+    [
+        ("resample", 1, "My own thought.", 3),
+        ("hint", 1, "My own thought.", 3),
+        ("action-only", 1, "My own thought.", 2),
+        ("reasoning-only", 0, "The revised thought.", 2),
+    ],
+)
+def test_an_ablation_runs_on_the_agent(
+    models, compare, tmp_path, strategy, reward, thought, requests
+):
+    revision = call("shell", {"command": "touch done"}, "The revised thought.")
+    served = models(sampling("touch WRONG", "touch done"), reviser=[revision])
+    done = compare(quick(tmp_path), served, strategy, agent=PROGRAM)
+    ((episode,), asked) = done.episodes, done.server.requests("actor")
+    assert (episode.reward, episode.rewrites, len(asked)) == (reward, 1, requests)
+    assert thought in str(asked[-1].body["messages"][1]) and len(asked[-1].body["messages"]) == 3
+    assert (b"The revised thought." in asked[1].content) == (strategy in ("hint", "reasoning-only"))
+
+
+def test_an_outage_during_a_second_try_is_not_the_agents_failure(models, compare, tmp_path):
+    first = call("shell", {"command": "touch WRONG"}, "")
+    replies = iter([first])
+    served = models(lambda _: next(replies, refusal("down", 503)))
+    (episode,) = compare(quick(tmp_path), served, "resample", agent=PROGRAM).episodes
+    assert episode.reward is None and "down" in episode.error
 
 
 async def asynchronous(instruction, client, sandbox):
@@ -112,7 +158,7 @@ def test_tokens_that_a_stream_does_not_report_are_estimated(compare, tmp_path):
 @pytest.mark.parametrize(
     ("agent", "names", "error"),
     [
-        (PROGRAM, "hint", "not hint"),
+        (PROGRAM, "lookahead", "--agent cannot run it"),
         ("os:getcwd", "react", r"must take \(instruction, client, sandbox\)"),
         ("missing.py:solve", "react", "cannot load"),
         (f"{__name__}:hangs", "react,react@other.yaml", "must take a `model`"),

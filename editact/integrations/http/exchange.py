@@ -123,7 +123,9 @@ class Exchange:
             self._obstacle = "signed_request", ""
         if self._obstacle:
             return
-        self._connection = connection._replace(api=wire.api, request=self._extensible_request())
+        self._connection = connection._replace(
+            api=wire.api, request=self._sent, is_extensible=self._is_extensible()
+        )
         self.holds_reply = assigned.may_edit(has_tools=bool(chat.tools))
         self.only_observes = assigned.only_observes
         self.may_start_stream = wire.may_start_stream(self._request, assigned.may_write_prose)
@@ -163,8 +165,8 @@ class Exchange:
                 *(decide(step, self.assigned) for step in others),
             )
         edited = reply
-        for position, decision in zip(steps, self.decisions, strict=True):
-            if decision.intervention in ("rewrite", "hold"):
+        for (position, step), decision in zip(steps.items(), self.decisions, strict=True):
+            if decision.message != step.proposal.chat:
                 edited = self.wire.replace_turn(
                     self._request, edited, position, decision.message, self.stream_started
                 )
@@ -196,11 +198,10 @@ class Exchange:
         _keeping_signed_turns.add(self._editor)
         return jsonio.encode(retry)
 
-    def _extensible_request(self) -> Json | None:
-        """Return the request for a review to extend, unless text in it would have to be escaped."""
+    def _is_extensible(self) -> bool:
+        """Whether a review may extend the request, since no text in it would have to be escaped."""
         turns = dropwhile(lambda message: message.is_instruction, self._history)
-        is_unsafe = any(m.role != "assistant" and m.derive(holds_markup) for m in turns)
-        return None if is_unsafe else self._sent
+        return not any(m.role != "assistant" and m.derive(holds_markup) for m in turns)
 
     def _steps(self, reply: Json) -> dict[int, Step]:
         """Translate each complete turn in the reply into a step, keyed by its position."""

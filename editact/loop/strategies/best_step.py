@@ -45,12 +45,8 @@ async def select(agent: Agent, state: State) -> State:
             for turn, results in zip(turns, predictions, strict=True)
         ]
         choice = await agent.models.selector.best_turn(history, shown)
-    chosen, reason = turns[choice.position].chat, choice.fallback or failure
-    decision = with_cost(pending(state), cost).changed(
-        message=chosen,
-        proposal=chosen,
-        intervention="fallback" if reason else "none",
-        reason=reason,
+    decision = committing(
+        with_cost(pending(state), cost), turns[choice.position], choice.fallback or failure
     )
     extra = {
         "candidates": state["candidates"],
@@ -60,3 +56,11 @@ async def select(agent: Agent, state: State) -> State:
     if any(predictions):
         extra["simulated"] = [[{"text": p.text} | p.notes for p in each] for each in predictions]
     return State(pending=decision.model_dump(), event_fields={"extra": extra})
+
+
+def committing(decision: Decision, chosen: Message, failure: str) -> Decision:
+    """Record the chosen turn as the actor's own. A `failure` makes the decision a fallback."""
+    intervention = "fallback" if failure else "none"
+    return decision.changed(
+        message=chosen.chat, proposal=chosen.chat, intervention=intervention, reason=failure
+    )
