@@ -144,7 +144,7 @@ def _value(outcomes: Sequence[EditOutcome], choice: Choice, price: float) -> flo
 
 def _review_settings(stored: Json) -> Json:
     """Keep what shapes the review and differs from the defaults. No model or server is named."""
-    defaults, values = Settings().model_dump(mode="json"), {}
+    defaults, values = Settings().model_dump(mode="json"), Json()
     for names, sections in (GROUPS[group] for group in _REVIEW_GROUPS):
         values |= {name: stored[name] for name in sorted(names & stored.keys())}
         for name, keys in sections.items():
