@@ -173,8 +173,13 @@ def test_a_reply_in_the_control_is_logged_before_the_client_has_it(
 def test_workers_share_the_metrics_and_a_killed_one_is_replaced(server, tmp_path):
     def workers():
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-        commands = {int(pid): Path(f"/proc/{pid}/cmdline").read_bytes() for pid in children}
-        return {pid for pid, command in commands.items() if b"spawn_main" in command}
+        return {int(pid) for pid in children if is_worker(pid)}
+
+    def is_worker(pid):
+        try:
+            return b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()
+        except OSError:  # It has just ended.
+            return False
 
     flags = ("--workers", 2, "--config", "careful", "--log", tmp_path)
     with started(server, *flags) as (process, url):
