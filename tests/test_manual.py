@@ -115,8 +115,10 @@ def make_the_users_files(folder, page_text):
                 turns = [kept("ls", output="a.txt"), kept(f"cat {number}", "noisy", "one")]
                 record(folder / name, f"Task {number}.", turns)
     if "--marked" in page_text:
+        earlier = set(runs_in(folder / "decisions"))
         talk(editor_at(folder / "decisions"), "ticket-7")
-        mark_edit(runs_in(folder / "decisions")[-1], 3, "good", Settings())
+        (run,) = set(runs_in(folder / "decisions")) - earlier
+        mark_edit(run, 3, "good", Settings())
 
 
 def ask_through_the_proxy(command, **options):
