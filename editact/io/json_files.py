@@ -31,6 +31,17 @@ def read_stored(path: Path, kind: type[Stored], newest_version: int) -> Stored:
         return kind.model_validate(values)
 
 
+def read_stored_lines(
+    path: Path, kind: type[Stored], newest_version: int, *, torn_end: bool
+) -> Iterator[Stored]:
+    """Yield the lines of a JSONL file that EditAct wrote. A missing file has none."""
+    for line, record in read_records(path, torn_end=torn_end) if path.exists() else ():
+        with located(path, line):
+            check_version(record, newest_version)
+            found = kind.model_validate(record)
+        yield found
+
+
 def check_version(values: Any, newest: int) -> None:
     """Raise `ValueError` unless this release can read a stored object."""
     version = values.get("version") if isinstance(values, dict) else None

@@ -10,7 +10,7 @@ from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.core.messages import Frozen
 from editact.io.files import append_whole
-from editact.io.json_files import check_version, located, read_records
+from editact.io.json_files import read_stored_lines
 from editact.io.redaction import redact_all
 
 BRANCHES_FILE = "branches.jsonl"
@@ -55,10 +55,5 @@ def add_branch(folder: Path, branch: Branch) -> None:
 
 def read_branches(folder: Path) -> dict[int, Branch]:
     """Return a run's branches by event. An event's last line holds."""
-    branches, file = {}, folder / BRANCHES_FILE
-    for line, record in read_records(file, torn_end=True) if file.exists() else ():
-        with located(file, line):
-            check_version(record, FORMAT_VERSION)
-            found = Branch.model_validate(record)
-        branches[found.event] = found
-    return branches
+    lines = read_stored_lines(folder / BRANCHES_FILE, Branch, FORMAT_VERSION, torn_end=True)
+    return {found.event: found for found in lines}

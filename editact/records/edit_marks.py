@@ -9,7 +9,7 @@ from editact.core import jsonio
 from editact.core.decisions import Label
 from editact.core.messages import Frozen
 from editact.io.files import append_whole
-from editact.io.json_files import check_version, located, read_records
+from editact.io.json_files import read_stored_lines
 
 MARKS_FILE = "marks.jsonl"
 FORMAT_VERSION = 1
@@ -40,10 +40,6 @@ def add_mark(
 
 def read_marks(folder: Path) -> dict[int, Mark]:
     """Return the marks that hold, by event."""
-    marks, file = {}, folder / MARKS_FILE
-    for line, record in read_records(file, torn_end=True) if file.exists() else ():
-        with located(file, line):
-            check_version(record, FORMAT_VERSION)
-            found = Mark.model_validate(record)
-        marks[found.event] = found
+    lines = read_stored_lines(folder / MARKS_FILE, Mark, FORMAT_VERSION, torn_end=True)
+    marks = {found.event: found for found in lines}
     return {event: found for event, found in marks.items() if found.mark}

@@ -8,7 +8,7 @@ from editact.core import jsonio
 from editact.core.decisions import Label, Step
 from editact.core.messages import Frozen
 from editact.io.files import write_whole
-from editact.io.json_files import check_version, located, read_records
+from editact.io.json_files import read_stored_lines
 from editact.records.branches import Branch
 from editact.records.edit_marks import Mark
 from editact.records.history import Turn
@@ -47,13 +47,8 @@ def read_labels(folder: Path) -> dict[int, Hindsight] | None:
     """Return a run's labels by event, if it has been annotated."""
     if not (file := folder / LABELS_FILE).exists():
         return None
-    labels = {}
-    for line, record in read_records(file):
-        with located(file, line):
-            check_version(record, FORMAT_VERSION)
-            found = Hindsight.model_validate(record)
-        labels[found.event] = found
-    return labels
+    lines = read_stored_lines(file, Hindsight, FORMAT_VERSION, torn_end=False)
+    return {found.event: found for found in lines}
 
 
 def write_labels(folder: Path, labels: Iterable[Hindsight]) -> None:

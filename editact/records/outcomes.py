@@ -10,7 +10,7 @@ from editact.core.digests import digest_of
 from editact.core.errors import InputError
 from editact.core.messages import Frozen
 from editact.io.files import append_whole, expanded
-from editact.io.json_files import check_version, located, read_records
+from editact.io.json_files import read_stored_lines
 from editact.io.redaction import redact
 
 OUTCOMES_FOLDER = ".outcomes"
@@ -75,9 +75,4 @@ def outcome_file(log: Path, conversation_id: str) -> Path:
 
 def read_outcomes(file: Path) -> list[Outcome]:
     """Return a conversation's reports, oldest first."""
-    outcomes = []
-    for line, record in read_records(file, torn_end=True) if file.exists() else ():
-        with located(file, line):
-            check_version(record, FORMAT_VERSION)
-            outcomes.append(Outcome.model_validate(record))
-    return outcomes
+    return list(read_stored_lines(file, Outcome, FORMAT_VERSION, torn_end=True))

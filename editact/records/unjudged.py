@@ -8,7 +8,7 @@ from pathlib import Path
 from editact.core import jsonio
 from editact.core.messages import Frozen
 from editact.io.files import append_whole
-from editact.io.json_files import check_version, located, read_records
+from editact.io.json_files import read_stored_lines
 
 # It is hidden, so that nothing takes it for a log to import.
 UNJUDGED_FILE = ".unjudged.jsonl"
@@ -50,8 +50,5 @@ def _append(log: Path, entry: Unjudged) -> None:
 
 
 def _read(file: Path) -> Iterator[Unjudged]:
-    for line, record in read_records(file, torn_end=True) if file.is_file() else ():
-        with located(file, line):
-            check_version(record, FORMAT_VERSION)
-            entry = Unjudged.model_validate(record)
-        yield entry
+    if file.is_file():
+        yield from read_stored_lines(file, Unjudged, FORMAT_VERSION, torn_end=True)

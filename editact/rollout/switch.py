@@ -8,7 +8,7 @@ from editact.core.errors import InputError
 from editact.core.messages import Frozen
 from editact.core.progress import warn_once
 from editact.io.files import append_whole
-from editact.io.json_files import check_version, located, read_records
+from editact.io.json_files import read_stored_lines
 
 SWITCH_FILE = ".editing.jsonl"
 FORMAT_VERSION = 1
@@ -31,11 +31,8 @@ def set_editing(log: Path, on: bool, variant: str = "", reason: str = "") -> Non
 
 def read_switch(log: Path) -> dict[str, Change]:
     """Return the change in force for each variant that has its own, and under "" for the rest."""
-    latest, file = dict[str, Change](), log / SWITCH_FILE
-    for line, record in read_records(file, torn_end=True) if file.exists() else ():
-        with located(file, line):
-            check_version(record, FORMAT_VERSION)
-            change = Change.model_validate(record)
+    latest = dict[str, Change]()
+    for change in read_stored_lines(log / SWITCH_FILE, Change, FORMAT_VERSION, torn_end=True):
         latest = (latest if change.variant else {}) | {change.variant: change}
     return latest
 
