@@ -26,7 +26,7 @@ from measure import heading, row, skip
 from editact import Message, ToolCall, Usage
 from editact.config.loading import load_settings
 from editact.config.prices import priced
-from editact.config.settings import Endpoint
+from editact.config.sections.models import Endpoint
 from editact.core import jsonio
 from editact.formats.anthropic import to_anthropic
 from editact.formats.responses import to_responses

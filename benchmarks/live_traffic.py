@@ -14,7 +14,7 @@ import sys
 import httpx2
 from openai import AsyncOpenAI
 
-from editact.config.settings import SandboxSettings
+from editact.config.sections.runs import SandboxSettings
 from editact.tasks.grading import graded
 from editact.tasks.suites.find import read_suite
 from editact.tasks.task_sandbox import open_task_sandbox

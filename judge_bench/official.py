@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from pydantic import ConfigDict, field_validator
 
-from editact.config.settings import Domain
+from editact.config.sections.editing import Domain
 from editact.core.decisions import LABELS, Label
 from editact.core.digests import digest_of
 from editact.core.errors import InputError, suggest

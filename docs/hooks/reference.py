@@ -17,7 +17,9 @@ import typer.main
 from pydantic.fields import FieldInfo
 
 from editact.cli import app
-from editact.config.settings import Endpoint, Section, Settings
+from editact.config.sections.base import Section
+from editact.config.sections.models import Endpoint
+from editact.config.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 

@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, Protocol
 from editact.batch.journal import Journal, R, open_journal
 from editact.config.endpoints import runs_in_process
 from editact.config.prices import lacks_price
-from editact.config.settings import Endpoint
+from editact.config.sections.models import Endpoint
 from editact.core.concurrency import run_sync
 from editact.core.errors import InputError
 from editact.core.jsonio import Json

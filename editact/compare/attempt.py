@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from editact.compare.variants import Variant
-from editact.config.settings import Budget
+from editact.config.sections.runs import Budget
 from editact.core.digests import digest_of
 from editact.loop.recording import new_run
 from editact.loop.toolset import open_toolset

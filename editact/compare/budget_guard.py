@@ -7,7 +7,8 @@ import httpx2
 import openai
 
 from editact.config.prices import priced
-from editact.config.settings import Budget, Endpoint
+from editact.config.sections.models import Endpoint
+from editact.config.sections.runs import Budget
 from editact.core.concurrency import in_thread, run_sync
 from editact.core.errors import ModelError, SandboxError, ServiceError
 from editact.core.jsonio import Json

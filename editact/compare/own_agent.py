@@ -10,7 +10,8 @@ from typing import Any
 from editact.compare.budget_guard import BudgetGuard, GuardedTool
 from editact.compare.own_agent_editor import editor_of
 from editact.config import plugins
-from editact.config.settings import Budget, Endpoint
+from editact.config.sections.models import Endpoint
+from editact.config.sections.runs import Budget
 from editact.core.concurrency import in_thread
 from editact.core.errors import InputError, describe
 from editact.core.jsonio import Json

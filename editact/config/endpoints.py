@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr, ValidationError
 
 from editact.config import plugins
-from editact.config.settings import Endpoint, Role, Settings
+from editact.config.sections.models import Endpoint, Role
+from editact.config.settings import Settings
 from editact.core.errors import InputError
 from editact.io.files import exists, expanded
 from editact.io.redaction import checked_key, key_in

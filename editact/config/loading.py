@@ -11,7 +11,8 @@ from typing import Any, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from editact.config.settings import Section, Settings
+from editact.config.sections.base import Section
+from editact.config.settings import Settings
 from editact.config.unused import ROLLOUT_KEYS
 from editact.core.errors import InputError, suggest
 from editact.core.jsonio import Json

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from editact.config.endpoints import runs_in_process
-from editact.config.settings import Endpoint
+from editact.config.sections.models import Endpoint
 from editact.core.usage import Usage
 
 # Only their makers serve these, so the list price holds behind a gateway too.

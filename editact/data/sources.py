@@ -9,7 +9,8 @@ from typing import NamedTuple
 from editact.batch.results import ModelResult
 from editact.config.loading import load_settings
 from editact.config.prices import priced
-from editact.config.settings import Endpoint, Settings
+from editact.config.sections.models import Endpoint
+from editact.config.settings import Settings
 from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.core.usage import Usage

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from editact.config.settings import Breaker
+from editact.config.sections.editing import Breaker
 from editact.core.errors import ContextOverflowError, ModelError, describe
 
 MAX_FAILING = 10_000

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from editact.config import plugins
-from editact.config.settings import ReviserSettings, Settings
+from editact.config.sections.editing import ReviserSettings
+from editact.config.settings import Settings
 from editact.core.decisions import Step
 from editact.core.errors import InputError, suggest
 from editact.core.messages import Message

@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from editact.config.settings import TextActions
+from editact.config.sections.editing import TextActions
 from editact.core.decisions import Step
 from editact.core.messages import Message
 

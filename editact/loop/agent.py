@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from editact.config.settings import Budget
+from editact.config.sections.runs import Budget
 from editact.core.decisions import Decision, Step, measured, with_cost
 from editact.core.messages import Message
 from editact.core.progress import show_status

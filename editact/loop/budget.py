@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable
 
 from editact.config.prices import lacks_price
-from editact.config.settings import Budget
+from editact.config.sections.runs import Budget
 from editact.core.errors import InputError
 from editact.core.usage import Usage
 from editact.loop.state import State

@@ -1,7 +1,8 @@
 """The models that a strategy needs. They keep no state of a run, so many runs can share them."""
 
 from editact.config.endpoints import named_world_model
-from editact.config.settings import SearchSettings, Settings
+from editact.config.sections.tools import SearchSettings
+from editact.config.settings import Settings
 from editact.core.errors import InputError
 from editact.core.progress import warn_once
 from editact.core.protocols import Model

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from editact.config.settings import Budget, Settings
+from editact.config.sections.runs import Budget
+from editact.config.settings import Settings
 from editact.core.errors import ContextOverflowError, UnusableReplyError, describe
 from editact.core.jsonio import Json
 from editact.core.protocols import NamedSandbox, Sandbox

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from editact.config.settings import Endpoint
+from editact.config.sections.models import Endpoint
 from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.core.protocols import Request

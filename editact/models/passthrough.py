@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pydantic import SecretStr
 
-from editact.config.settings import Endpoint
+from editact.config.sections.models import Endpoint
 from editact.core import jsonio, tracing
 from editact.core.errors import ContextOverflowError, ModelError
 from editact.core.jsonio import Json

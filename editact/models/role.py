@@ -7,7 +7,8 @@ from pathlib import Path
 from editact.config import plugins
 from editact.config.endpoints import is_class, names_a_server, resolve, runs_in_process
 from editact.config.prices import priced
-from editact.config.settings import Endpoint, Role, Settings
+from editact.config.sections.models import Endpoint, Role
+from editact.config.settings import Settings
 from editact.core.errors import ContextOverflowError, ModelError
 from editact.core.folding import fold
 from editact.core.jsonio import Json

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import tenacity
 
 from editact.config.endpoints import is_anthropic, runs_in_process
-from editact.config.settings import Endpoint
+from editact.config.sections.models import Endpoint
 from editact.core import jsonio
 from editact.core.errors import ModelError, suggest
 from editact.core.progress import log

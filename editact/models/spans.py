@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from opentelemetry.trace import Span, SpanKind
 
-from editact.config.settings import Endpoint
+from editact.config.sections.models import Endpoint
 from editact.core import tracing
 from editact.core.protocols import Completion, Request
 from editact.io.redaction import redact

@@ -6,7 +6,7 @@ from typing import Any
 import httpx2
 
 from editact.config.endpoints import OPENAI_URL
-from editact.config.settings import Endpoint
+from editact.config.sections.models import Endpoint
 from editact.core.concurrency import PerLoop
 from editact.core.errors import ModelError
 from editact.core.tracing import trace_headers

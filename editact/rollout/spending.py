@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from editact.config.settings import ReviewBudget
+from editact.config.sections.editing import ReviewBudget
 from editact.core import jsonio
 from editact.core.decisions import Decision
 from editact.core.progress import warn_once

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from editact.config import plugins
 from editact.config.loading import Config, load_settings
-from editact.config.settings import SandboxSettings
+from editact.config.sections.runs import SandboxSettings
 from editact.core.errors import InputError, SandboxError, suggest
 from editact.core.protocols import Sandbox
 from editact.sandbox.bubblewrap import BubblewrapSandbox

@@ -15,7 +15,7 @@ import docker
 from docker.errors import DockerException
 from docker.utils.socket import SocketError, frames_iter
 
-from editact.config.settings import SandboxSettings
+from editact.config.sections.runs import SandboxSettings
 from editact.core.clipping import Clip
 from editact.core.concurrency import in_background, in_thread
 from editact.core.errors import SandboxError, describe

@@ -3,7 +3,7 @@
 import gzip
 from pathlib import Path
 
-from editact.config.settings import SandboxSettings
+from editact.config.sections.runs import SandboxSettings
 from editact.core.concurrency import in_thread
 from editact.io.files import write_whole
 from editact.records.format import PATCH_FILE

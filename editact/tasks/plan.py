@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from editact.config.settings import SandboxSettings
+from editact.config.sections.runs import SandboxSettings
 from editact.core.errors import InputError
 from editact.core.progress import log
 from editact.sandbox.choose import choose_sandbox

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from editact.batch.executors import Executor
 from editact.batch.results import Result
 from editact.batch.runner import Limits, run_resumable
-from editact.config.settings import SandboxSettings
+from editact.config.sections.runs import SandboxSettings
 from editact.core.concurrency import in_thread
 from editact.core.errors import describe
 from editact.tasks.grading import graded, solve

@@ -10,7 +10,7 @@ from typing import Any
 import docker
 from docker.errors import DockerException
 
-from editact.config.settings import SandboxSettings
+from editact.config.sections.runs import SandboxSettings
 from editact.core.concurrency import in_thread
 from editact.core.errors import InputError, SandboxError, describe
 from editact.core.jsonio import Json

@@ -9,7 +9,7 @@ from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self, get_args
 
-from editact.config.settings import Role
+from editact.config.sections.models import Role
 from editact.core import jsonio
 from editact.core.jsonio import Json
 from editact.core.messages import BYTES_PER_TOKEN

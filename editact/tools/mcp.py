@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import httpx2
 
 from editact.config import plugins
-from editact.config.settings import McpServer
+from editact.config.sections.tools import McpServer
 from editact.core.concurrency import in_background
 from editact.core.errors import InputError, ServiceError, describe, suggest
 from editact.core.jsonio import Json

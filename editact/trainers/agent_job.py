@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from editact.config.loading import load_settings
-from editact.config.settings import Faults, Settings, Simulation
+from editact.config.sections.simulation import Faults, Simulation
+from editact.config.settings import Settings
 from editact.core.concurrency import run_sync
 from editact.core.digests import digest_of
 from editact.core.errors import InputError

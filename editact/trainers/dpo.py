@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from editact.config.settings import TrainSettings
+from editact.config.sections.train import TrainSettings
 from editact.core.digests import digest_of
 from editact.core.errors import InputError, ModelError
 from editact.core.jsonio import Json

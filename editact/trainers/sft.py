@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from editact.config.settings import TrainSettings
+from editact.config.sections.train import TrainSettings
 from editact.core import jsonio
 from editact.core.errors import InputError
 from editact.core.progress import log, show_status

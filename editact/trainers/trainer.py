@@ -19,7 +19,7 @@ from accelerate import PartialState
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from editact.batch.journal import changes
-from editact.config.settings import TrainSettings
+from editact.config.sections.train import TrainSettings
 from editact.core.errors import InputError, ModelError, describe
 from editact.core.jsonio import Json
 from editact.core.progress import show_status

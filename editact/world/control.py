@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from editact.config.settings import Simulation
+from editact.config.sections.simulation import Simulation
 from editact.core.errors import ModelError, ServiceError, describe
 from editact.core.messages import ToolCall, ToolSpec
 from editact.world.domains import domain_named

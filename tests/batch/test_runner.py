@@ -10,7 +10,7 @@ from editact import InputError, Usage
 from editact.batch.journal import open_journal
 from editact.batch.results import Result
 from editact.batch.runner import MAX_ERRORS_IN_A_ROW, Limits, run_resumable
-from editact.config.settings import Endpoint
+from editact.config.sections.models import Endpoint
 from judge_bench.predictions import Prediction
 from tests.helpers import ROOT
 

@@ -6,7 +6,7 @@ from editact import Editor, Usage
 from editact.config.endpoints import resolve
 from editact.config.loading import load_settings
 from editact.config.prices import lacks_price, priced
-from editact.config.settings import Endpoint
+from editact.config.sections.models import Endpoint
 from editact.loop import build_graph
 from editact.models.server import default_api
 from editact.testing import call, say, verdict

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from editact.config import plugins
-from editact.config.settings import CheckSettings
+from editact.config.sections.editing import CheckSettings
 from editact.core.errors import InputError, suggest
 from editact.editing.checks import finishes, grounding, loops, names, validity
 from editact.editing.checks.context import Context

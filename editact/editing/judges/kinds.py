@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from editact.config import plugins
-from editact.config.settings import JudgeSettings, Settings
+from editact.config.sections.editing import JudgeSettings
+from editact.config.settings import Settings
 from editact.core.errors import InputError, suggest
 from editact.core.protocols import Judge
 from editact.editing.judges.cascade import CascadeJudge

@@ -3,7 +3,8 @@
 import re
 from typing import Literal
 
-from editact.config.settings import Domain, Settings
+from editact.config.sections.editing import Domain
+from editact.config.settings import Settings
 from editact.core.decisions import LABELS, Label, Revision, Step, Verdict
 from editact.core.markup import Markup
 from editact.core.messages import Message, ToolCall, ToolSpec

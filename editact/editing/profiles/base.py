@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from editact.config.settings import Domain, Settings
+from editact.config.sections.editing import Domain
+from editact.config.settings import Settings
 from editact.core.decisions import Label, Revision, Step, Verdict
 from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.protocols import Request

@@ -6,7 +6,8 @@ from typing import Self
 
 from pydantic import ValidationError, model_validator
 
-from editact.config.settings import Section, Settings
+from editact.config.sections.base import Section
+from editact.config.settings import Settings
 from editact.core.clipping import clip
 from editact.core.decisions import LABELS, Label, Step
 from editact.core.errors import InputError

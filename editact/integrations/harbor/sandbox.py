@@ -10,7 +10,7 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
-from editact.config.settings import SandboxSettings
+from editact.config.sections.runs import SandboxSettings
 from editact.core.errors import SandboxError, describe
 from editact.core.protocols import CommandResult
 from editact.sandbox.link import quoted

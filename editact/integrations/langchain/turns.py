@@ -13,7 +13,7 @@ from langchain_core.runnables.config import ensure_config, var_child_runnable_co
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from editact.config.prices import priced
-from editact.config.settings import Endpoint
+from editact.config.sections.models import Endpoint
 from editact.config.unused import warn_unused_in_an_agent
 from editact.core.concurrency import run_sync
 from editact.core.decisions import Step

@@ -4,7 +4,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from editact.config.settings import Budget
+from editact.config.sections.runs import Budget
 from editact.core.decisions import Decision
 from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.usage import Usage, charge

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from editact.config.endpoints import EMBEDDED_MODEL
 from editact.config.plugins import require
-from editact.config.settings import Endpoint
+from editact.config.sections.models import Endpoint
 from editact.core.concurrency import in_thread
 from editact.core.errors import InputError
 from editact.core.protocols import Completion, Request

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import PositiveFloat, model_validator
 
-from editact.config.settings import Section
+from editact.config.sections.base import Section
 from editact.core.errors import suggest
 from editact.core.jsonio import Json
 from editact.tasks.digests import digested_as

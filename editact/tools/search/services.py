@@ -10,7 +10,7 @@ from typing import Any
 import httpx2
 import tenacity
 
-from editact.config.settings import Service
+from editact.config.sections.tools import Service
 from editact.core import jsonio
 from editact.core.errors import InputError, ServiceError, describe
 from editact.io.redaction import key_in, redact

@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from editact.config.settings import SearchSettings
+from editact.config.sections.tools import SearchSettings
 from editact.core import jsonio
 from editact.core.errors import InputError, ServiceError, describe
 from editact.core.messages import Frozen

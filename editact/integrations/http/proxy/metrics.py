@@ -15,7 +15,7 @@ from prometheus_client import (
 )
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from editact.config.settings import Breaker
+from editact.config.sections.editing import Breaker
 from editact.core.decisions import Decision
 from editact.io.redaction import redact
 from editact.reports.text import plural

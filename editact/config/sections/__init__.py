@@ -1,0 +1,1 @@
+"""The groups of settings. The manual shows the docstring under each setting."""
