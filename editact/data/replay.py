@@ -1,11 +1,9 @@
 """`editact replay`: what EditAct would have flagged and written in past runs. Nothing runs."""
 
-import random
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache, partial
-from itertools import islice
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field
@@ -22,19 +20,15 @@ from editact.core.jsonio import Json
 from editact.core.messages import ToolSpec
 from editact.core.progress import show_status
 from editact.core.usage import Usage
-from editact.data.sources import Source, TurnResult, digest_of_events, estimate, sources_in
-from editact.data.tool_schemas import inferred
+from editact.data.recorded_turns import RecordedTurns
+from editact.data.sources import Source, TurnResult, estimate, sources_in
 from editact.editing.editor import Editor
 from editact.editing.judges.learned import LearnedJudge
 from editact.editing.review import Review
 from editact.editing.unjudged import ADVICE
 from editact.models.role import HISTORY_SHARE
-from editact.records.format import Event
-from editact.records.history import turns_in
-from editact.records.reader import read_events
+from editact.records.importers.formats import CODING_AGENTS
 
-# Their users want to see each finish that nothing tested, though a live judge lets it pass.
-_CODING_AGENTS = ("claude-code", "codex", "cursor", "gemini-cli", "openhands-sdk")
 _ADVICE = {
     "no_call": "a plain reply is judged only with judge_replies, which --config careful sets",
     "no_tools": "no call is in the log; if the agent writes its actions as text, set text_actions "
@@ -70,16 +64,10 @@ class Replay:
         limit: int | None,
     ) -> None:
         self._settings = load_settings(settings, mode="observe", breaker={"failures": sys.maxsize})
-        self.sources, self._tools, self._limit = sources_in(folders, self._settings), tools, limit
-        if limit:
-            random.Random(0).shuffle(self.sources)
+        self._turns = RecordedTurns(sources_in(folders, self._settings), tools, limit)
+        self.sources, self._tools = self._turns.sources, tools
         self._reviews: dict[tuple[int, bool], Review] = {}
         self._parts = self._review(self.sources[0]).parts
-        self._by_origin = defaultdict[str, list[Source]](list)
-        for source in self.sources:
-            self._by_origin[_origin(source)].append(source)
-        self._digests: dict[str, str] = {}
-        self._events, self._inferred = lru_cache(1)(self._read), cache(self._infer_tools)
         self._names: set[str] = set()
         # The cause for each step that no judge is asked about.
         self.unjudged: dict[str, str] = {}
@@ -93,7 +81,7 @@ class Replay:
         """
         show_status("reading the logs")
         judge, calls, tokens = self._parts.models.get("judge"), 0, 0
-        for source, number, step, _ in self._turns():
+        for source, number, step, _ in self._turns:
             self._names.add(name := f"{source.name}:{number}")
             review = self._review(source)
             subjects = (profile := review.parts.profile).subjects(step)
@@ -126,11 +114,11 @@ class Replay:
             "learned": settings.judge.path and digest_of(repr(LearnedJudge(settings).fitted)),
             "prompts": self._parts.profile.prompts.hash,
             "tools": [tool.chat for tool in self._tools],
-            "runs": {s.name: self._digests.get(s.name) or s.digest for s in self.sources},
+            "runs": self._turns.digests(),
         }
         jobs = (
             (f"{source.name}:{number}", partial(self._replay_turn, source, number, step, logged))
-            for source, number, step, logged in self._turns()
+            for source, number, step, logged in self._turns
         )
         models = [model for each in self._reviews.values() for model in each.parts.models.values()]
         results, stopped = run_resumable(
@@ -140,41 +128,14 @@ class Replay:
         return stopped
 
     def _review(self, source: Source) -> Review:
-        is_session = source.run.extra.get("format") in _CODING_AGENTS
+        is_session = source.run.extra.get("format") in CODING_AGENTS
         if (key := (id(source.settings), is_session)) not in self._reviews:
             settings = source.settings.model_copy(update={"log": None})
             if is_session and "checks" not in settings.model_fields_set:
+                # Its user wants to see each finish that nothing tested, which a live judge passes.
                 settings = load_settings(settings, checks={"enable": ["untested_change"]})
             self._reviews[key] = Editor(config=settings).reviewer
         return self._reviews[key]
-
-    def _read(self, folder: Path, name: str) -> list[Event]:
-        events = list(read_events(folder))
-        if name not in self._digests:
-            self._digests[name] = digest_of_events(events)
-        return events
-
-    def _infer_tools(self, origin: str) -> tuple[ToolSpec, ...]:
-        """Infer tool schemas from the calls of all runs that were imported from one file."""
-        return inferred(
-            call
-            for source in self._by_origin[origin]
-            for turn in turns_in(self._events(source.folder, source.name))
-            for call in (() if turn.step.tools else turn.step.proposal.calls)
-        )
-
-    def _turns(self) -> Iterator[tuple[Source, int, Step, Decision]]:
-        turns = (
-            (source, number, self._with_tools(turn.step, source), turn.event.decision)
-            for source in self.sources
-            for number, turn in enumerate(
-                turns_in(self._events(source.folder, source.name)), start=1
-            )
-        )
-        return islice(turns, self._limit)
-
-    def _with_tools(self, step: Step, source: Source) -> Step:
-        return step.changed(tools=self._tools or step.tools or self._inferred(_origin(source)))
 
     async def _replay_turn(
         self, source: Source, number: int, step: Step, logged: Decision
@@ -195,7 +156,3 @@ def _actor_usage(source: Source, step: Step, logged: Decision) -> Usage:
         return list_priced(used.changed(calls=used.calls or 1), str(model))
     read = sum(message.tokens for message in step.history)
     return Usage(prompt_tokens=read, completion_tokens=step.proposal.tokens)
-
-
-def _origin(source: Source) -> str:
-    return str(source.run.extra.get("source", source.name)).rpartition(":")[0] or source.name

@@ -249,5 +249,9 @@ def _join(first: Json, records: Records) -> Records | None:
 
 
 CLAUDE_CODE = LogFormat(
-    "Claude Code", read, join_events=_join, side_files=("agent-*.meta.json", "sessions-index.json")
+    "Claude Code",
+    read,
+    join_events=_join,
+    side_files=("agent-*.meta.json", "sessions-index.json"),
+    coding_agent="claude-code",
 )

@@ -143,4 +143,4 @@ def _join(first: Json, records: Records) -> Records | None:
     return as_one_record("events", records) if is_current or is_old else None
 
 
-CODEX = LogFormat("Codex CLI", read, join_events=_join)
+CODEX = LogFormat("Codex CLI", read, join_events=_join, coding_agent="codex")

@@ -40,4 +40,4 @@ def _join(first: Json, records: Records) -> Records | None:
     return as_one_record("events", records) if is_line else None
 
 
-CURSOR = LogFormat("Cursor", read, join_events=_join)
+CURSOR = LogFormat("Cursor", read, join_events=_join, coding_agent="cursor")

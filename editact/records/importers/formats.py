@@ -27,6 +27,7 @@ FORMATS = [
     *(ATIF, INSPECT, MINI_SWE_AGENT, GEMINI_CLI, GEMINI, SWE_AGENT, OPENHANDS_SDK, OPENHANDS),
     *(CODEX, CURSOR, CHAT, SHAREGPT, RESPONSES, CLAUDE_CODE),
 ]
+CODING_AGENTS = {each.coding_agent for each in FORMATS if each.coding_agent}
 
 
 def is_packed(path: Path) -> bool:

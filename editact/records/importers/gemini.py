@@ -160,6 +160,7 @@ GEMINI_CLI = LogFormat(
     read_session,
     lambda r: {"sessionid", "messages"} <= r.keys() and "projecthash" in r,
     _join_changes,
+    coding_agent="gemini-cli",
 )
 GEMINI = LogFormat(
     "Gemini",

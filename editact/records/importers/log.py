@@ -153,6 +153,8 @@ class LogFormat(NamedTuple):
         unpack: For a log that is a folder or an archive. Given a path, it returns a record for each
             conversation, read lazily, or `None` for any other path.
         side_files: Patterns of the names of files that lie beside such logs, and are none.
+        coding_agent: For a coding agent's sessions, the `format` of their `Log`. Replay then also
+            flags each finish that nothing tested.
     """
 
     title: str
@@ -161,6 +163,7 @@ class LogFormat(NamedTuple):
     join_events: Callable[[Json, Records], Records | None] = lambda first, records: None
     unpack: Callable[[Path], Records | None] = lambda path: None
     side_files: tuple[str, ...] = ()
+    coding_agent: str | None = None
 
 
 def as_one_record(key: str, records: Records) -> Records:

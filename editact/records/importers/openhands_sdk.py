@@ -145,4 +145,5 @@ OPENHANDS_SDK = LogFormat(
     lambda record: any(map(_is_event, _events_in(record)[:1])),
     lambda first, records: as_one_record("history", records) if _is_event(first) else None,
     _unpack,
+    coding_agent="openhands-sdk",
 )
