@@ -24,6 +24,8 @@ from editact.reports.tables import Table, percent
 from editact.reports.text import plural
 
 FOLDS = 5
+# A check stays on until it has flagged this many runs first, since one or two say little.
+MIN_RUNS = 3
 THRESHOLDS = (0.6, 0.7, 0.8, 0.9, 0.95)
 CAPS = (5, 4, 3, 2, 1)
 _REVIEW_GROUPS = ("judge", "replies", "reviser", "rewrite_caps")
@@ -130,10 +132,15 @@ def _best(outcomes: Sequence[EditOutcome], price: float, thresholds: Sequence[fl
     choices = []
     for threshold in (None, *thresholds):
         for cap in (None, *CAPS):
-            choice, values = Choice(threshold=threshold, cap=cap), defaultdict[str, float](float)
+            choice = Choice(threshold=threshold, cap=cap)
+            values = defaultdict[str, list[float]](list)
             for each in filter(choice.keeps, outcomes):
-                values[each.check] += each.gain - price * each.tokens
-            losing = frozenset(check for check, value in values.items() if check and value < 0)
+                values[each.check].append(each.gain - price * each.tokens)
+            losing = frozenset(
+                check
+                for check, own in values.items()
+                if check and len(own) >= MIN_RUNS and sum(own) < 0
+            )
             choices.append(choice._replace(disabled=losing))
     return max(choices, key=lambda choice: _value(outcomes, choice, price))
 

@@ -37,6 +37,13 @@ def test_whatever_loses_at_the_price_is_turned_off(losing, choice):
     assert result.choice == choice and result.helps
 
 
+@pytest.mark.parametrize(("runs", "disabled"), [(2, set()), (3, {"repeat"})])
+def test_a_check_stays_on_until_three_runs_speak_against_it(runs, disabled):
+    data = outcomes({"gain": 1, "tokens": 0, "check": "loop"})
+    data.outcomes.extend(EditOutcome(n, -1, 0, True, "repeat") for n in range(runs))
+    assert tuned(data, 1000).choice.disabled == disabled
+
+
 def test_the_reported_gain_is_not_that_of_fitting_noise():
     def gains(seed):
         chance = random.Random(seed)
