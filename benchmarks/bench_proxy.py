@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import json
 import os
+import random
 import re
 import secrets
 import socket
@@ -108,11 +109,11 @@ async def metric(session, url, name):
 
 
 async def added_ms(upstream, urls, body):
-    """The proxies take turns, so that a slow moment is fair to each."""
-    times = {url: [] for url in (upstream, *urls)}
+    """The proxies take turns, in a random order, since each may go on working after its reply."""
+    times, chance = {url: [] for url in (upstream, *urls)}, random.Random(0)
     async with aiohttp.ClientSession() as session:
         for _ in range(300):
-            for url, samples in times.items():
+            for url, samples in chance.sample(list(times.items()), len(times)):
                 started = time.perf_counter()
                 headers, _ = await post(session, url, body)
                 samples.append(time.perf_counter() - started)

@@ -5,10 +5,12 @@ LLAMA := $(CURDIR)/.venv/llama
 LLAMA_SOURCE := $(LLAMA)/llama_cpp_python-$(LLAMA_RELEASE)/vendor/llama.cpp
 WITH_LLAMA := PATH="$(LLAMA)/build/bin:$(LLAMA)/tools/bin:$$PATH"
 LLAMA_FLAGS ?=
+# `smol3` is SmolLM3-3B, which has native tool calls and thinking.
+LLAMA_MODEL ?= smol
 
 .PHONY: llama gguf
 
-llama: $(LLAMA)/smol-q4.gguf
+llama: $(LLAMA)/$(LLAMA_MODEL)-q4.gguf
 	$(WITH_LLAMA) llama-server --model $< --alias smol --port 8080 --jinja \
 		--parallel 8 --kv-unified --ctx-size 12288 --cache-ram 0 --slot-prompt-similarity 0.5 $(LLAMA_FLAGS)
 
@@ -30,15 +32,16 @@ $(LLAMA)/build/bin/llama-server: | $(LLAMA_SOURCE)/CMakeLists.txt
 	$(WITH_LLAMA) cmake --build $(LLAMA)/build --target llama-server llama-quantize
 
 $(LLAMA)/smol.gguf: CONVERTED := SmolLM2-1.7B-Instruct bf16
+$(LLAMA)/smol3.gguf: CONVERTED := SmolLM3-3B bf16
 $(LLAMA)/tiny.gguf: CONVERTED := SmolLM2-135M-Instruct q8_0
-$(LLAMA)/smol.gguf $(LLAMA)/tiny.gguf: | $(LLAMA_SOURCE)/CMakeLists.txt .venv/.embedded
+$(LLAMA)/smol.gguf $(LLAMA)/smol3.gguf $(LLAMA)/tiny.gguf: | $(LLAMA_SOURCE)/CMakeLists.txt .venv/.embedded
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(LLAMA)/converter sentencepiece
 	weights=$$($(BIN)/python -c "import huggingface_hub as hub; print(hub.snapshot_download( \
-		'HuggingFaceTB/$(word 1,$(CONVERTED))', allow_patterns=['*.json', '*.txt', '*.safetensors']))") && \
+		'HuggingFaceTB/$(word 1,$(CONVERTED))', allow_patterns=['*.jinja', '*.json', '*.txt', '*.safetensors']))") && \
 	PYTHONPATH=$(LLAMA)/converter $(BIN)/python $(LLAMA_SOURCE)/convert_hf_to_gguf.py "$$weights" \
 		--outtype $(word 2,$(CONVERTED)) --outfile $@.part
 	mv $@.part $@
 
-$(LLAMA)/smol-q4.gguf: $(LLAMA)/smol.gguf | $(LLAMA)/build/bin/llama-server
+$(LLAMA)/%-q4.gguf: $(LLAMA)/%.gguf | $(LLAMA)/build/bin/llama-server
 	$(WITH_LLAMA) llama-quantize $< $@.part Q4_0
 	mv $@.part $@
