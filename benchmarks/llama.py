@@ -1,4 +1,4 @@
-"""llama.cpp's server, started for one benchmark. docs/servers.md says how to get its files."""
+"""llama.cpp's server, started for one benchmark. `make gguf` writes its files."""
 
 import contextlib
 import os

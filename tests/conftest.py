@@ -26,7 +26,10 @@ DATA = Path(__file__).parents[2] / "shared" / "data"
 BROWSERS = ("google-chrome", "chromium", "chromium-browser")
 NOT_QUICK = ("slow", "manual", "realserver", "soak", "vllm")
 # One worker builds the sandbox's image while the other trains, and no long file comes last.
-FIRST = ("test_repositories", "test_grpo", "test_sft", "test_harbor", "test_tau_bench")
+FIRST = (
+    *("test_repositories", "test_grpo", "test_sft", "test_on_ray", "test_generator"),
+    *("test_harbor", "test_programs", "test_verifying", "test_strategies", "test_tau_bench"),
+)
 
 
 @pytest.hookimpl(tryfirst=True)

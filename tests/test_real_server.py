@@ -1,4 +1,4 @@
-"""The embedded model on llama.cpp's server. docs/servers.md says how to run these."""
+"""The embedded model on llama.cpp's server. CONTRIBUTING.md says how to run these."""
 
 import json
 import os

@@ -16,7 +16,7 @@ from editact.editing.editor import Editor
 from editact.editing.review import Review
 from editact.loop.actor import Actor
 from editact.loop.recording import sandbox_kind
-from editact.models.role import RoleModel
+from editact.models.role import PARSER_FIX, RoleModel
 from editact.models.server import default_api
 from editact.sandbox import open_sandbox
 from editact.tools.finish import Finish
@@ -40,7 +40,6 @@ _STEP = Step(
 )
 _FILLER_WORDS = 40
 _FILLER = " ".join(f"w{number}" for number in range(_FILLER_WORDS))
-_PARSER_FIX = "vLLM: --enable-auto-tool-choice --tool-call-parser; llama.cpp: --jinja"
 
 
 class Finding(NamedTuple):
@@ -77,14 +76,14 @@ def _actor(settings: Settings, reached: list[RoleModel]) -> Iterator[Finding]:
     reached += [actor.model] if reply.calls and not actor.model.writes_text else []
     if actor.model.parser_is_off:
         yield Finding(
-            "note", "actor tool calls", f"they arrive as text, and are recovered ({_PARSER_FIX})"
+            "note", "actor tool calls", f"they arrive as text, and are recovered ({PARSER_FIX})"
         )
     elif reply.calls:
         yield Finding(
             "ok", "actor tool calls", "written as text" if actor.model.writes_text else "native"
         )
     else:
-        fix = f"turn the server's tool calls on ({_PARSER_FIX}), or set actor.actions: text"
+        fix = f"turn the server's tool calls on ({PARSER_FIX}), or set actor.actions: text"
         yield Finding("FAIL", "actor tool calls", f"asked to run a command, it made no call; {fix}")
     if field := reasoning_field(reply.chat):
         yield Finding("ok", "actor reasoning", f"in the field {field}")

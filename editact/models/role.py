@@ -24,6 +24,10 @@ from editact.models.server import ServerModel
 from editact.models.spans import call_span, describe_call
 from editact.models.text_actions import as_text, from_text
 
+PARSER_FIX = (
+    "vLLM: --enable-auto-tool-choice --tool-call-parser; "
+    "llama.cpp: --jinja, with a chat template that writes tool_calls"
+)
 DEFAULT_CONTEXT_TOKENS = 128_000
 # The rest of the context is for instructions, tools, the proposal and the reply.
 HISTORY_SHARE = 0.75
@@ -120,8 +124,9 @@ class RoleModel:
             self.parser_is_off = True
             log.warning(
                 "the %s's tool calls arrive as text, so its server's tool-call parser is off or "
-                "wrong (vLLM: --enable-auto-tool-choice --tool-call-parser; llama.cpp: --jinja)",
+                "wrong (%s)",
                 self.role,
+                PARSER_FIX,
             )
         return completion.changed(message=message)
 

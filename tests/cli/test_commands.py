@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 
-import docker
 import pytest
 import typer
 import yaml
@@ -15,6 +14,7 @@ import yaml
 from editact.cli import app
 from editact.records import read_run
 from editact.testing import call, say, verdict
+from tests.containers import containers_of
 from tests.helpers import EDITACT, bash, completion, eventually, refusal
 from tests.processes import editact, installed_editact
 from tests.world.scripted import predicted
@@ -96,19 +96,14 @@ def test_a_stopped_run_keeps_its_record_and_leaves_no_container(
         f"--out={tmp_path}/r",
     ]
 
-    def containers():
-        return docker.from_env().api.containers(
-            all=True, filters={"label": f"editact.process={run.pid}"}
-        )
-
     with subprocess.Popen(
         command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as run:
         eventually(lambda: events.exists() and "sleep 100" in events.read_text(), 400)
-        assert len(containers()) == 1
+        assert len(containers_of(run.pid)) == 1
         run.send_signal(ending)
     assert (run.returncode, read_run(events).status, read_run(events).steps) == (code, status, 2)
-    eventually(lambda: not containers(), 60 if ending == signal.SIGKILL else 0)
+    eventually(lambda: not containers_of(run.pid), 60 if ending == signal.SIGKILL else 0)
     assert "sleep 100" in editact("show", tmp_path / "r").stdout
 
 
