@@ -39,7 +39,7 @@ bench: .venv/.dev .venv/.train .venv/.litellm
 	@for name in benchmarks/bench_*.py; do $(BIN)/python $$name || exit 1; done
 
 # With a network of their own, the agents can reach nothing but the tests' servers.
-agents: .venv/.dev .venv/.agents .venv/.inspect .venv/.openhands
+agents: .venv/.dev .venv/.agents .venv/.inspect .venv/.openhands .venv/.phoenix
 	bwrap --dev-bind / / --unshare-net $(BIN)/pytest -m agents tests/agents
 
 manual: .venv/.dev
@@ -97,8 +97,9 @@ $(BIN)/uv:
 .venv/.inspect: PEER := inspect-ai==0.3.298 openai
 .venv/.openhands: PEER := openhands-sdk==1.58.2 openhands-tools==1.58.2
 .venv/.openhands: PEER_PYTHON := --python '$(HARBOR_PYTHON)'
+.venv/.phoenix: PEER := arize-phoenix==20.26.1 opentelemetry-sdk==1.44.0
 .venv/.vllm: PEER := vllm==0.35.0
-.venv/.agents .venv/.inspect .venv/.litellm .venv/.openhands .venv/.vllm: .venv/.%: Makefile | $(BIN)/uv
+$(addprefix .venv/.,agents inspect litellm openhands phoenix vllm): .venv/.%: Makefile | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing $(PEER_PYTHON) .venv/$*
 	$(BIN)/uv pip install --quiet --python .venv/$* --compile-bytecode $(PEER)
 	$(if $(BARE),$(BIN)/uv pip install --quiet --python .venv/$* --no-deps $(BARE))
