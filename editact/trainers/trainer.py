@@ -10,6 +10,8 @@ from typing import Any
 # TRL would otherwise report each run to its makers, and warn of its own interfaces.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+# On a GPU, transformers would download compiled kernels and run them, or fail if it is offline.
+os.environ.setdefault("USE_HUB_KERNELS", "0")
 
 import datasets
 import peft

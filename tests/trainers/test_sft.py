@@ -267,6 +267,17 @@ def test_an_adapter_is_merged_though_this_process_holds_no_base_weights(
     assert end in torch.tensor(merged.generation_config.eos_token_id)
 
 
+def test_no_model_is_set_to_download_kernels(tiny, tmp_path):
+    from transformers import AutoModelForCausalLM
+
+    from editact.models.local.weights import load
+    from editact.trainers.trainer import Training
+
+    Training(load_settings(train={"model": tiny}).train, tmp_path / "out", {})
+    reference = AutoModelForCausalLM.from_pretrained(tiny)  # As TRL loads one.
+    assert not reference.use_kernels and not load(tiny)[0].use_kernels
+
+
 def test_checkpoints_are_kept_if_no_weights_were_saved(tiny, tmp_path, monkeypatch):
     def save_nothing(trainer, folder, **_):  # As with FSDP's sharded state dicts.
         (tmp_path / folder).mkdir(parents=True, exist_ok=True)

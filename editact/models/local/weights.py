@@ -20,7 +20,9 @@ def load(name: str) -> tuple[Any, Any]:
     in_bf16 = torch.cuda.is_bf16_supported() if on_gpu else cpu_has_bf16
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="auto").eval()
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            name, dtype="auto", use_kernels=False
+        ).eval()
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot load {name}; check its name: {describe(error):.300}") from None
     model.requires_grad_(False)
