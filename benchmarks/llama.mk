@@ -7,11 +7,13 @@ WITH_LLAMA := PATH="$(LLAMA)/build/bin:$(LLAMA)/tools/bin:$$PATH"
 LLAMA_FLAGS ?=
 # `smol3` is SmolLM3-3B, which has native tool calls and thinking.
 LLAMA_MODEL ?= smol
+LLAMA_TEMPLATE := $(if $(filter smol3,$(LLAMA_MODEL)),$(LLAMA)/smol3.jinja)
 
 .PHONY: llama gguf
 
-llama: $(LLAMA)/$(LLAMA_MODEL)-q4.gguf
+llama: $(LLAMA)/$(LLAMA_MODEL)-q4.gguf $(LLAMA_TEMPLATE)
 	$(WITH_LLAMA) llama-server --model $< --alias smol --port 8080 --jinja \
+		$(addprefix --chat-template-file ,$(LLAMA_TEMPLATE)) \
 		--parallel 8 --kv-unified --ctx-size 12288 --cache-ram 0 --slot-prompt-similarity 0.5 $(LLAMA_FLAGS)
 
 # All that `make bench` needs.
@@ -45,3 +47,8 @@ $(LLAMA)/smol.gguf $(LLAMA)/smol3.gguf $(LLAMA)/tiny.gguf: | $(LLAMA_SOURCE)/CMa
 $(LLAMA)/%-q4.gguf: $(LLAMA)/%.gguf | $(LLAMA)/build/bin/llama-server
 	$(WITH_LLAMA) llama-quantize $< $@.part Q4_0
 	mv $@.part $@
+
+$(LLAMA)/smol3.jinja: benchmarks/past_turns.jinja | $(LLAMA)/smol3.gguf
+	own=$$($(BIN)/python -c "import huggingface_hub as hub; \
+		print(hub.hf_hub_download('HuggingFaceTB/SmolLM3-3B', 'chat_template.jinja'))") && \
+	cat $< "$$own" > $@
