@@ -2,6 +2,7 @@ import gc
 import os
 import re
 import shutil
+import signal
 import socket
 import threading
 from contextlib import ExitStack
@@ -18,6 +19,8 @@ from editact.testing import ScriptedServer
 from tests.services import web_service
 
 os.environ["OMP_NUM_THREADS"] = "1"  # Two test processes share the cores.
+# A background job ignores SIGINT, and so would each process that a test starts and interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.set_threshold(50_000)  # With every library imported, each collection is slow.
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")

@@ -96,9 +96,7 @@ def test_a_stopped_run_keeps_its_record_and_leaves_no_container(
         f"--out={tmp_path}/r",
     ]
 
-    with subprocess.Popen(
-        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as run:
+    with subprocess.Popen(command) as run:
         eventually(lambda: events.exists() and "sleep 100" in events.read_text(), 400)
         assert len(containers_of(run.pid)) == 1
         run.send_signal(ending)

@@ -84,6 +84,7 @@ def test_ctrl_c_ends_a_busy_server_and_no_password_is_recorded(serve, tmp_path):
     with subprocess.Popen([EDITACT, *command.split()], cwd=tmp_path) as process:
         eventually(lambda: marker.exists() and marker.read_text().endswith("\n"))
         process.send_signal(signal.SIGINT)
+    assert process.returncode == 130
     assert not Path("/proc", marker.read_text().strip()).exists()
     records = "".join(file.read_text() for file in (tmp_path / "out").rglob("*.json"))
     assert "pg://me:" in records and "hunter2" not in records
