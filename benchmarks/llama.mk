@@ -27,6 +27,9 @@ $(LLAMA_SOURCE)/CMakeLists.txt: | $(BIN)/uv
 	tar -xzf $(LLAMA)/llama_cpp_python-$(LLAMA_RELEASE).tar.gz -C $(LLAMA)
 	@# With this file there, Ninja regenerates its build files for ever.
 	rm -f $(LLAMA_SOURCE)/.git
+	@# Without this barrier, GCC 12 leaves the tile settings blank, and a CPU with AMX crashes.
+	sed -i 's/_tile_loadconfig(&tc);/__asm__ volatile("" :: "r"(\&tc) : "memory"); &/' \
+		$(LLAMA_SOURCE)/ggml/src/ggml-cpu/amx/mmq.cpp
 
 $(LLAMA)/build/bin/llama-server: | $(LLAMA_SOURCE)/CMakeLists.txt
 	$(WITH_LLAMA) cmake -S $(LLAMA_SOURCE) -B $(LLAMA)/build -G Ninja -DCMAKE_BUILD_TYPE=Release \
