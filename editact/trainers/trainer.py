@@ -129,7 +129,9 @@ class Training:
         except (TypeError, ValueError) as error:
             if trainer.state.global_step or not settings.options:
                 raise
-            raise InputError(f"train.options: {describe(error)}") from None
+            raise InputError(
+                f"training could not start; check train.options: {describe(error)}"
+            ) from None
         return _save(trainer, out, trained, load_base)
 
     def _load(self, kind: Any, **options: Any) -> Any:
