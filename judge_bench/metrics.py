@@ -97,8 +97,9 @@ class Scorer:
         by_task, generator, parts = self._by_task(outcomes), np.random.default_rng(0), []
         for _ in range(RESAMPLES // CHUNK):
             drawn = generator.integers(self.tasks, size=(CHUNK, self.tasks))
-            times = [np.bincount(each, minlength=self.tasks) for each in drawn]
-            parts.append(_scores_of(np.tensordot(np.array(times, np.float32), by_task, axes=1)))
+            cells = drawn + self.tasks * np.arange(CHUNK)[:, None]
+            times = np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape)
+            parts.append(_scores_of(np.tensordot(times.astype(np.float32), by_task, axes=1)))
         kept = RESAMPLES if self.tasks > 1 else 0
         return {name: np.concatenate([part[name] for part in parts])[:kept] for name in parts[0]}
 

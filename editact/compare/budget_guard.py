@@ -14,6 +14,7 @@ from editact.core.errors import ModelError, SandboxError, ServiceError
 from editact.core.jsonio import Json
 from editact.core.messages import ToolCall, ToolSpec
 from editact.core.protocols import InterruptibleSandbox, Sandbox
+from editact.core.tls import tls_context
 from editact.core.usage import Usage
 from editact.loop.budget import spent
 from editact.loop.state import State
@@ -71,7 +72,8 @@ class BudgetGuard:
 
     def client(self) -> openai.OpenAI:
         hooks: Any = {"request": [self._before_request], "response": [self._after_response]}
-        return openai.OpenAI(**self._options(), http_client=httpx2.Client(event_hooks=hooks))
+        http = httpx2.Client(event_hooks=hooks, verify=tls_context())
+        return openai.OpenAI(**self._options(), http_client=http)
 
     def async_client(self) -> openai.AsyncOpenAI:
         async def before(request: httpx2.Request) -> None:
@@ -80,7 +82,8 @@ class BudgetGuard:
         async def after(response: httpx2.Response) -> None:
             self._after_response(response)
 
-        http = httpx2.AsyncClient(event_hooks={"request": [before], "response": [after]})
+        hooks: Any = {"request": [before], "response": [after]}
+        http = httpx2.AsyncClient(event_hooks=hooks, verify=tls_context())
         return openai.AsyncOpenAI(**self._options(), http_client=http)
 
     def _options(self) -> Json:

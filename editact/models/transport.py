@@ -9,6 +9,7 @@ from editact.config.endpoints import OPENAI_URL
 from editact.config.sections.models import Endpoint
 from editact.core.concurrency import PerLoop
 from editact.core.errors import ModelError
+from editact.core.tls import tls_context
 from editact.core.tracing import trace_headers
 from editact.models.apis.base import Api
 from editact.models.failures import failure, unreachable
@@ -58,6 +59,7 @@ class Transport:
             timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SEC),
             limits=httpx2.Limits(max_connections=MAX_CONNECTIONS, max_keepalive_connections=100),
             follow_redirects=True,
+            verify=tls_context(),
         )
 
 

@@ -13,6 +13,7 @@ import tenacity
 from editact.config.sections.tools import Service
 from editact.core import jsonio
 from editact.core.errors import InputError, ServiceError, describe
+from editact.core.tls import tls_context
 from editact.io.redaction import key_in, redact
 from editact.tools.search.fetching import read_capped, web_address
 from editact.tools.search.source import Hit, PageError
@@ -70,7 +71,9 @@ class _Client:
         try:
             async with (
                 asyncio.timeout(self._timeout_sec),
-                httpx2.AsyncClient(timeout=None, headers={"Accept-Encoding": "gzip"}) as client,
+                httpx2.AsyncClient(
+                    timeout=None, headers={"Accept-Encoding": "gzip"}, verify=tls_context()
+                ) as client,
                 client.stream("GET", url, **options) as reply,
             ):
                 status = reply.status_code
