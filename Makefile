@@ -6,6 +6,8 @@ LOCK := $(BIN)/uv pip compile --quiet pyproject.toml --universal --no-annotate -
 EXTRAS := embedded langchain mcp otel proxy ray swebench train
 # Harbor and OpenHands need Python 3.12, so they have environments of their own.
 HARBOR_PYTHON ?= >=3.12
+# The tests spend much of their time waiting for processes, so four workers suit even two cores.
+PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile
 PINS := pyproject.toml constraints.txt
 CONFIG_FLAG := $(if $(CONFIG),--config $(CONFIG))
 # Hundreds of tests start Python, and each would compile its imports again.
@@ -21,10 +23,10 @@ test: .venv/.dev .venv/.docs .venv/.train .venv/.harbor
 	@$(MAKE) --no-print-directory --jobs 3 lint docs pytest
 
 pytest:
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) --no-loadscope-reorder
 
 quick: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not (slow or realdata or agents or manual or realserver or soak or vllm)'
+	$(PYTEST) -m 'not (slow or realdata or agents or manual or realserver or soak or vllm)'
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

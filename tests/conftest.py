@@ -18,7 +18,7 @@ from editact.integrations.http.proxy.app import create_app
 from editact.testing import ScriptedServer
 from tests.services import web_service
 
-os.environ["OMP_NUM_THREADS"] = "1"  # Two test processes share the cores.
+os.environ["OMP_NUM_THREADS"] = "1"  # The test processes share the cores.
 # A background job ignores SIGINT, and so would each process that a test starts and interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.set_threshold(50_000)  # With every library imported, each collection is slow.
@@ -28,7 +28,7 @@ settings.load_profile("quick")
 DATA = Path(__file__).parents[2] / "shared" / "data"
 BROWSERS = ("google-chrome", "chromium", "chromium-browser")
 NOT_QUICK = ("slow", "manual", "realserver", "soak", "vllm")
-# One worker builds the sandbox's image while the other trains, and no long file comes last.
+# One worker builds the sandbox's image while others train, and no long file comes last.
 FIRST = (
     *("test_repositories", "test_grpo", "test_sft", "test_on_ray", "test_generator"),
     *("test_harbor", "test_programs", "test_verifying", "test_strategies", "test_tau_bench"),
@@ -49,9 +49,12 @@ def clean_environment(monkeypatch, tmp_path, request):
     """No test sees the developer's models or keys, or writes to their data folder.
 
     A test that `make quick` runs finds no Docker engine, so its default sandbox is bubblewrap.
+    It also trusts no certificate, which saves each new HTTP client the time to read them all.
     """
     if not any(map(request.node.get_closest_marker, NOT_QUICK)):
         monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine")
+        monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+        monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     for name in os.environ:
         if name.startswith(
             ("OPENAI_", "ANTHROPIC_", "ACTOR_", "WM_", "EDITACT_", "LANGSMITH_", "OTEL_")
