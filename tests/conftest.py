@@ -28,10 +28,13 @@ settings.load_profile("quick")
 DATA = Path(__file__).parents[2] / "shared" / "data"
 BROWSERS = ("google-chrome", "chromium", "chromium-browser")
 NOT_QUICK = ("slow", "manual", "realserver", "soak", "vllm")
-# One worker builds the sandbox's image while others train, and no long file comes last.
+# One worker builds the sandbox's image while the others run long files that do not need it.
+# The other long files follow, so that none comes last.
 FIRST = (
-    *("test_repositories", "test_grpo", "test_sft", "test_on_ray", "test_generator"),
-    *("test_harbor", "test_programs", "test_verifying", "test_strategies", "test_tau_bench"),
+    *("test_repositories", "test_sft", "test_grpo", "test_official_mode", "test_on_ray"),
+    *("test_embedded", "test_dpo", "test_importers", "test_protocols", "test_proxy"),
+    *("test_harbor", "test_generator", "test_programs", "test_verifying", "test_install"),
+    *("test_other_harnesses", "test_strategies", "test_tau_bench", "test_view", "test_mcp"),
 )
 
 
