@@ -7,7 +7,7 @@ EXTRAS := embedded langchain mcp otel proxy ray swebench train
 # Harbor and OpenHands need Python 3.12, so they have environments of their own.
 HARBOR_PYTHON ?= >=3.12
 # The tests spend much of their time waiting for processes, so four workers suit even two cores.
-PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile
+PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 PINS := pyproject.toml constraints.txt
 CONFIG_FLAG := $(if $(CONFIG),--config $(CONFIG))
 # Hundreds of tests start Python, and each would compile its imports again.
@@ -23,7 +23,7 @@ test: .venv/.dev .venv/.docs .venv/.train .venv/.harbor
 	@$(MAKE) --no-print-directory --jobs 3 lint docs pytest
 
 pytest:
-	$(PYTEST) --no-loadscope-reorder
+	$(PYTEST)
 
 quick: .venv/.dev
 	$(PYTEST) -m 'not (slow or realdata or agents or manual or realserver or soak or vllm)'
