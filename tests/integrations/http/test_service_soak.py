@@ -5,6 +5,7 @@ import os
 import re
 import ssl
 import subprocess
+import threading
 import uuid
 from collections import Counter
 from contextlib import suppress
@@ -41,10 +42,12 @@ class Copy:
     def start(self):
         self.process = subprocess.Popen(self.command, stderr=subprocess.PIPE, text=True)
         self.url = self.process.stderr.readline().split()[1].removesuffix("/v1")
+        # Its warnings would otherwise fill the pipe, and block it.
+        threading.Thread(target=self.process.stderr.read, daemon=True).start()
 
     def kill(self):
         self.process.kill()
-        self.process.communicate()
+        self.process.wait()
 
     @property
     def megabytes(self):
