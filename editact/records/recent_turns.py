@@ -7,9 +7,9 @@ from itertools import islice
 from editact.core.messages import Message
 from editact.records.conversations import REMEMBERED_TEXT, Conversation, Entry, calls_mark
 
-# Past this many turns in memory, the idlest conversation is forgotten. If it goes on, it does so in
-# a new folder.
-REMEMBERED_TURNS = 20_000
+# Past either of these, the idlest conversation is forgotten. If it goes on, it does so in a new
+# folder. A conversation takes several times the memory of a turn, so it has a limit of its own.
+REMEMBERED_TURNS, REMEMBERED_CONVERSATIONS = 20_000, 5_000
 # Of the turns under one key, only this many are tried, so that many alike slow no request.
 MAX_CANDIDATES = 100
 
@@ -50,7 +50,7 @@ class RecentTurns:
         self._conversations[_name(conversation)] = conversation
         self._conversations.move_to_end(_name(conversation))
         self._turns += 1
-        while self._turns > REMEMBERED_TURNS:
+        while self._turns > REMEMBERED_TURNS or len(self._conversations) > REMEMBERED_CONVERSATIONS:
             self.forget(next(iter(self._conversations.values())))
 
     def forget(self, conversation: Conversation) -> None:

@@ -111,10 +111,11 @@ def test_reviews_that_end_out_of_order_are_written_in_order(tmp_path):
     assert [e.decision.message for e in events if e.type == "decision"] == [first, second]
 
 
+@pytest.mark.parametrize("limit", ["REMEMBERED_TURNS", "REMEMBERED_CONVERSATIONS"])
 def test_memory_is_bounded_and_a_forgotten_conversation_still_counts_once(
-    note, tmp_path, monkeypatch
+    note, tmp_path, monkeypatch, limit
 ):
-    monkeypatch.setattr("editact.records.recent_turns.REMEMBERED_TURNS", 3)
+    monkeypatch.setattr(f"editact.records.recent_turns.{limit}", 3)
     history = note(TASK, bash("a"), "old")
     for number in range(3):
         note(TASK, bash("a"), f"new-{number}")
