@@ -36,7 +36,7 @@ from editact.io.json_files import read_records
 from editact.models.passthrough import CallerConnection
 from editact.tools.shell import ExecuteBash
 
-RUNS = Path(__file__).parents[2] / "shared/data/trajectories/mini-swe-agent/runs.jsonl.gz"
+RUNS = Path(__file__).resolve().parents[2] / "shared/data/trajectories/mini-swe-agent/runs.jsonl.gz"
 URL, TOOL = "http://127.0.0.1:9/v1", ExecuteBash.spec
 ACTION = re.compile(r"(?s)```bash[ \t]*\n(.*?)\n```")
 VERDICT = Message.of("assistant", "It follows. " * 17 + "<action_type>critical</action_type>")

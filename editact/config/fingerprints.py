@@ -12,7 +12,10 @@ _SERVICE = {"kind", "base_url"}
 # For each group, the names of whole settings, and the chosen fields of sections.
 GROUPS: dict[str, tuple[set[str], Json]] = {
     "strategy": ({"strategy"}, {}),
-    "loop": ({"tools", "budget", "sandbox", "simulation", "finish_tools", "call_ids"}, {}),
+    "loop": (
+        {"tools", "file_editor", "budget", "sandbox", "simulation", "finish_tools", "call_ids"},
+        {},
+    ),
     "actor_input": ({"system_prompt", "search", "mcp"}, {}),
     "judge": (
         {"profile", "domain", "text_actions", "checks", "shell_tools", "skip_side_requests"}

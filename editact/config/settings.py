@@ -95,8 +95,8 @@ class Settings(Section):
     read_only_tools: ToolPatterns = ()
     """Tools that change nothing. They are exceptions to `protected_tools`."""
     shell_tools: ToolPatterns = dumped_if_changed(())
-    """Tools that give the agent a shell, beside `bash` and `execute_bash`. Some checks apply only
-    to an agent that has one."""
+    """Tools that give the agent a shell, beside `bash`, `execute_bash` and `shell`. Some checks
+    apply only to an agent that has one."""
     skip_side_requests: bool = dumped_if_changed(False)
     """Do not judge the reply to a request that offers no tool and shows no text action, such as a
     coding agent's request for a title or a commit message."""
@@ -151,6 +151,9 @@ class Settings(Section):
     """The actor's instructions in EditAct's own loop. If unset, the built-in ones are used."""
     tools: tuple[str, ...] = ()
     """More tools for EditAct's own loop, each as `module:name` or `file.py:name`."""
+    file_editor: bool = dumped_if_changed(True)
+    """Offer the file editor beside the shell, in EditAct's own loop. Small models misuse it, so
+    one with `actions: text` never gets it."""
     search: SearchSettings = SearchSettings()
     """Where the search tools look. With a corpus or an engine, every run gets those tools."""
     mcp: dict[str, McpServer] = {}

@@ -12,9 +12,10 @@ _LOOP_KEYS = {
     "gate_rate": "to edit a share of conversations, set rollout",
     "budget": "to cap what reviews spend, set review_budget",
     **dict.fromkeys(
-        ("run_ahead", "system_prompt", "tools", "search", "mcp", "grading", "sandbox"), ""
+        ("run_ahead", "system_prompt", "tools", "file_editor", "search", "mcp", "grading"), ""
     ),
-    **dict.fromkeys(("simulation", "train", "selector", "reader", "grader", "simulator"), ""),
+    **dict.fromkeys(("sandbox", "simulation", "train"), ""),
+    **dict.fromkeys(("selector", "reader", "grader", "simulator"), ""),
 }
 
 

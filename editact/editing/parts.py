@@ -63,10 +63,9 @@ def build_parts(
 
 def _reviser(settings: Settings, model: RoleModel, judges_profile: Profile) -> Reviser:
     profile = _profile(settings, judges_profile.prompts, model, judges_profile)
-    plain = LlmReviser(model, profile)
-    if model.writes_text and isinstance(profile, CompactProfile):
-        return PrefillReviser(model, profile.prompts, settings, plain)
-    return plain
+    if isinstance(profile, CompactProfile):
+        return PrefillReviser(model, profile, settings)
+    return LlmReviser(model, profile)
 
 
 def _custom_reviser(section: ReviserSettings) -> Any:

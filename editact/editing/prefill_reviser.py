@@ -1,13 +1,14 @@
-"""The reviser for a small model that writes its calls as text, where a check flagged the turn.
+"""The reviser for a small model, where a check flagged the turn.
 
 Such a model makes little of being told what went wrong. So the turn is begun for it, in the actor's
-own prompt: a thought that states the evidence, then the opening of a call for it to complete.
+own prompt: a thought that states the evidence, then the opening of an action for it to complete.
 """
 
 import re
 
 from editact.config.settings import Settings
 from editact.core.decisions import Revision, Step
+from editact.core.messages import Message
 from editact.core.protocols import Request
 from editact.core.schemas import find_tool
 from editact.editing.checks.context import MAX_TASK_CHARACTERS, Context, contexts_of
@@ -15,41 +16,67 @@ from editact.editing.checks.finishes import is_unchanged
 from editact.editing.checks.names import unused_names
 from editact.editing.checks.results import failure_in, is_empty
 from editact.editing.policy import Policy
-from editact.editing.prompt_files import OPENING, PromptFiles
+from editact.editing.profiles.base import Profile
+from editact.editing.prompt_files import OPENING
 from editact.editing.reviser import LlmReviser, ask_for_turn
+from editact.editing.text_mode import as_agent_sent
+from editact.formats.recovery import hermes_opening, recover_calls
 from editact.models import text_actions
+from editact.models.failures import RefusedError
 from editact.models.role import RoleModel
 
 
 class PrefillReviser:
-    """Passes a step to `otherwise` if no check flagged it, or if it has no tools."""
+    """Passes a step to an `LlmReviser` if no check flagged it, or if its turn cannot be begun."""
 
-    def __init__(
-        self, model: RoleModel, prompts: PromptFiles, settings: Settings, otherwise: LlmReviser
-    ) -> None:
-        self._model, self._prompts, self._otherwise = model, prompts, otherwise
+    def __init__(self, model: RoleModel, profile: Profile, settings: Settings) -> None:
+        self._model, self._profile, self._otherwise = model, profile, LlmReviser(model, profile)
         self._settings, self._policy = settings, Policy(settings)
 
     async def revise(self, step: Step) -> Revision:
         """Write the turn that the actor should have taken."""
-        if not (step.failed_checks and step.functions):
+        if not (step.failed_checks and (prefill := self._prefill(step))):
             return await self._otherwise.revise(step)
-        prefill = self._opening(contexts_of(step, None, self._settings, self._policy)[0])
-        turn = await ask_for_turn(
-            self._model,
-            step,
-            lambda shown: Request(messages=shown.history, tools=shown.functions, prefill=prefill),
-        )
-        if not turn.calls:
-            return Revision(reasoning="", reply=turn.text.strip())
-        return Revision(reasoning=turn.text, call=turn.calls[0])
 
-    def _opening(self, context: Context) -> str:
+        def request(shown: Step) -> Request:
+            history = shown.history if shown.functions else as_agent_sent(shown.history)
+            return Request(messages=history, tools=shown.functions, prefill=prefill)
+
+        try:
+            turn = await ask_for_turn(self._model, step, request)
+        except RefusedError as error:
+            if error.status not in (400, 422):
+                raise
+            return await self._otherwise.revise(step)  # Some servers take no prefill.
+        opening = prefill.rpartition("\n")[2]
+        if any(opening in action for action in self._policy.text.actions(turn.text)):
+            # The server ignored the prefill, and wrote a whole turn after it.
+            turn = Message.of("assistant", turn.text.removeprefix(prefill), turn.calls)
+        return self._otherwise.read(turn, step)
+
+    def _prefill(self, step: Step) -> str:
+        """Begin the turn in the format of its actions.
+
+        Returns "" if that is not known, or if the output that the thought quotes opens an action.
+        """
+        context = contexts_of(step, None, self._settings, self._policy)[0]
+        if not step.functions:
+            opening, rest = self._policy.text.example_action(step)
+            text = opening and self._rendered(context, opening)
+            actions = self._policy.text.actions
+            return text if actions(text + rest) == actions(opening + rest) else ""
+        if self._model.writes_text:
+            return self._rendered(context, text_actions.call_opening(step.functions))
+        text = self._rendered(context, hermes_opening(context.shell)).removeprefix("Thought: ")
+        text = re.sub(r"Answer:\Z", hermes_opening(text_actions.FINISH), text)
+        return "" if recover_calls(text.rpartition("<tool_call>")[0], step.tools)[1] else text
+
+    def _rendered(self, context: Context, call: str) -> str:
         step, check = context.step, context.step.failed_checks[0]
         failure = _latest_failure(context)
         missing = re.search(r"([^\s'\"]+)['\"]?: (?:\[Errno 2\] )?No such file", failure)
         finish = text_actions.FINISH
-        return self._prompts.render(
+        return self._profile.prompts.render(
             OPENING,
             check=check.name,
             evidence=check.evidence,
@@ -64,7 +91,7 @@ class PrefillReviser:
             unused=unused_names(context),
             may_finish=bool(find_tool(finish, step.tools))
             and not self._policy.may_not_end_with(finish),
-            call=text_actions.call_opening(step.functions),
+            call=call,
         )
 
 

@@ -19,7 +19,10 @@ class LlmReviser:
 
     async def revise(self, step: Step) -> Revision:
         """Write the turn that the actor should have taken."""
-        turn = await ask_for_turn(self._model, step, self._profile.revise_request)
+        return self.read(await ask_for_turn(self._model, step, self._profile.revise_request), step)
+
+    def read(self, turn: Message, step: Step) -> Revision:
+        """Read the model's reply."""
         revision = self._profile.read_revision(turn, step)
         if revision.call is None:
             return revision

@@ -34,6 +34,14 @@ class TextMode:
         found = self._find(text)
         return text[: found[-1].end()] if found else text
 
+    def example_action(self, step: Step) -> tuple[str, str]:
+        """Return an action of the agent's prompt or turns, split as `<run>` and `ls</run>`."""
+        shown = (m.text for m in (*step.history, step.proposal) if m.role not in ("user", "tool"))
+        if not (found := next((each for text in shown for each in self._find(text)), None)):
+            return "", ""
+        opening = found[0][: found.start(found.lastindex or 0) - found.start()].rstrip()
+        return opening, found[0].removeprefix(opening)
+
     def finishes(self, action: str) -> bool:
         """Whether an action, or a call's arguments, would end the run."""
         return _contains(self._patterns.finish, action)
@@ -56,6 +64,11 @@ class TextMode:
 
     def _find(self, text: str) -> list[re.Match[str]]:
         return list(self._patterns.action.finditer(text)) if self._patterns.action else []
+
+
+def as_agent_sent(history: list[Message]) -> list[Message]:
+    """Make each result a user turn again: the reverse of `TextMode.with_observations`."""
+    return [Message.of("user" if m.role == "tool" else m.role, m.text) for m in history]
 
 
 def _contains(pattern: re.Pattern[str] | None, text: str) -> bool:

@@ -55,6 +55,11 @@ def recover_calls(text: str, tools: Sequence[ToolSpec]) -> tuple[str, list[ToolC
     return ("".join(kept) + body[position:]).strip() if calls else text, calls
 
 
+def hermes_opening(name: str) -> str:
+    """Return the start of a Hermes call, up to its arguments if the tool's name is known."""
+    return "<tool_call>" + (f'\n{{"name": {json.dumps(name)}, "arguments":' if name else "")
+
+
 def _read_json(text: str, start: int, tools: Sequence[ToolSpec]) -> tuple[ToolCall | None, int]:
     try:
         found, end = json.JSONDecoder(strict=False).raw_decode(text, start)

@@ -14,6 +14,7 @@ from editact.models.repair import with_sound_calls
 from editact.models.role import RoleModel
 
 ATTEMPTS = 3
+_CUT = "cut at the token cap; raise actor.max_tokens"
 _PROMPTS = Path(__file__).with_name("prompts")
 
 
@@ -33,10 +34,12 @@ class Actor:
     ) -> Completion:
         """Return a turn that has a call or a whole answer.
 
-        An empty or cut reply is asked for again as it was. A reminder would have to be a user
-        message, and Qwen's templates drop all reasoning before the last one.
+        An empty or cut reply is asked for again as it was, unless greedy decoding would only cut
+        it again. A reminder would have to be a user message, and Qwen's templates drop all
+        reasoning before the last one.
         """
         request = Request(messages=history, tools=tools, min_temperature=min_temperature)
+        repeats_itself = self.model.is_greedy and not min_temperature
         for _ in range(ATTEMPTS):
             reply = await self.model.ask_about(
                 history, lambda shown: request.changed(messages=shown)
@@ -45,7 +48,9 @@ class Actor:
                 return reply.changed(
                     message=with_sound_calls(reply.message, tools, history, self._settings.call_ids)
                 )
-        fault = "cut at the token cap; raise actor.max_tokens" if reply.cut else "empty"
+            if reply.cut and repeats_itself:
+                raise UnusableReplyError(f"the actor's reply was {_CUT}")
+        fault = _CUT if reply.cut else "empty"
         raise UnusableReplyError(f"{ATTEMPTS} of the actor's replies in a row were {fault}")
 
 

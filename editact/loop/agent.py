@@ -37,7 +37,7 @@ class Agent:
             if models.world
             else Toolbox(tools, settings, self.actor.model)
         )
-        if self.actor.model.writes_text:
+        if self.actor.model.writes_text or not settings.file_editor:
             self.toolbox.specs = tuple(for_a_small_model(self.toolbox.specs))
         self.system = self.actor.system(self.toolbox.specs)
         self.histories = Histories()

@@ -13,6 +13,7 @@ from editact.core.messages import Message, ToolCall, reasoning_field
 from editact.core.progress import show_status
 from editact.core.protocols import Request
 from editact.editing.editor import Editor
+from editact.editing.judges.kinds import stages_of
 from editact.editing.review import Review
 from editact.loop.actor import Actor
 from editact.loop.recording import sandbox_kind
@@ -38,6 +39,7 @@ _STEP = Step(
     proposal=Message.of("assistant", "I will read the list.", [_GUESS]),
     tools=_TOOLS,
 )
+_REPEAT = Verdict(label="noisy", check="repeat", reason="`cat files.txt` has just failed")
 _FILLER_WORDS = 40
 _FILLER = " ".join(f"w{number}" for number in range(_FILLER_WORDS))
 
@@ -83,7 +85,10 @@ def _actor(settings: Settings, reached: list[RoleModel]) -> Iterator[Finding]:
             "ok", "actor tool calls", "written as text" if actor.model.writes_text else "native"
         )
     else:
-        fix = f"turn the server's tool calls on ({PARSER_FIX}), or set actor.actions: text"
+        fix = (
+            f"turn the server's tool calls on ({PARSER_FIX}), try a shorter system_prompt, "
+            "or set actor.actions: text"
+        )
         yield Finding("FAIL", "actor tool calls", f"asked to run a command, it made no call; {fix}")
     if field := reasoning_field(reply.chat):
         yield Finding("ok", "actor reasoning", f"in the field {field}")
@@ -172,7 +177,8 @@ def _run_check(
         try:
             state, detail = await check(review)
         except EditActError as error:
-            state, detail = "FAIL", f"{describe(error)}; check the model, or choose a stronger one"
+            fix = "choose a stronger model, or for a small one use careful with profile: compact"
+            state, detail = "FAIL", f"{describe(error)}; {fix}"
         return Finding(state, subject, detail)
 
     return run_sync(attempt())
@@ -199,6 +205,7 @@ async def _logprobs(review: Review) -> tuple[State, str]:
 
 
 async def _revision(review: Review) -> tuple[State, str]:
-    noisy = Decision.unchanged(_STEP.proposal.chat).changed(verdicts=(Verdict(label="noisy"),))
+    verdict = _REPEAT if "checks" in stages_of(review.settings.judge) else Verdict(label="noisy")
+    noisy = Decision.unchanged(_STEP.proposal.chat).changed(verdicts=(verdict,))
     revised = Message.from_chat((await review.revise(_STEP, noisy)).message)
     return "ok", f"valid: {revised.calls[0].arguments if revised.calls else revised.text:.200}"

@@ -81,14 +81,18 @@ class PassthroughModel(ServerModel):
         self._follows_agent = follows_agent and not endpoint.api
 
     def extended(self, request: Request) -> Json | None:
-        """Return the agent's request with `request.extension` added, if that can stand in."""
+        """Return the agent's request with the extension or prefill added, if that can stand in."""
         caller = _connection.get()
         sent, is_shaped = caller.request or {}, _SHAPE_A_REQUEST & self._endpoint.model_fields_set
         is_usable = caller.is_extensible and sent.get("model") == self._endpoint.model
-        if not (request.extension and is_usable) or is_shaped:
+        if not ((request.extension or request.prefill) and is_usable) or is_shaped:
             return None
+        api = APIS[caller.api]
         try:
-            body = APIS[caller.api].extended(sent, request.extension)
+            if request.prefill:
+                body = api.prefilled(sent, request.prefill)
+            else:
+                body = api.extended(sent, request.extension)
         except (LookupError, TypeError, AttributeError, ValueError):
             return None
         return body and _at_least(body, request.min_temperature)

@@ -1,5 +1,6 @@
 """Repairing the replies of models that EditAct itself called. A user's agent's stay as they are."""
 
+import re
 from collections.abc import Sequence
 
 from editact.core.jsonio import Json
@@ -7,6 +8,17 @@ from editact.core.messages import Message, ToolCall, ToolSpec, reasoning_field
 from editact.core.schemas import find_tool, unwrap
 from editact.formats.call_ids import new_call_id
 from editact.formats.recovery import recover_calls
+
+_OPEN_FENCE = re.compile(r"```[\w.-]+\Z")
+
+
+def with_prefill(message: Message, prefill: str) -> Message:
+    """Put a prefill before its continuation, unless the server repeated or ignored it."""
+    text, prefill = message.text, prefill.rstrip()
+    if message.calls or text.split(maxsplit=1)[:1] == prefill.split(maxsplit=1)[:1]:
+        return message
+    whole = f"{prefill}\n{text.lstrip()}" if _OPEN_FENCE.search(prefill) else prefill + text
+    return Message.from_chat(message.chat | {"content": whole})
 
 
 def with_recovered_calls(message: Message, tools: Sequence[ToolSpec]) -> Message:

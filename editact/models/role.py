@@ -18,7 +18,7 @@ from editact.core.protocols import Completion, Model, PreparableModel, Request
 from editact.core.usage import charge
 from editact.models import passthrough
 from editact.models.local.trained import read_trained
-from editact.models.repair import with_recovered_calls
+from editact.models.repair import with_prefill, with_recovered_calls
 from editact.models.replies import prompt_was_cut, words_in
 from editact.models.server import ServerModel
 from editact.models.spans import call_span, describe_call
@@ -115,12 +115,17 @@ class RoleModel:
             raise ContextOverflowError(f"the server cut the prompt, and read only {read:,} tokens")
         if request.tool_choice == "none":
             return completion
+        if request.prefill:
+            completion = completion.changed(
+                message=with_prefill(completion.message, request.prefill)
+            )
         if self.writes_text:
-            return from_text(completion, request.tools, request.prefill)
+            return from_text(completion, request.tools)
         message = with_recovered_calls(completion.message, request.tools)
         if message is completion.message:
             return completion
-        if self.endpoint.base_url and not self.parser_is_off:
+        # A server's parser need not read a call that was begun in the prompt.
+        if self.endpoint.base_url and not (self.parser_is_off or request.prefill):
             self.parser_is_off = True
             log.warning(
                 "the %s's tool calls arrive as text, so its server's tool-call parser is off or "

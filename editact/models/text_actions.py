@@ -13,7 +13,6 @@ SHELL, SEARCH, FINISH = "execute_bash", "search_api", "finish"
 _ACTION = re.compile(
     r"^[ \t]*(?:(?P<fence>`{3,})(?P<kind>[\w.-]*)[ \t]*\r?\n|Answer:)", re.MULTILINE
 )
-_OPEN_FENCE = re.compile(r"```[\w.-]+\Z")
 _SHELL_KINDS = ("", "bash", "sh", "shell", "console")
 
 
@@ -58,11 +57,9 @@ def as_text(request: Request) -> Request:
     return request.changed(messages=messages, tools=(), tool_choice=None)
 
 
-def from_text(completion: Completion, tools: Sequence[ToolSpec], prefill: str = "") -> Completion:
+def from_text(completion: Completion, tools: Sequence[ToolSpec]) -> Completion:
     """Parse the first action in a reply as a call, and drop the text after it."""
     text = completion.message.text
-    if prefill and not text.lstrip().startswith("Thought:"):  # Or the server ignored the prefill.
-        text = f"{prefill}\n{text.lstrip()}" if _OPEN_FENCE.search(prefill) else prefill + text
     if not tools or not (found := _ACTION.search(text)):
         return completion
     thought = text[: found.start()].strip().removeprefix("Thought:").strip()
@@ -74,7 +71,7 @@ def from_text(completion: Completion, tools: Sequence[ToolSpec], prefill: str = 
     else:
         if closed := re.search(rf"^[ \t]*{found['fence']}[ \t]*\r?$", body, re.MULTILINE):
             body, cut = body[: closed.start()], False
-        if found["kind"].lower() in _SHELL_KINDS:
+        if found["kind"].lower() in _SHELL_KINDS and not find_tool(found["kind"], tools):
             call = ToolCall.of(SHELL, {"command": body.strip()})
         else:
             call = ToolCall(name=found["kind"], arguments=body.strip() or "{}")

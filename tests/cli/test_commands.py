@@ -189,6 +189,13 @@ def test_doctor_finds_what_a_template_drops(config, dropped, said):
     assert said in editact("doctor", config(actor=actor)).stdout
 
 
+def test_doctor_has_the_revision_written_as_after_a_failed_check(config, tmp_path):
+    flag = config(actor=[bash("ls")], reviser=[' {"command": "ls -a"}}'])
+    with (tmp_path / "config.yaml").open("a") as file:
+        file.write("extends: careful\nprofile: compact")
+    assert 'valid: {"command": "ls -a"}' in editact("doctor", flag).stdout
+
+
 def test_doctor_reports_every_fault_with_its_fix(config):
     flag = config(actor=["I cannot."], judge=["Hm."] * 2, reviser=["Hm."])
     done = editact(

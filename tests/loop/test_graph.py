@@ -12,7 +12,9 @@ from editact.loop import build_graph
 from editact.records import read_run
 from editact.records.reader import runs_in
 from editact.testing import call, say, verdict
+from editact.tools.editor import FileEditor
 from editact.tools.finish import Finish
+from editact.tools.shell import ExecuteBash
 from tests.helpers import Playing, completion, together
 
 START = {"messages": [{"role": "user", "content": "Add."}]}
@@ -96,6 +98,22 @@ def test_a_cut_call_is_neither_judged_nor_run(serve):
     server = serve(actor=[completion(call("add", {"a": 1}), "length"), say("Done.")], judge=[])
     state = build_graph([add], **server.settings).invoke(START)
     assert "token cap" in results(state)[0] and not server.requests("judge")
+
+
+@pytest.mark.parametrize(("temperature", "tries"), [(0, 1), (0.5, 3)])
+def test_a_cut_answer_is_asked_for_again_only_if_it_can_differ(serve, temperature, tries):
+    server = serve(actor=lambda _: completion(say("It i"), "length"))
+    actor = server.settings["actor"] | {"temperature": temperature}
+    with pytest.raises(ModelError, match=r"raise actor\.max_tokens"):
+        build_graph([add], actor=actor, strategy="react").invoke(START)
+    assert len(server.requests()) == tries
+
+
+@pytest.mark.parametrize("offered", [True, False])
+def test_the_file_editor_can_be_withheld(offered):
+    actor, tools = Playing([say("Done.")]), [ExecuteBash(None), FileEditor(None)]
+    build_graph(tools, actor=actor, strategy="react", file_editor=offered).invoke(START)
+    assert (FileEditor.spec in actor.requests[0].tools) == offered
 
 
 def test_an_empty_reply_is_asked_for_again_but_not_forever():

@@ -59,10 +59,16 @@ class Context:
         return next((m.text for m in reversed(self.step.history) if m.role == "user"), "")
 
     @property
-    def has_shell(self) -> bool:
-        """Whether a shell is among the tools."""
+    def shell(self) -> str:
+        """The name of the tool that is a shell, or ""."""
         names = (*SHELL_TOOLS, *self.settings.shell_tools)
-        return any(matches(tool.name, names) for tool in self.step.tools)
+        return next((tool.name for tool in self.step.tools if matches(tool.name, names)), "")
+
+    @property
+    def has_shell(self) -> bool:
+        """Whether a tool is a shell, or the pattern of the agent's text actions names bash."""
+        pattern = None if self.step.tools else self.settings.text_actions.action
+        return bool(self.shell or (pattern and "bash" in pattern.pattern))
 
     @property
     def is_question(self) -> bool:

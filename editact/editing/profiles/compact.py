@@ -17,13 +17,13 @@ from editact.core.protocols import Request
 from editact.core.schemas import find_tool
 from editact.editing.profiles.base import SHELL_TOOLS, Profile
 from editact.editing.prompt_files import PromptFiles
+from editact.editing.text_mode import as_agent_sent
 from editact.io.yaml_files import read_yaml
 
 LATEST_MESSAGES = 8
 MAX_TEXT_BYTES, MAX_OUTPUT_BYTES = 1500, 400
 
 _WHAT_NEXT = "What is a good next step?"
-_SPEAKERS = {"tool": "user"}
 _MARKUP = Markup()
 _OUR_LINE = re.compile(r"^(?=(?:Task|User|Output|Next step|Answer):|\$ )", re.MULTILINE)
 
@@ -108,7 +108,7 @@ class CompactProfile(Profile):
         """Ask for a better step. The examples are shown only where their tool is on offer."""
         if self._policy.text.applies(step):
             # Only the agent's own prompt teaches its format.
-            *turns, last = (Message.of(_SPEAKERS.get(m.role, m.role), m.text) for m in step.history)
+            *turns, last = as_agent_sent(step.history)
             return Request(
                 messages=[*turns, Message.of(last.role, f"{last.text}\n{_question(step)}")]
             )

@@ -60,6 +60,10 @@ class Api(ABC):
         Returns None if the model could not then answer freely, or its answer could have effects.
         """
 
+    def prefilled(self, sent: Json, text: str) -> Json | None:
+        """Return an agent's request with the reply begun, or None if that cannot be done."""
+        return None
+
     def cap(self, tokens: int | None) -> int | None:
         """Return the limit on output tokens to send."""
         return tokens

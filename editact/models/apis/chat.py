@@ -31,13 +31,13 @@ class ChatApi(Api):
     reply_name = "a chat completion"
 
     def fields(self, request: Request, style: Style, stream: bool) -> Json:
-        return openai_cache_fields(request, style) | {
+        return {
+            **openai_cache_fields(request, style),
             "tools": [tool.chat for tool in request.tools] or None,
             "tool_choice": sent_tool_choice(request),
             "logprobs": request.top_logprobs is not None or None,
             "top_logprobs": request.top_logprobs,
-            "continue_final_message": True if request.prefill else None,
-            "add_generation_prompt": False if request.prefill else None,
+            **(_continuing(request.prefill) if request.prefill else {}),
             "stream_options": {"include_usage": True} if stream else None,
         }
 
@@ -71,6 +71,20 @@ class ChatApi(Api):
         usage = {"stream_options": {"include_usage": True}} if sent.get("stream") else {}
         kept = {key: value for key, value in sent.items() if key not in ("store", "prediction")}
         return kept | usage | {"messages": [*sent["messages"], {"role": "user", "content": text}]}
+
+    def prefilled(self, sent: Json, text: str) -> Json | None:
+        begun = {"messages": [*sent["messages"], {"role": "assistant", "content": text}]}
+        return (body := self.extended(sent, text)) and body | begun | _continuing(text)
+
+
+def _continuing(prefill: str) -> Json:
+    """Return the fields that continue a begun reply. A begun call comes back as text, and alone.
+
+    With its parser on, llama.cpp answers 500 if anything odd follows the call.
+    """
+    fields: Json = {"continue_final_message": True, "add_generation_prompt": False}
+    is_call = "\n<tool_call>" in prefill
+    return fields | ({"tool_choice": "none", "stop": ["</tool_call>"]} if is_call else {})
 
 
 def _marked(request: Request, model: str) -> list[Json] | None:
