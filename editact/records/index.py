@@ -4,7 +4,7 @@ import math
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,9 +46,8 @@ def read_index(log: Path, limit_sec: float = math.inf) -> Contents:
     """
     if not log.is_dir():
         raise InputError(f"{log}: no such folder")
-    file = log / INDEX_FILE
-    sources = dict(sorted(_run_signatures(log), reverse=True)) | dict(_outcome_signatures(log))
-    for _ in range(2) if sources else ():
+    file, sources = log / INDEX_FILE, _sources_in(log)
+    for _ in range(2) if any(_signature(log, name) for name in sources) else ():
         try:
             return _read(file, log, sources, limit_sec)
         except sqlite3.OperationalError:  # It is read-only, full or locked.
@@ -59,7 +58,7 @@ def read_index(log: Path, limit_sec: float = math.inf) -> Contents:
     return _read(":memory:", log, sources, math.inf)
 
 
-def _read(file: Path | str, log: Path, sources: dict[str, str], limit_sec: float) -> Contents:
+def _read(file: Path | str, log: Path, sources: list[str], limit_sec: float) -> Contents:
     with closing(sqlite3.connect(file, timeout=LOCK_WAIT_SEC)) as database:
         _create_tables(database)
         pending = _update(database, log, sources, time.monotonic() + limit_sec)
@@ -85,21 +84,22 @@ def _create_tables(database: sqlite3.Connection) -> None:
     database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
-def _update(database: sqlite3.Connection, log: Path, sources: dict[str, str], end: float) -> int:
+def _update(database: sqlite3.Connection, log: Path, sources: list[str], end: float) -> int:
     """Read the sources whose signatures changed, and return how many were left for lack of time."""
     known = dict(database.execute("SELECT source, signature FROM sources"))
     with database:
-        _delete(database, list(known.keys() - sources.keys()))
-    changed = [name for name, signature in sources.items() if known.get(name) != signature]
+        _delete(database, list(known.keys() - set(sources)))
+    # A new source is not looked at before its turn, so that a large log's newest runs come at once.
+    changed = [n for n in sources if n not in known or known[n] != _signature(log, n)]
     for start in range(0, len(changed), SOURCES_PER_TRANSACTION):
         if start and time.monotonic() > end:
             return len(changed) - start
         names = changed[start : start + SOURCES_PER_TRANSACTION]
-        read = [_rows_of(log, name) for name in names]
+        read = [(n, mark, *_rows_of(log, n)) for n in names if (mark := _signature(log, n))]
         with database:
             _delete(database, names)
-            for name, (rows, error) in zip(names, read, strict=True):
-                database.execute("INSERT INTO sources VALUES (?,?,?)", (name, sources[name], error))
+            for name, signature, rows, error in read:
+                database.execute("INSERT INTO sources VALUES (?,?,?)", (name, signature, error))
                 for row in rows:
                     marks = ",".join("?" * len(row))
                     database.execute(f"INSERT INTO {_TABLES[type(row)]} VALUES ({marks})", row)
@@ -125,21 +125,24 @@ def _storable(value: Any) -> Any:
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
-def _run_signatures(log: Path) -> Iterator[tuple[str, str]]:
-    """Yield each run's name, and a text that changes when the run does."""
-    for entry in os.scandir(log):
-        if entry.name.startswith(".") or not entry.is_dir():
-            continue
-        with suppress(OSError):
-            names = os.listdir(entry)  # noqa: PTH208 - pathlib doubles the time of a scan
-            events = next((name for name in names if name.startswith(EVENTS_FILE)), None)
-            if events and any(name.startswith(RUN_FILE) for name in names):
-                size = os.stat(f"{entry.path}/{events}").st_size  # noqa: PTH116
-                yield entry.name, f"{entry.stat().st_mtime_ns} {size}"
+def _sources_in(log: Path) -> list[str]:
+    """Return the folders that may be runs, the newest first, and then the files of outcomes."""
+    folders = [e.name for e in os.scandir(log) if e.is_dir() and not e.name.startswith(".")]
+    outcomes = os.scandir(log / OUTCOMES_FOLDER) if (log / OUTCOMES_FOLDER).is_dir() else ()
+    return sorted(folders, reverse=True) + [f"{OUTCOMES_FOLDER}/{e.name}" for e in outcomes]
 
 
-def _outcome_signatures(log: Path) -> Iterator[tuple[str, str]]:
-    for entry in os.scandir(log / OUTCOMES_FOLDER) if (log / OUTCOMES_FOLDER).is_dir() else ():
-        with suppress(OSError):
-            status = entry.stat()
-            yield f"{OUTCOMES_FOLDER}/{entry.name}", f"{status.st_mtime_ns} {status.st_size}"
+def _signature(log: Path, name: str) -> str | None:
+    """Return a text that changes when a source does, or None if it is gone or is no run."""
+    # pathlib would double the time of a scan.
+    path = sized = f"{log}/{name}"
+    try:
+        if "/" not in name:
+            names = os.listdir(path)  # noqa: PTH208
+            events = next((each for each in names if each.startswith(EVENTS_FILE)), None)
+            if not (events and any(each.startswith(RUN_FILE) for each in names)):
+                return None
+            sized = f"{path}/{events}"
+        return f"{os.stat(path).st_mtime_ns} {os.stat(sized).st_size}"  # noqa: PTH116
+    except OSError:
+        return None
