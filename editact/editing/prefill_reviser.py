@@ -64,18 +64,20 @@ class PrefillReviser:
             opening, rest = self._policy.text.example_action(step)
             text = opening and self._rendered(context, opening)
             actions = self._policy.text.actions
-            return text if actions(text + rest) == actions(opening + rest) else ""
+            example = f"{text.removesuffix(opening)}{opening}{rest}"
+            return text if actions(example) == actions(opening + rest) else ""
         if self._model.writes_text:
             return self._rendered(context, text_actions.call_opening(step.functions))
         text = self._rendered(context, hermes_opening(context.shell)).removeprefix("Thought: ")
-        text = re.sub(r"Answer:\Z", hermes_opening(text_actions.FINISH), text)
-        return "" if recover_calls(text.rpartition("<tool_call>")[0], step.tools)[1] else text
+        if find_tool(text_actions.FINISH, step.tools):
+            text = re.sub(r"Answer:\Z", hermes_opening(text_actions.FINISH), text)
+        thought = text.partition("\n<tool_call>")[0]
+        return "" if recover_calls(thought, step.tools)[1] else text
 
     def _rendered(self, context: Context, call: str) -> str:
         step, check = context.step, context.step.failed_checks[0]
         failure = _latest_failure(context)
         missing = re.search(r"([^\s'\"]+)['\"]?: (?:\[Errno 2\] )?No such file", failure)
-        finish = text_actions.FINISH
         return self._profile.prompts.render(
             OPENING,
             check=check.name,
@@ -89,10 +91,15 @@ class PrefillReviser:
             missing_is_in_task=bool(missing and missing[1] in context.task),
             unchanged=is_unchanged(context),
             unused=unused_names(context),
-            may_finish=bool(find_tool(finish, step.tools))
-            and not self._policy.may_not_end_with(finish),
+            may_finish=self._may_finish(step),
             call=call,
         )
+
+    def _may_finish(self, step: Step) -> bool:
+        """Whether the revision may be the answer: a call to `finish`, or else a plain reply."""
+        if find_tool(text_actions.FINISH, step.tools):
+            return not self._policy.may_not_end_with(text_actions.FINISH)
+        return self._policy.limits(step)["may_reply"] and self._policy.text.ends_in_a_reply(step)
 
 
 def _latest_failure(context: Context) -> str:

@@ -89,7 +89,8 @@ def decision_entry(decision: Decision, title: str, notes: Json | None = None) ->
     """Return a step's verdicts and, for a rewrite, the turn before and after."""
     rows, notes = [], notes or {}
     for number, verdict in enumerate(decision.verdicts, start=1):
-        prefix = f"call {number}, {verdict.label or 'unjudged'}: " * (len(decision.verdicts) > 1)
+        is_numbered = len(decision.verdicts) > 1 and decision.label is not None
+        prefix = f"call {number}, {verdict.label or 'unjudged'}: " * is_numbered
         prefix += f"{verdict.check}: " * bool(verdict.check)
         rows += [Row("judge", prefix + verdict.reason, "faint")] * bool(prefix or verdict.reason)
     predictions = dict(enumerate(notes.get("simulated", ()), start=1))

@@ -164,6 +164,13 @@ def test_only_the_call_that_fails_a_check_is_noisy():
     assert [each.check for each in decision.verdicts] == ["", "loop"]
 
 
+def test_an_answer_is_unsupported_by_a_call_of_the_same_turn():
+    messages = [{"role": "user", "content": "How many lines has a.txt?"}]
+    editor = Editor(judge={"kind": "checks"}, mode="observe")
+    decision = editor.review(messages, together(bash("wc -l a.txt"), finish("5")), TOOLS)
+    assert [each.check for each in decision.verdicts] == ["", "unsupported_answer"]
+
+
 def test_checks_read_actions_written_as_text():
     def turn(command):
         return say(f"THOUGHT: I go on.\n\n```bash\n{command}\n```")

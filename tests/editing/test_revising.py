@@ -3,7 +3,7 @@ import pytest
 from editact import Editor
 from editact.editing.prompt_files import PromptFiles
 from editact.testing import call, say
-from tests.helpers import TOOLS, bash, completion, did, refusal
+from tests.helpers import TOOLS, bash, completion, did, refusal, tool
 
 MISSING = "cat: a.txt: No such file or directory"
 FAILED = [{"role": "user", "content": "What is in a.txt?"}, *did(("cat a.txt", MISSING))]
@@ -182,6 +182,20 @@ def test_a_native_repeat_that_had_worked_becomes_a_call_to_finish(careful):
     editor, _ = careful([say(' {"answer": "5"}}')], profile="compact")
     history = [{"role": "user", "content": "How many errors?"}, *did(("grep -c ERROR log", "5"))]
     assert command_in(editor.review(history, bash("grep -c ERROR log"), TOOLS)) == '{"answer": "5"}'
+
+
+@pytest.mark.parametrize("in_text", [False, True])
+def test_a_repeat_becomes_a_plain_answer_where_the_agent_ends_with_one(careful, in_text):
+    pattern = {"action": "<run>(.*?)</run>"}
+    editor, _ = careful([say(" 5")], profile="compact", revise_to_reply=True, text_actions=pattern)
+    task, count = {"role": "user", "content": "How many errors?"}, "grep -c ERROR log"
+    if in_text:
+        turn = say(f"<run>{count}</run>")
+        decision = editor.review([task, turn, {"role": "user", "content": "5"}], turn)
+    else:
+        decision = editor.review([task, *did((count, "5"))], bash(count), [tool("execute_bash")])
+    assert decision.message["content"].endswith("so I give the answer.\nAnswer: 5")
+    assert "tool_calls" not in decision.message
 
 
 def test_a_text_block_names_the_agents_own_tool_before_the_built_in_shell(careful):

@@ -78,11 +78,9 @@ class Context:
     @cached_property
     def answer(self) -> str | None:
         """What the step hands in, or None if it does not end the agent's work."""
-        step, patterns = self.step, self.settings.text_actions
+        step = self.step
         if self.action is None:
-            in_text = self.policy.text.applies(step)
-            ends = not (patterns.finish or patterns.exactly_one) if in_text else bool(step.tools)
-            return step.proposal.text.strip() if ends else None
+            return step.proposal.text.strip() if self.policy.text.ends_in_a_reply(step) else None
         call, tool = self.action.call, find_tool(self.action.call.name, step.tools)
         if matches(call.name, self.settings.finish_tools) or (
             tool and tool.chat.get("type") == ANSWER_TOOL

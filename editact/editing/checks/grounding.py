@@ -35,7 +35,7 @@ def unsupported_answer(context: Context) -> str | None:
     answer = _plain_answer(context)
     if not answer or len(answer) > MAX_ANSWER_CHARACTERS or context.gives_up:
         return None
-    if context.siblings or not context.earlier or not context.is_question:
+    if not (context.earlier or context.siblings) or not context.is_question:
         return None
     # In a conversation, a reply may ask back, or hold a figure worked out over several turns.
     user_turns = sum(message.role == "user" for message in context.step.history)
@@ -120,7 +120,7 @@ def _is_computed(value: str, context: Context) -> bool:
     """Whether a number follows from the last result by rounding, counting or one operation."""
     if not _NUMBER.fullmatch(value := value.replace(",", "")):
         return False
-    result = (context.earlier[0].result or "")[:4000]
+    result = next((each.result or "" for each in context.earlier), "")[:4000]
     numbers = [float(each) for each in _NUMBER.findall(result.replace(",", " "))]
     joined = [float(each) for each in _NUMBER.findall(result.replace(",", ""))]
     candidates = [*numbers, *joined, sum(numbers), len(result.splitlines())]
