@@ -42,7 +42,7 @@ NOT_HERE = {
     r"^editact exec": "a coding agent",
     r"^OTEL_": "a collector",
     r"--ray auto": "a cluster",
-    r"benchmarks/smol3?\.yaml": "llama.cpp's server",
+    r"benchmarks/(smol3?|live)\.yaml": "llama.cpp's server",
     r"judge_predictions\.json": "AgentProcessBench's data",
 }
 SOLUTIONS = {task.instruction: task.solution.script.code for task in read_suite("starter")}

@@ -14,6 +14,7 @@ from editact.core.protocols import Request
 from editact.data.sources import Source
 from editact.data.tool_schemas import inferred
 from editact.editing.judges.actions import looks_failed
+from editact.editing.marks import without_text_mark
 from editact.editing.parts import PROFILES
 from editact.editing.policy import Policy
 from editact.editing.profiles.aewm import is_aewm
@@ -101,6 +102,7 @@ class Rows:
             self._helped(source, branches) if branches else self._progressed(source)
         ):
             step = self._folded(turn.step, source)
+            written = without_text_mark(written)
             revision = Revision(reasoning=written.reasoning, reply=written.text)
             if written.calls:
                 revision = Revision(
@@ -126,7 +128,7 @@ class Rows:
             yield row | {"prompt": prompt, "chosen": chosen, "rejected": rejected}
 
     def _plain(self, message: Message) -> Json:
-        return for_template(_with_function_calls(message), self._field)
+        return for_template(_with_function_calls(without_text_mark(message)), self._field)
 
     def _helped(
         self, source: Source, branches: dict[int, Branch]
@@ -160,7 +162,7 @@ class Rows:
         message, *later = messages
         if message.role != "assistant":
             return for_template(message, self._field)
-        message = _with_function_calls(message)
+        message = _with_function_calls(without_text_mark(message))
         results = [m.chat.get("tool_call_id") for m in takewhile(lambda m: m.role == "tool", later)]
         if later and len(results) < len(message.calls):
             self._dropped["call: no result"] += len(message.calls) - len(results)

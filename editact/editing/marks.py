@@ -15,6 +15,7 @@ TEXT_MARK = "\u2060"
 
 _RANDOM_END = re.compile(r"(?<=[A-Za-z0-9]{5})[A-Za-z0-9]{4}\Z")
 _FIRST_WORD = re.compile(r"\A\s*[^\W\d_]+(?=[\s,]+[^\W\d_])")
+_PLACED_MARK = re.compile(rf"\A(?:{TEXT_MARK}\n|(\s*[^\W\d_]+){TEXT_MARK})")
 
 
 def is_rewrite(turn: Message) -> bool:
@@ -45,3 +46,11 @@ def with_text_mark(message: Json) -> Json:
     word = _FIRST_WORD.match(text)
     marked = f"{word[0]}{TEXT_MARK}{text[word.end() :]}" if word else f"{TEXT_MARK}\n{text}"
     return message | {"content": marked}
+
+
+def without_text_mark(turn: Message) -> Message:
+    """Undo `with_text_mark`. Elsewhere in the text, that character may be data, and stays."""
+    text = turn.chat.get("content")
+    if not (isinstance(text, str) and _PLACED_MARK.match(text)):
+        return turn
+    return Message.from_chat(turn.chat | {"content": _PLACED_MARK.sub(r"\1", text)})

@@ -50,5 +50,14 @@ class Restraint:
         step, message = self._policy.text.with_observations(step), marks.with_id_mark(message)
         return marks.with_text_mark(message) if self._capped or self._gives_up(step) else message
 
+    def unmarked(self, step: Step) -> Json:
+        """Return the proposal without a mark that the actor copied, which the caps would count.
+
+        A turn with calls or reasoning may be signed, and so stays as it is.
+        """
+        turn = step.proposal
+        may_change = self._settings.mode == "edit" and not (step.locked or turn.calls)
+        return (marks.without_text_mark(turn) if may_change and not turn.reasoning else turn).chat
+
     def _gives_up(self, step: Step) -> bool:
         return any(each.gives_up for each in contexts_of(step, None, self._settings, self._policy))

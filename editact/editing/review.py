@@ -33,7 +33,11 @@ class Review:
     async def run(self, step: Step, *, raise_judge_error: bool = False) -> Decision:
         """Judge the step, then revise it if it is noisy."""
         decision = await self.judge(step, raise_judge_error=raise_judge_error)
-        return await self.revise(step, decision) if self.needs_revision(decision) else decision
+        if self.needs_revision(decision):
+            decision = await self.revise(step, decision)
+        if decision.intervention in ("rewrite", "hold"):
+            return decision
+        return decision.changed(message=self.restraint.unmarked(step))
 
     async def judge(self, step: Step, *, raise_judge_error: bool = False) -> Decision:
         """Label the proposal. If the judge fails, fall back, or raise its error on request."""

@@ -41,6 +41,12 @@ def test_a_row_holds_the_committed_turns_and_says_which_carry_loss(export, runs,
     )
 
 
+def test_the_mark_of_a_rewrite_is_not_trained_on(export, runs):
+    decision, output = kept("ls")
+    record(runs, turns=[(decision.changed(message=bash("ls", "I\u2060 look.")), output)])
+    assert turns_of(export()[0][0])[0]["content"] == "I look."
+
+
 def test_one_row_a_turn_and_another_reasoning_field(export, runs):
     record(runs, turns=MIXED)
     rows, _ = export(per_turn=True, reasoning_field="reasoning")

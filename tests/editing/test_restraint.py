@@ -72,6 +72,17 @@ def test_a_cap_holds_across_copies_of_the_proxy(serve, proxy, in_text):
     assert ["bad" in str(turn) for turn in history[2::2]] == [False, False, True, True]
 
 
+def test_a_mark_that_the_actor_copies_is_not_counted():
+    editor, history = Editor(config="mini-swe-agent", max_rewrites=2, **PARTS), list(TASK)
+    for command, start in (("bad", ""), ("pwd", "\u2060\n"), ("bad", "\u2060\n")):
+        text = f"THOUGHT: Hm.\n```bash\n{command} a\u2060b\n```"
+        decision = editor.review(history, say(start + text))
+        assert decision.intervention == ("rewrite" if command == "bad" else "none")
+        assert command == "bad" or decision.message["content"] == text
+        echoed = say(decision.message["content"].replace("a\u2060b", ""))
+        history += [echoed, {"role": "user", "content": "x"}]
+
+
 def test_an_exempt_tool_is_neither_judged_nor_dropped():
     editor, tools = Editor(**PARTS, exempt_tools=["ask_*"]), [*TOOLS, tool("ask_user")]
     ask = call("ask_user", {"text": "bad"})

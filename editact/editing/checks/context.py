@@ -61,7 +61,7 @@ class Context:
     @property
     def shell(self) -> str:
         """The name of the tool that is a shell, or ""."""
-        names = (*SHELL_TOOLS, *self.settings.shell_tools)
+        names = (*SHELL_TOOLS, "shell", *self.settings.shell_tools)
         return next((tool.name for tool in self.step.tools if matches(tool.name, names)), "")
 
     @property

@@ -23,11 +23,12 @@ from editact.editing.verdicts import MAX_REASON_CHARACTERS
 # The terminal and SWE judge, their reviser, and both roles in search each have their own layout.
 Layout = Literal["judge", "reviser", "search"]
 
-_KNOWN_TOOLS = SHELL_TOOLS | SEARCH_TOOLS | {"str_replace_editor", "str_replace", "finish"}
+_SHELLS = SHELL_TOOLS | {"shell"}
+_KNOWN_TOOLS = _SHELLS | SEARCH_TOOLS | {"str_replace_editor", "str_replace", "finish"}
 # By a tool's name in lower case.
 _ALIASES = {
-    "judge": dict.fromkeys(SHELL_TOOLS, "bash") | {"str_replace": "str_replace_editor"},
-    "reviser": dict.fromkeys(SHELL_TOOLS, "execute_bash") | {"str_replace": "str_replace_editor"},
+    "judge": dict.fromkeys(_SHELLS, "bash") | {"str_replace": "str_replace_editor"},
+    "reviser": dict.fromkeys(_SHELLS, "execute_bash") | {"str_replace": "str_replace_editor"},
     "search": {},
 }
 _MARKUP = Markup("history", "current_history", "current_action")

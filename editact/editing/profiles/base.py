@@ -14,7 +14,7 @@ from editact.editing.policy import Policy
 from editact.editing.prompt_files import PromptFiles
 from editact.editing.verdicts import read_verdict
 
-SHELL_TOOLS = frozenset({"execute_bash", "bash", "shell"})
+SHELL_TOOLS = frozenset({"execute_bash", "bash"})
 SEARCH_TOOLS = frozenset({"search_api", "link_summary_tool", "web_search", "web_extractor"})
 
 

@@ -46,7 +46,7 @@ async def test_it_writes_what_transformers_writes_with_a_cold_or_a_warm_cache(mo
 
 async def test_it_continues_a_prefill(model):
     request = Request(messages=[QUESTION], prefill="The capital of Italy is", max_tokens=1)
-    assert (await model.ask(request)).message.text == " Rome"
+    assert (await model.ask(request)).message.text == "The capital of Italy is Rome"
 
 
 async def test_a_further_try_is_sampled(model):
