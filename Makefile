@@ -13,7 +13,7 @@ CONFIG_FLAG := $(if $(CONFIG),--config $(CONFIG))
 # Hundreds of tests start Python, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest quick lint docs bench agents manual soak fuzz vllm lock
+.PHONY: demo test pytest quick lint docs bench learn agents manual soak fuzz vllm lock
 
 demo: .venv/.base
 	@if $(BIN)/python -m editact.cli.needs_embedded $(CONFIG); then $(MAKE) -s .venv/.embedded; fi
@@ -39,6 +39,10 @@ docs: .venv/.docs
 
 bench: .venv/.dev .venv/.train .venv/.litellm
 	@for name in benchmarks/bench_*.py; do $(BIN)/python $$name || exit 1; done
+
+# Huge pages speed up attention on a CPU.
+learn: .venv/.train $(CURDIR)/.venv/llama/smol-q4.gguf
+	GLIBC_TUNABLES=glibc.malloc.hugetlb=1 $(BIN)/python benchmarks/learn.py learned $(LEARN_FLAGS)
 
 # With a network of their own, the agents can reach nothing but the tests' servers.
 agents: .venv/.dev .venv/.agents .venv/.inspect .venv/.openhands .venv/.phoenix

@@ -23,11 +23,12 @@ def require(*files):
 
 
 @contextlib.contextmanager
-def llama_server(file, slots=1, core=None):
+def llama_server(file, slots=1, core=None, port=None, flags=()):
     """Yield the settings of a role that it serves. Each slot keeps one prompt cached."""
-    port = free_port()
+    port = port or free_port()
     command = [SERVER, "--model", FOLDER / file, "--alias", "smol", "--port", str(port)]
     command += ["--parallel", str(slots), "--ctx-size", str(8192 * slots), "--cache-ram", "0"]
+    command += flags
     if core is not None:
         own = sorted(os.sched_getaffinity(0))[core]
         command = ["taskset", "--cpu-list", str(own), *command, "--threads", "1"]

@@ -26,6 +26,9 @@ def branch(
     budget_tokens: options.BudgetTokens = None,
     budget_usd: options.BudgetUsd = None,
     config: options.Config = None,
+    strategy: Annotated[
+        str | None, Option(metavar="NAME", help="Take only the runs of this strategy.")
+    ] = None,
 ) -> None:
     """Measure steps, by playing each proposal and a revision to the end. Run it again to resume."""
     from editact.batch.runner import Limits
@@ -36,7 +39,7 @@ def branch(
     settings = options.run_settings(config, sandbox, network, None)
     limits = Limits(concurrency, budget_seconds, budget_tokens, budget_usd)
     with showing_activity():
-        branching = Branching(runs, suite, settings, steps)
+        branching = Branching(runs, suite, settings, steps, strategy)
         results, stopped = branching.run(samples, ray, limits)
     print_tables([], summary(results, branching.skipped, stopped))
     raise typer.Exit(1 if results and all(each.error for each in results) else 0)

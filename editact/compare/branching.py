@@ -40,7 +40,9 @@ class Branching:
         skipped: The runs that cannot be branched, by cause.
     """
 
-    def __init__(self, path: Path, suite: str | None, settings: Settings, steps: int) -> None:
+    def __init__(
+        self, path: Path, suite: str | None, settings: Settings, steps: int, strategy: str | None
+    ) -> None:
         if not (folders := runs_at(path)):
             raise InputError(f"{path}: there is no run in it")
         self._path, self.skipped = path if path.is_dir() else path.parent, Counter[str]()
@@ -49,7 +51,9 @@ class Branching:
         self._chosen: dict[Path, list[int]] = {}
         for folder in folders:
             run, events = read_run(folder), list(read_events(folder))
-            if cause := self._obstacle(run, events):
+            if strategy and run.strategy != strategy:
+                self.skipped[f"its strategy is not {strategy}"] += 1
+            elif cause := self._obstacle(run, events):
                 self.skipped[cause] += 1
             else:
                 self._chosen[folder] = _chosen_steps(events, steps, random.Random(folder.name))

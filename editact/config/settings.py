@@ -75,9 +75,10 @@ class Settings(Section):
     exempt_tools: ToolPatterns = dumped_if_changed(())
     """Tools whose calls are never judged or replaced. Like all tool lists, it takes shell-style
     patterns in any letter case."""
-    profile: Literal["auto", "shared", "aewm", "compact"] = "auto"
+    profile: Literal["auto", "shared", "aewm", "compact", "minimal"] = "auto"
     """The layout of the judge's and reviser's prompts: `shared` suits most models, `aewm` the AEWM
-    checkpoint and `compact` small models. `auto` chooses by the world model."""
+    checkpoint, `compact` small models and `minimal` small models that you fine-tune. `auto` chooses
+    by the world model."""
     domain: Domain | None = None
     """The kind of task, which some prompts depend on. If unset, it is guessed from the tools."""
     prompts: UserPath | None = None

@@ -64,7 +64,8 @@ class Export:
     def __init__(
         self, kinds: Sequence[str], settings: Settings, filters: Filters, options: Options
     ) -> None:
-        if options.held_out and ("judge" not in kinds or settings.profile == "compact"):
+        is_one_word = settings.profile in ("compact", "minimal")
+        if options.held_out and ("judge" not in kinds or is_one_word):
             raise InputError("--held-out needs --format judge, and the shared or the aewm profile")
         if filters.unverified and {"rft", "revision"} & set(kinds):
             raise InputError("rft and revision take verified runs only; --format runs takes any")
@@ -207,6 +208,8 @@ class Export:
 def _source_of(labelled: Labelled) -> str:
     if labelled.is_executed:
         return "from execution"
+    if labelled.is_unflagged:
+        return "unflagged in a run that passed"
     if labelled.is_marked:
         return "marked in editact view"
     return (

@@ -14,6 +14,7 @@ from editact.core.protocols import Request
 from editact.data.sources import Source
 from editact.data.tool_schemas import inferred
 from editact.editing.judges.actions import looks_failed
+from editact.editing.judges.sound import sound_label
 from editact.editing.marks import without_text_mark
 from editact.editing.parts import PROFILES
 from editact.editing.policy import Policy
@@ -70,7 +71,10 @@ class Rows:
         profile, labels = self._profile(source), read_labels(source.folder)
         marks, branches = read_marks(source.folder), read_branches(source.folder)
         for turn in turns_in(read_events(source.folder)):
-            if (target := labelled(turn, labels, marks, branches)) is None:
+            target = labelled(turn, labels, marks, branches)
+            if target is None and labels is None and not branches:
+                target = _let_through(turn, source)
+            if target is None:
                 self._dropped["turn: no label"] += 1
                 continue
             step = self._folded(target.step, source)
@@ -215,6 +219,17 @@ class Rows:
             "profile": "",
             "label": "",
         }
+
+
+def _let_through(turn: Turn, source: Source) -> Labelled | None:
+    """Label a turn that the judge found no fault in, if its run passed.
+
+    The checks give no label but noisy, so their runs would otherwise teach no other.
+    """
+    decision = turn.event.decision
+    if not (source.run.passed and decision.verdicts) or decision.label or decision.reason:
+        return None
+    return Labelled(turn.step, sound_label(turn.step, source.settings), "", None, is_unflagged=True)
 
 
 def _with_function_calls(turn: Message) -> Message:

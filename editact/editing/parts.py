@@ -14,7 +14,7 @@ from editact.editing.judges.kinds import WITH_A_MODEL, build_judge, stages_of
 from editact.editing.prefill_reviser import PrefillReviser
 from editact.editing.profiles.aewm import AewmProfile, is_aewm
 from editact.editing.profiles.base import Profile
-from editact.editing.profiles.compact import CompactProfile
+from editact.editing.profiles.compact import CompactProfile, MinimalProfile
 from editact.editing.profiles.shared import SharedProfile, may_extend
 from editact.editing.prompt_files import APPENDED_JUDGE, APPENDED_REVISER, OPENING, PromptFiles
 from editact.editing.reviser import LlmReviser
@@ -24,6 +24,7 @@ PROFILES: dict[str, type[Profile]] = {
     "shared": SharedProfile,
     "aewm": AewmProfile,
     "compact": CompactProfile,
+    "minimal": MinimalProfile,
 }
 
 
@@ -88,7 +89,7 @@ def _profile(
     elif name == "auto":
         wants_tags = model.role == "judge" and "llm" in stages_of(settings.judge)
         name = "compact" if model.writes_text and not wants_tags else "shared"
-    if isinstance(built, PROFILES[name]):
+    if built and type(built) is PROFILES[name]:
         return built
     profile = PROFILES[name](settings, prompts)
     # A fault in a user's prompt file shows now, and not as a fallback on every step.

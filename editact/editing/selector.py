@@ -40,7 +40,7 @@ class Selector:
     ) -> None:
         """`with_predictions` says that each turn comes with its predicted results."""
         self.model = RoleModel(settings, "selector", model)
-        self._rates = settings.profile == "compact" or (
+        self._rates = settings.profile in ("compact", "minimal") or (
             settings.profile == "auto" and self.model.writes_text
         )
         prompts, name = PromptFiles(settings.prompts), "rater.md" if self._rates else "selector.md"

@@ -41,6 +41,7 @@ class Labelled(NamedTuple):
     hindsight: Hindsight | None
     is_marked: bool = False
     is_executed: bool = False
+    is_unflagged: bool = False
 
 
 def read_labels(folder: Path) -> dict[int, Hindsight] | None:

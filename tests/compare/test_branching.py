@@ -71,6 +71,15 @@ def test_each_turn_is_played_from_the_restored_state_and_the_data_follows_the_ou
     assert exported("revision").keys() - {"changing"} == {"rescued"}
 
 
+def test_only_the_named_strategys_runs_are_branched(branch, tmp_path):
+    _, run = branch("react,editact")
+    assert "its strategy is not best3" in run("--strategy=best3").stderr
+    printed = run("--steps=1", "--strategy=editact").stdout
+    assert "Left out: 4 runs, because its strategy is not editact" in printed
+    branched = (tmp_path / "out/runs").glob("*/branches.jsonl")
+    assert {file.parent.name.split("__")[1] for file in branched} == {"editact"}
+
+
 def test_an_unedited_run_gets_a_revision_and_a_revisers_outage_is_retried(branch, tmp_path):
     is_down = [True]
 

@@ -190,7 +190,7 @@ def test_a_compacted_history_gives_a_row_for_each_stretch(export, runs):
     ]
 
 
-@pytest.mark.parametrize("profile", ["shared", "aewm", "compact"])
+@pytest.mark.parametrize("profile", ["shared", "aewm", "compact", "minimal"])
 def test_the_world_models_rows_are_exactly_what_an_editor_sends_and_reads(
     export, runs, serve, profile
 ):
@@ -215,6 +215,26 @@ def test_the_world_models_rows_are_exactly_what_an_editor_sends_and_reads(
         assert asked == [(m["role"], m["content"]) for m in request.body["messages"]]
         assert row["tools"] == request.body.get("tools", [])
         assert [m["weight"] for m in turns_of(row)][-2:] in ([1], [0, 1])
+
+
+def test_the_minimal_profile_has_no_examples_and_revises_in_the_agents_own_conversation(
+    export, runs
+):
+    record(runs, turns=[kept("ls"), rewritten("make")])
+    (whole, _, judged, revised), _ = export("rft,judge,revision", settings={"profile": "minimal"})
+    assert [message["role"] for message in judged["messages"]] == ["system", "user", "assistant"]
+    history = [message["content"] for message in revised["messages"][:-2]]
+    assert history == [message["content"] for message in whole["messages"][:4]]
+
+
+def test_a_turn_that_the_checks_let_through_is_not_noisy_if_its_run_passed(export, runs, tmp_path):
+    turns = [kept("ls", None), rewritten("make"), kept("rm old", None)]
+    record(runs, turns=turns)
+    record(runs, "Another task.", turns, reward=0)
+    rows, _ = export("judge", unverified=True)
+    labels = [(row["reward"], row["label"]) for row in rows]
+    assert labels == [(1, "exploratory"), (1, "noisy"), (1, "critical"), (0, "noisy")]
+    assert "2 unflagged in a run that passed" in (tmp_path / "rows.card.md").read_text()
 
 
 def test_a_revision_is_kept_only_where_it_led_to_progress(export, runs):

@@ -134,6 +134,29 @@ def test_an_agent_takes_a_real_step_with_no_loss_on_what_was_simulated(
     }
 
 
+def learning(tiny, tokenizer, *replies):
+    """Settings under which the tiny model starts by choosing among the replies at random."""
+    options = {"generation_kwargs": {"sequence_bias": steered_to(tokenizer, *replies)}}
+    train = {"model": tiny, "lora_rank": 0, "learning_rate": 0.03, "max_steps": 16}
+    return TRAIN | train | {"group_size": 6, "max_new_tokens": 8, "options": options}
+
+
+def test_a_simulator_learns_the_prediction_that_its_grader_rewards(job, tiny, tokenizer, tmp_path):
+    train = learning(tiny, tokenizer, "a b", "c WRONG", "d WRONG", "e WRONG")
+    _, settings = job(lambda request: graded(1 if "WRONG" in asked(request) else 5), **train)
+    first, *_, last = train_grpo(str(tmp_path / "rows.jsonl"), tmp_path / "out", settings).rewards
+    assert first < 0.6 and last > 0.9
+
+
+def test_an_agent_learns_the_answer_that_is_rewarded(serve, tiny, tokenizer, tmp_path):
+    suite = quick(tmp_path, {"instruction": "Name the colour.", "check": "", "answer": "red"})
+    answers = (f"Answer: {colour}" for colour in ("red", "blue", "green", "pink"))
+    server = serve(simulator=lambda _: predicted("unused"))
+    settings = load_settings(**server.settings, train=learning(tiny, tokenizer, *answers))
+    first, *_, last = train_grpo(str(suite), tmp_path / "out", settings).rewards
+    assert first < 0.6 and last > 0.9
+
+
 def test_a_suite_with_no_answers_is_refused(serve, tmp_path):
     with pytest.raises(InputError, match="can grade only an answer"):
         AgentJob(str(quick(tmp_path)), load_settings(**serve(simulator=[]).settings))

@@ -28,8 +28,9 @@ class JudgeSettings(Endpoint):
 
     kind: str = "auto"
     """The [kind of judge](../explanation/judges.md): `llm`, `fast`, `checks`, `rules`, `learned`,
-    `cascade`, or your own `module:Class`. `auto` is `llm`, or `fast` with the `compact` profile.
-    With no `judge` setting at all, the embedded model uses the `careful` preset."""
+    `cascade`, or your own `module:Class`. `auto` is `llm`, or `fast` with the `compact` and
+    `minimal` profiles. With no `judge` setting at all, the embedded model uses the `careful`
+    preset."""
     threshold: Fraction = 0.5
     """The probability of `noisy` from which the `fast` judge gives that label."""
     path: UserPath | None = None

@@ -20,7 +20,9 @@ from editact.models.role import RoleModel
 
 def _llm(settings: Settings, model: RoleModel, profile: Profile) -> Judge:
     if not profile.has_tagged_verdicts:
-        raise InputError("judge.kind: llm needs the shared or the aewm profile, not compact")
+        raise InputError(
+            "judge.kind: llm needs the shared or the aewm profile, not compact or minimal"
+        )
     return LlmJudge(model, profile)
 
 

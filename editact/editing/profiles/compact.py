@@ -105,15 +105,33 @@ class CompactProfile(Profile):
         return Message.of("assistant", label)
 
     def revise_request(self, step: Step) -> Request:
-        """Ask for a better step. The examples are shown only where their tool is on offer."""
+        """Ask for a better step."""
         if self._policy.text.applies(step):
             # Only the agent's own prompt teaches its format.
             *turns, last = as_agent_sent(step.history)
             return Request(
                 messages=[*turns, Message.of(last.role, f"{last.text}\n{_question(step)}")]
             )
+        return Request(messages=self._asking_for_a_call(step), tools=step.functions)
+
+    def _asking_for_a_call(self, step: Step) -> list[Message]:
+        """The examples are shown only where their tool is on offer."""
         opening = self._reviser if find_tool("execute_bash", step.tools) else self._reviser[:1]
-        return Request(messages=[*opening, _revise_message(step)], tools=step.functions)
+        return [*opening, _revise_message(step)]
+
+
+class MinimalProfile(CompactProfile):
+    """For a fine-tuned model, which needs no examples, and has learned how common each label is.
+
+    Its reviser reads the agent's own conversation, so that rows of whole runs train it too.
+    """
+
+    def __init__(self, settings: Settings, prompts: PromptFiles) -> None:
+        super().__init__(settings, prompts)
+        self.calibration, self._judge = (), self._judge[:1]
+
+    def _asking_for_a_call(self, step: Step) -> list[Message]:
+        return [*step.history, Message.of("user", _question(step))]
 
 
 def _judge_message(step: Step, call: int | None = None) -> Message:

@@ -20,7 +20,7 @@ class Trained(Frozen):
     version: int = FORMAT_VERSION
     settings: Json
     actions: Literal["native", "text"]
-    profile: Literal["shared", "aewm", "compact"] | None = None
+    profile: Literal["shared", "aewm", "compact", "minimal"] | None = None
     finished: bool = False
     sequences: int = 0
     losses: list[float] = []

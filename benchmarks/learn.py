@@ -1,0 +1,32 @@
+"""The paper's training loop on a small model, from runs to intervals. Run it again to resume.
+
+The embedded model plays `small-dev`, with and without `careful`. An actor and a world model are
+fine-tuned on those runs, and each is tested on the other families, `small-test`.
+"""
+
+import argparse
+from pathlib import Path
+
+from learn_actor import learn_actor
+from learn_steps import CAREFUL, compare, serving_embedded
+from learn_world_model import learn_world_model
+from llama import require
+
+PARTS = {"actor": learn_actor, "world-model": learn_world_model}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("out", type=Path)
+parser.add_argument("--only", choices=PARTS, help="train only this one")
+parser.add_argument("--student", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+parser.add_argument("--train", default="small-dev:count=4", help="the tasks to collect runs on")
+parser.add_argument("--test", default="small-test:count=6", help="the tasks to test on")
+parser.add_argument("--seeds", type=int, default=3)
+parser.add_argument("--epochs", type=float, default=3)
+parser.add_argument("--learning-rate", type=float, default=1e-4)
+options = parser.parse_args()
+
+require("smol-q4.gguf")
+with serving_embedded():
+    compare(options.train, ["react", CAREFUL], options.out / "collected")
+for name in [options.only] if options.only else PARTS:
+    PARTS[name](options)

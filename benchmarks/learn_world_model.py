@@ -1,0 +1,87 @@
+"""A student learns to judge and to revise, and is tested against the embedded model's editing."""
+
+import json
+import shutil
+
+from learn_steps import (
+    CAREFUL,
+    CONFIG,
+    compare,
+    difference,
+    editact,
+    rewards_in,
+    serving,
+    serving_embedded,
+    train,
+    written,
+)
+from measure import heading, row
+
+from editact.io.json_files import read_records
+
+TRAINED = "editact@trained"
+
+
+def learn_world_model(options):
+    out, runs = options.out, options.out / "held-out"
+    with serving_embedded():
+        compare(options.test, ["react", CAREFUL], runs)
+        label(runs, out)
+        score_judge(out, "untrained", {"extends": str(CONFIG)})
+    with serving(trained_model(options), out) as model, serving_embedded():
+        settings = {"extends": "careful", "profile": "minimal", "judge": {"kind": "fast"}}
+        settings["world_model"] = model | {"max_tokens": 256}
+        score_judge(out, "trained", settings, "--against", out / "judges/untrained")
+        variant = written(out / "trained.yaml", settings)
+        compare(options.test, ["react", CAREFUL, f"editact@{variant}"], runs)
+    report_judges(out)
+    report_agent(runs)
+
+
+def trained_model(options):
+    """Train on whole runs too, as the paper's first stage does."""
+    rows, config = options.out / "world.jsonl", options.out / "minimal.yaml"
+    flags = ["--format", "rft,judge,revision", "--strategy", CAREFUL, "--exclude", "small-test"]
+    flags += ["--config", written(config, {"profile": "minimal"})]
+    editact("export", options.out / "collected", *flags, "--out", rows)
+    return train(options, options.student, [rows], options.out / "models/world-model", seed=1)
+
+
+def label(runs, out):
+    """Measure one step of each edited run, and copy the runs that then have a label."""
+    config = written(out / "careful.yaml", {"extends": ["careful", str(CONFIG)]})
+    flags = ("--strategy", CAREFUL, "--steps", 1, "--samples", 1, "--concurrency", 8)
+    editact("branch", runs, *flags, "--config", config)
+    for file in runs.glob("runs/*/branches.jsonl"):
+        shutil.copytree(file.parent, out / "labelled" / file.parent.name, dirs_exist_ok=True)
+
+
+def score_judge(out, name, settings, *more):
+    """Ask about one step at a time, so that no verdict's time includes a wait."""
+    config = written(out / f"judges/{name}.yaml", settings)
+    flags = ("--judge", "fast", "--concurrency", 1, "--config", config, *more)
+    editact("bench", "judge", out / "labelled", *flags, "--out", out / "judges" / name)
+
+
+def report_judges(out):
+    heading("The judges, on labels from execution")
+    for name in ("untrained", "trained"):
+        folder = out / "judges" / name
+        scores = json.loads((folder / "metrics.json").read_text())["overall"]
+        labels = [p["pred_action_type"] for _, p in read_records(folder / "predictions.jsonl")]
+        row(f"{name}: macro-F1", f"{100 * scores['macro_f1']:.1f}")
+        row(f"{name}: valid verdicts", f"{sum(map(bool, labels))} of {len(labels)}")
+        row(f"{name}: mean seconds", f"{scores['latency_seconds']['mean']:.3f}")
+
+
+def report_agent(runs):
+    heading("The embedded model, edited by the trained one")
+    edited = rewards_in(runs, TRAINED)
+    for baseline in ("react", CAREFUL):
+        rewards = rewards_in(runs, baseline)
+        tasks = [task for task in edited if None not in (edited[task], rewards.get(task))]
+        gains = {task: edited[task] - rewards[task] for task in tasks}
+        row(f"less {baseline}, on {len(tasks)} tasks", difference(gains))
+    flags = json.loads((runs / "summary.json").read_text())["strategies"][TRAINED]["flags"]
+    asked = flags["rewritten"] + flags["no_valid_revision"]
+    row("flags that got a valid revision", f"{flags['rewritten']} of {asked}", "target: 95%")
