@@ -19,23 +19,28 @@ from measure import heading, row
 
 from editact.io.json_files import read_records
 
-TRAINED = "editact@trained"
+# The student judges every step, or only those that the checks let through. It always revises.
+JUDGES = {
+    "trained": {"kind": "fast"},
+    "checks-then-trained": {"kind": "cascade", "stages": ["checks", "fast"]},
+}
 
 
 def learn_world_model(options):
     out, runs = options.out, options.out / "held-out"
     with serving_embedded():
-        compare(options.test, ["react", CAREFUL], runs)
-        label(runs, out)
+        compare(options.edit_test, ["react", CAREFUL], runs)
+        label(runs, options.edit_test, out)
         score_judge(out, "untrained", {"extends": str(CONFIG)})
     with serving(trained_model(options), out) as model, serving_embedded():
-        settings = {"extends": "careful", "profile": "minimal", "judge": {"kind": "fast"}}
+        settings = {"extends": "careful", "profile": "minimal"}
         settings["world_model"] = model | {"max_tokens": 256}
         score_judge(out, "trained", settings, "--against", out / "judges/untrained")
-        variant = written(out / "trained.yaml", settings)
-        compare(options.test, ["react", CAREFUL, f"editact@{variant}"], runs)
+        files = [written(out / f"{n}.yaml", settings | {"judge": j}) for n, j in JUDGES.items()]
+        compare(options.edit_test, ["react", CAREFUL, *(f"editact@{f}" for f in files)], runs)
     report_judges(out)
-    report_agent(runs)
+    for name in JUDGES:
+        report_agent(runs, f"editact@{name}")
 
 
 def trained_model(options):
@@ -47,11 +52,11 @@ def trained_model(options):
     return train(options, options.student, [rows], options.out / "models/world-model", seed=1)
 
 
-def label(runs, out):
+def label(runs, suite, out):
     """Measure one step of each edited run, and copy the runs that then have a label."""
     config = written(out / "careful.yaml", {"extends": ["careful", str(CONFIG)]})
     flags = ("--strategy", CAREFUL, "--steps", 1, "--samples", 1, "--concurrency", 8)
-    editact("branch", runs, *flags, "--config", config)
+    editact("branch", runs, "--suite", suite, *flags, "--config", config)
     for file in runs.glob("runs/*/branches.jsonl"):
         shutil.copytree(file.parent, out / "labelled" / file.parent.name, dirs_exist_ok=True)
 
@@ -74,14 +79,14 @@ def report_judges(out):
         row(f"{name}: mean seconds", f"{scores['latency_seconds']['mean']:.3f}")
 
 
-def report_agent(runs):
-    heading("The embedded model, edited by the trained one")
-    edited = rewards_in(runs, TRAINED)
+def report_agent(runs, strategy):
+    heading(f"The embedded model under {strategy}")
+    edited = rewards_in(runs, strategy)
     for baseline in ("react", CAREFUL):
         rewards = rewards_in(runs, baseline)
         tasks = [task for task in edited if None not in (edited[task], rewards.get(task))]
         gains = {task: edited[task] - rewards[task] for task in tasks}
         row(f"less {baseline}, on {len(tasks)} tasks", difference(gains))
-    flags = json.loads((runs / "summary.json").read_text())["strategies"][TRAINED]["flags"]
+    flags = json.loads((runs / "summary.json").read_text())["strategies"][strategy]["flags"]
     asked = flags["rewritten"] + flags["no_valid_revision"]
     row("flags that got a valid revision", f"{flags['rewritten']} of {asked}", "target: 95%")
