@@ -208,8 +208,8 @@ class Export:
 def _source_of(labelled: Labelled) -> str:
     if labelled.is_executed:
         return "from execution"
-    if labelled.is_unflagged:
-        return "unflagged in a run that passed"
+    if labelled.is_from_checks:
+        return "from the checks"
     if labelled.is_marked:
         return "marked in editact view"
     return (

@@ -229,7 +229,8 @@ def _let_through(turn: Turn, source: Source) -> Labelled | None:
     decision = turn.event.decision
     if not (source.run.passed and decision.verdicts) or decision.label or decision.reason:
         return None
-    return Labelled(turn.step, sound_label(turn.step, source.settings), "", None, is_unflagged=True)
+    label = sound_label(turn.step, source.settings)
+    return Labelled(turn.step, label, "", None, is_from_checks=True)
 
 
 def _with_function_calls(turn: Message) -> Message:

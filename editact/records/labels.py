@@ -41,7 +41,7 @@ class Labelled(NamedTuple):
     hindsight: Hindsight | None
     is_marked: bool = False
     is_executed: bool = False
-    is_unflagged: bool = False
+    is_from_checks: bool = False
 
 
 def read_labels(folder: Path) -> dict[int, Hindsight] | None:
@@ -82,8 +82,8 @@ def labelled(
         return Labelled(turn.as_it_ran, found.label, found.reasoning, found)
     if decision.label is None or {v.stage for v in decision.verdicts} & {"learned", "random"}:
         return None
-    reasons = (verdict.reason for verdict in decision.verdicts if verdict.label == decision.label)
-    return Labelled(turn.step, decision.label, next(reasons), None)
+    first = next(verdict for verdict in decision.verdicts if verdict.label == decision.label)
+    return Labelled(turn.step, decision.label, first.reason, None, is_from_checks=bool(first.check))
 
 
 def _executed(turn: Turn, branch: Branch | None) -> Labelled | None:

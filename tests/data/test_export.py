@@ -234,7 +234,7 @@ def test_a_turn_that_the_checks_let_through_is_not_noisy_if_its_run_passed(expor
     rows, _ = export("judge", unverified=True)
     labels = [(row["reward"], row["label"]) for row in rows]
     assert labels == [(1, "exploratory"), (1, "noisy"), (1, "critical"), (0, "noisy")]
-    assert "2 unflagged in a run that passed" in (tmp_path / "rows.card.md").read_text()
+    assert "2 from the checks; 2 model-labelled" in (tmp_path / "rows.card.md").read_text()
 
 
 def test_a_revision_is_kept_only_where_it_led_to_progress(export, runs):
