@@ -40,9 +40,10 @@ docs: .venv/.docs
 bench: .venv/.dev .venv/.train .venv/.litellm
 	@for name in benchmarks/bench_*.py; do $(BIN)/python $$name || exit 1; done
 
-# Huge pages speed up attention on a CPU.
+# Training on a CPU would otherwise spend much of its time on page faults.
+learn: export GLIBC_TUNABLES := glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184
 learn: .venv/.train $(CURDIR)/.venv/llama/smol-q4.gguf
-	GLIBC_TUNABLES=glibc.malloc.hugetlb=1 $(BIN)/python benchmarks/learn.py learned $(LEARN_FLAGS)
+	$(BIN)/python benchmarks/learn.py learned $(LEARN_FLAGS)
 
 # With a network of their own, the agents can reach nothing but the tests' servers.
 agents: .venv/.dev .venv/.agents .venv/.inspect .venv/.openhands .venv/.phoenix

@@ -7,7 +7,7 @@ fine-tuned on those runs, and each is tested on the other families, `small-test`
 import argparse
 from pathlib import Path
 
-from learn_actor import learn_actor
+from learn_actor import export_arms, learn_actor
 from learn_steps import CAREFUL, compare, serving_embedded
 from learn_world_model import learn_world_model
 from llama import require
@@ -22,12 +22,14 @@ parser.add_argument("--train", default="small-dev:count=4", help="the tasks to c
 parser.add_argument("--test", default="small-test:count=6", help="the tasks to test actors on")
 parser.add_argument("--edit-test", default="small-test:count=3", help="and the world model on")
 parser.add_argument("--seeds", type=int, default=3)
-parser.add_argument("--epochs", type=float, default=3)
-parser.add_argument("--learning-rate", type=float, default=1e-4)
+parser.add_argument("--epochs", type=float, default=2)
+parser.add_argument("--learning-rate", type=float, default=1e-3)
+parser.add_argument("--jobs", type=int, default=2, help="students to train and test at once")
 options = parser.parse_args()
 
 require("smol-q4.gguf")
 with serving_embedded():
     compare(options.train, ["react", CAREFUL], options.out / "collected")
+export_arms(options.out)
 for name in [options.only] if options.only else PARTS:
     PARTS[name](options)

@@ -1,7 +1,9 @@
 """AEWM-RFT against Self-RFT: a student learns from each arm's passed runs, then plays alone."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import count
 from statistics import fmean
 
 from learn_steps import (
@@ -21,20 +23,20 @@ from editact.io.json_files import read_records
 
 # Self-RFT comes first: it has fewer passed runs, and so sets the number of rows.
 ARMS = {"self-rft": "react", "aewm-rft": CAREFUL}
+UNTRAINED = "untrained"
 
 
 def learn_actor(options):
-    export(options.out)
-    scores = {"untrained": [rewards_of(options, "untrained", lambda: options.student)]}
-    for seed in range(1, options.seeds + 1):
-        for arm in ARMS:
-            rows, folder = options.out / f"{arm}.jsonl", options.out / "models" / f"{arm}-{seed}"
-            make_model = partial(train, options, options.student, [rows], folder, seed)
-            scores.setdefault(arm, []).append(rewards_of(options, folder.name, make_model))
+    models = [(UNTRAINED, 0)] + [(arm, n + 1) for n in range(options.seeds) for arm in ARMS]
+    with ThreadPoolExecutor(options.jobs) as pool:
+        every = pool.map(partial(rewards_of, options), models, count(8082))
+    scores = {}
+    for (arm, _), rewards in zip(models, every, strict=True):
+        scores.setdefault(arm, []).append(rewards)
     report(scores)
 
 
-def export(out):
+def export_arms(out):
     limit = ()
     for arm, strategy in ARMS.items():
         rows = out / f"{arm}.jsonl"
@@ -43,13 +45,20 @@ def export(out):
         limit = ("--limit", sum(1 for _ in read_records(rows)))
 
 
-def rewards_of(options, name, make_model):
+def student(options, arm, seed):
+    if arm == UNTRAINED:
+        return options.student
+    rows, folder = options.out / f"{arm}.jsonl", options.out / f"models/{arm}-{seed}"
+    return train(options, options.student, [rows], folder, seed, options.epochs)
+
+
+def rewards_of(options, model, port):
     """Return each test task's reward. A model that has been scored is not made again."""
-    file = options.out / "scores" / f"{name}.json"
+    name = "{}-{}".format(*model)
+    file, runs = options.out / f"scores/{name}.json", options.out / "tested" / name
     if not file.exists():
-        runs = options.out / "tested" / name
-        with serving(make_model(), options.out) as actor:
-            config = written(options.out / "actor.yaml", {"extends": str(CONFIG), "actor": actor})
+        with serving(student(options, *model), port, options) as actor:
+            config = written(runs.with_suffix(".yaml"), {"extends": str(CONFIG), "actor": actor})
             compare(options.test, ["react"], runs, config)
         written(file, rewards_in(runs, "react"))
     return json.loads(file.read_text())
@@ -64,6 +73,6 @@ def report(scores):
     for arm, seeds in scores.items():
         each = ", ".join(f"{100 * fmean(s[task] for task in tasks):.1f}" for s in seeds)
         row(arm, f"{100 * fmean(means[arm].values()):.1f}", f"by seed: {each}" * (len(seeds) > 1))
-    for baseline, target in (("untrained", "target: 15"), ("self-rft", "target: over 2.6")):
+    for baseline, target in ((UNTRAINED, "target: 15"), ("self-rft", "target: over 2.6")):
         gains = {task: means["aewm-rft"][task] - means[baseline][task] for task in tasks}
         row(f"aewm-rft less {baseline}", difference(gains), target)

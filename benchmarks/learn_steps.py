@@ -19,9 +19,14 @@ AT_ONCE = 8
 SERVING = ("--kv-unified", "--ctx-size", "12288", "--slot-prompt-similarity", "0.5", "--jinja")
 
 
-def editact(*arguments):
+def editact(*arguments, **variables):
     print("editact", *arguments, flush=True)
-    subprocess.run([sys.executable, "-m", "editact", *map(str, arguments)], check=True)
+    command = [sys.executable, "-m", "editact", *map(str, arguments)]
+    subprocess.run(command, env=os.environ | variables, check=True)
+
+
+def threads(options):
+    return str(max(os.cpu_count() // options.jobs, 1))
 
 
 def written(file, value):
@@ -49,11 +54,14 @@ def difference(gains):
     return f"{100 * sample.mean:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
 
 
-def train(options, model, files, folder, seed):
-    settings = {"model": model, "actions": "text", "epochs": options.epochs}
-    settings |= {"learning_rate": options.learning_rate, "options": {"seed": seed, "bf16": True}}
+def train(options, model, files, folder, seed, epochs):
+    settings = {"model": str(model), "actions": "text", "epochs": epochs, "lora_rank": 16}
+    # On a CPU, eager attention is the quickest for rows this short.
+    trl = {"seed": seed, "bf16": True, "model_init_kwargs": {"attn_implementation": "eager"}}
+    settings |= {"learning_rate": options.learning_rate, "options": trl}
     config = written(folder.with_suffix(".yaml"), {"train": settings})
-    editact("train", "sft", *files, "--config", config, "--out", folder)
+    flags = ("--config", config, "--out", folder)
+    editact("train", "sft", *files, *flags, OMP_NUM_THREADS=threads(options))
     return folder
 
 
@@ -63,8 +71,11 @@ def serving_embedded():
 
 
 @contextlib.contextmanager
-def serving(model, scratch):
-    """Yield a role's settings: in process on a GPU, and else on llama.cpp, which is quicker."""
+def serving(model, port, options):
+    """Yield a role's settings: in process on a GPU, and else on llama.cpp, which is quicker.
+
+    The port is given, since a comparison resumes only with the same address.
+    """
     import huggingface_hub
     import torch
 
@@ -75,9 +86,10 @@ def serving(model, scratch):
         yield {"model": str(Path(model).resolve()), "base_url": None, "actions": "text"}
         return
     (converter,) = BUILT.glob("*/vendor/llama.cpp/convert_hf_to_gguf.py")
-    file, path = scratch.resolve() / "served.gguf", {"PYTHONPATH": str(BUILT / "converter")}
+    file, path = options.out.resolve() / f"{port}.gguf", {"PYTHONPATH": str(BUILT / "converter")}
     command = [sys.executable, converter, model, "--outtype", "q8_0", "--outfile", file]
     subprocess.run(command, env=os.environ | path, check=True, stderr=subprocess.DEVNULL)
-    # The port is fixed, since a comparison resumes only with the same address.
-    with llama_server(file, AT_ONCE, port=8081, flags=SERVING) as role:
+    flags = (*SERVING, "--threads", threads(options))
+    with llama_server(file, AT_ONCE, port=port, flags=flags) as role:
         yield role
+    file.unlink()

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+from learn_actor import student
 from learn_steps import (
     CAREFUL,
     CONFIG,
@@ -22,7 +23,7 @@ from editact.io.json_files import read_records
 # The student judges every step, or only those that the checks let through. It always revises.
 JUDGES = {
     "trained": {"kind": "fast"},
-    "checks-then-trained": {"kind": "cascade", "stages": ["checks", "fast"]},
+    "checks-then-trained": {"kind": "cascade", "stages": ["checks", "fast"], "threshold": 0.9},
 }
 
 
@@ -32,7 +33,7 @@ def learn_world_model(options):
         compare(options.edit_test, ["react", CAREFUL], runs)
         label(runs, options.edit_test, out)
         score_judge(out, "untrained", {"extends": str(CONFIG)})
-    with serving(trained_model(options), out) as model, serving_embedded():
+    with serving(trained_model(options), 8081, options) as model, serving_embedded():
         settings = {"extends": "careful", "profile": "minimal"}
         settings["world_model"] = model | {"max_tokens": 256}
         score_judge(out, "trained", settings, "--against", out / "judges/untrained")
@@ -44,12 +45,16 @@ def learn_world_model(options):
 
 
 def trained_model(options):
-    """Train on whole runs too, as the paper's first stage does."""
-    rows, config = options.out / "world.jsonl", options.out / "minimal.yaml"
-    flags = ["--format", "rft,judge,revision", "--strategy", CAREFUL, "--exclude", "small-test"]
-    flags += ["--config", written(config, {"profile": "minimal"})]
-    editact("export", options.out / "collected", *flags, "--out", rows)
-    return train(options, options.student, [rows], options.out / "models/world-model", seed=1)
+    """Go on from a student that has learned whole runs, as the paper's first stage does."""
+    out = options.out
+    flags = ["--strategy", CAREFUL, "--exclude", "small-test"]
+    flags += ["--config", written(out / "minimal.yaml", {"profile": "minimal"})]
+    # A flag in a run that failed is still a label.
+    files = {"rft,revision": out / "reviser.jsonl", "judge --unverified": out / "judge.jsonl"}
+    for kinds, file in files.items():
+        editact("export", out / "collected", "--format", *kinds.split(), *flags, "--out", file)
+    base = student(options, "aewm-rft", seed=1)
+    return train(options, base, files.values(), out / "models/world-model", seed=1, epochs=1)
 
 
 def label(runs, suite, out):

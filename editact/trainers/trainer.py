@@ -113,7 +113,10 @@ class Training:
             write_trained(out, trained)
         show_status(f"loading {settings.model}")
         dtype = torch.bfloat16 if arguments.bf16 and settings.lora_rank else torch.float32
-        load_base = partial(self._load, transformers.AutoModelForCausalLM, dtype=dtype)
+        # TRL would apply these only to a model that it loads itself.
+        loading = {"dtype": dtype} | (arguments.model_init_kwargs or {})
+        arguments.model_init_kwargs = None
+        load_base = partial(self._load, transformers.AutoModelForCausalLM, **loading)
         transformers.set_seed(arguments.seed)
         trainer = kind(
             model=load_base(),
@@ -138,7 +141,7 @@ class Training:
         name = self._settings.model.removeprefix("hf:")
         try:
             return kind.from_pretrained(str(expanded(name)), **options)
-        except (OSError, ValueError) as error:
+        except (OSError, TypeError, ValueError) as error:
             cause = describe(error)
             raise ModelError(f"cannot load {name}; check its name: {cause:.300}") from None
 

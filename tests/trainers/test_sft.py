@@ -237,6 +237,14 @@ def one_step(model, folder, **more):
     return train_sft([rows], folder / "out", load_settings(train=train).train, None)
 
 
+def test_model_init_kwargs_are_used_to_load_the_model(tiny, tmp_path):
+    one_step(tiny, tmp_path, options={"model_init_kwargs": {"attention_dropout": 0.25}})
+    assert json.loads((tmp_path / "out/config.json").read_text())["attention_dropout"] == 0.25
+    shutil.rmtree(tmp_path / "out")
+    with pytest.raises(ModelError, match="no_such_option"):
+        one_step(tiny, tmp_path, options={"model_init_kwargs": {"no_such_option": 1}})
+
+
 @pytest.mark.parametrize("adds_tokens", [False, True])
 def test_an_adapter_is_merged_though_this_process_holds_no_base_weights(
     tiny, tokenizer, tmp_path, monkeypatch, adds_tokens

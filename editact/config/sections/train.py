@@ -45,4 +45,5 @@ class TrainSettings(Section):
     max_new_tokens: PositiveInt = 512
     """The most tokens that GRPO generates for one turn."""
     options: Json = {}
-    """More keyword arguments for TRL's `SFTConfig`, `DPOConfig` or `GRPOConfig`."""
+    """More keyword arguments for TRL's `SFTConfig`, `DPOConfig` or `GRPOConfig`. Those under
+    `model_init_kwargs`, such as `attn_implementation`, are used to load the model."""
