@@ -50,7 +50,7 @@ def trained_model(options):
     flags = ["--strategy", CAREFUL, "--exclude", "small-test"]
     flags += ["--config", written(out / "minimal.yaml", {"profile": "minimal"})]
     # A flag in a run that failed is still a label.
-    files = {"rft,revision": out / "reviser.jsonl", "judge --unverified": out / "judge.jsonl"}
+    files = {"rft,revision": out / "reviser.jsonl", "judge --all-runs": out / "judge.jsonl"}
     for kinds, file in files.items():
         editact("export", out / "collected", "--format", *kinds.split(), *flags, "--out", file)
     base = student(options, "aewm-rft", seed=1)
