@@ -49,7 +49,7 @@ def student(options, arm, seed):
     if arm == UNTRAINED:
         return options.student
     rows, folder = options.out / f"{arm}.jsonl", options.out / f"models/{arm}-{seed}"
-    return train(options, options.student, [rows], folder, seed, options.epochs)
+    return train(options, options.student, rows, folder, seed, options.epochs)
 
 
 def rewards_of(options, model, port):

@@ -54,14 +54,14 @@ def difference(gains):
     return f"{100 * sample.mean:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
 
 
-def train(options, model, files, folder, seed, epochs):
+def train(options, model, rows, folder, seed, epochs):
     settings = {"model": str(model), "actions": "text", "epochs": epochs, "lora_rank": 16}
     # On a CPU, eager attention is the quickest for rows this short.
     trl = {"seed": seed, "bf16": True, "model_init_kwargs": {"attn_implementation": "eager"}}
     settings |= {"learning_rate": options.learning_rate, "options": trl}
     config = written(folder.with_suffix(".yaml"), {"train": settings})
     flags = ("--config", config, "--out", folder)
-    editact("train", "sft", *files, *flags, OMP_NUM_THREADS=threads(options))
+    editact("train", "sft", rows, *flags, OMP_NUM_THREADS=threads(options))
     return folder
 
 

@@ -1,9 +1,8 @@
-"""A student learns to judge and to revise, and is tested against the embedded model's editing."""
+"""Small models learn to judge and to revise, and their editing is compared with `careful`."""
 
 import json
 import shutil
 
-from learn_actor import student
 from learn_steps import (
     CAREFUL,
     CONFIG,
@@ -20,41 +19,40 @@ from measure import heading, row
 
 from editact.io.json_files import read_records
 
-# The student judges every step, or only those that the checks let through. It always revises.
+# The trained judge is asked about every step, or only those that the checks let through.
 JUDGES = {
-    "trained": {"kind": "fast"},
-    "checks-then-trained": {"kind": "cascade", "stages": ["checks", "fast"], "threshold": 0.9},
+    "world-model": {"kind": "fast"},
+    "checks-and-world-model": {"kind": "cascade", "stages": ["checks", "fast"], "threshold": 0.9},
 }
 
 
 def learn_world_model(options):
     out, runs = options.out, options.out / "held-out"
-    with serving_embedded():
+    # The roles are trained apart, since a verdict is a few tokens and loss is a mean over tokens.
+    # A flag in a run that failed is still a label.
+    judge = trained(options, "judge", options.student, "judge --all-runs", epochs=3)
+    reviser = trained(options, "reviser", options.reviser, "rft,revision", options.epochs)
+    with serving_embedded(), serving(judge, 8081, options) as judging:
         compare(options.edit_test, ["react", CAREFUL], runs)
         label(runs, options.edit_test, out)
         score_judge(out, "untrained", {"extends": str(CONFIG)})
-    with serving(trained_model(options), 8081, options) as model, serving_embedded():
-        settings = {"extends": "careful", "profile": "minimal"}
-        settings["world_model"] = model | {"max_tokens": 256}
+        settings = {"extends": "careful", "profile": "minimal", "world_model": judging}
         score_judge(out, "trained", settings, "--against", out / "judges/untrained")
-        files = [written(out / f"{n}.yaml", settings | {"judge": j}) for n, j in JUDGES.items()]
-        compare(options.edit_test, ["react", CAREFUL, *(f"editact@{f}" for f in files)], runs)
+        with serving(reviser, 8079, options) as revising:
+            settings["reviser"] = revising | {"max_tokens": 256}
+            files = [written(out / f"{n}.yaml", settings | {"judge": j}) for n, j in JUDGES.items()]
+            compare(options.edit_test, ["react", CAREFUL, *(f"editact@{f}" for f in files)], runs)
     report_judges(out)
     for name in JUDGES:
         report_agent(runs, f"editact@{name}")
 
 
-def trained_model(options):
-    """Go on from a student that has learned whole runs, as the paper's first stage does."""
-    out = options.out
-    flags = ["--strategy", CAREFUL, "--exclude", "small-test"]
+def trained(options, role, model, kinds, epochs):
+    out, rows = options.out, options.out / f"{role}.jsonl"
+    flags = ["--format", *kinds.split(), "--strategy", CAREFUL, "--exclude", "small-test"]
     flags += ["--config", written(out / "minimal.yaml", {"profile": "minimal"})]
-    # A flag in a run that failed is still a label.
-    files = {"rft,revision": out / "reviser.jsonl", "judge --all-runs": out / "judge.jsonl"}
-    for kinds, file in files.items():
-        editact("export", out / "collected", "--format", *kinds.split(), *flags, "--out", file)
-    base = student(options, "aewm-rft", seed=1)
-    return train(options, base, files.values(), out / "models/world-model", seed=1, epochs=1)
+    editact("export", out / "collected", *flags, "--out", rows)
+    return train(options, model, rows, out / "models" / role, seed=1, epochs=epochs)
 
 
 def label(runs, suite, out):
@@ -81,7 +79,7 @@ def report_judges(out):
         labels = [p["pred_action_type"] for _, p in read_records(folder / "predictions.jsonl")]
         row(f"{name}: macro-F1", f"{100 * scores['macro_f1']:.1f}")
         row(f"{name}: valid verdicts", f"{sum(map(bool, labels))} of {len(labels)}")
-        row(f"{name}: mean seconds", f"{scores['latency_seconds']['mean']:.3f}")
+        row(f"{name}: median seconds", f"{scores['latency_seconds']['median']:.3f}")
 
 
 def report_agent(runs, strategy):

@@ -45,7 +45,8 @@ def build_parts(
     settings: Settings, model: Model | None, judge: Judge | None, reviser: Reviser | None
 ) -> Parts:
     """Build from the settings each part that the user did not pass."""
-    newer = [OPENING] if "checks" in stages_of(settings.judge) else []
+    begins_turns = "checks" in stages_of(settings.judge) or settings.profile == "minimal"
+    newer = [OPENING] if begins_turns else []
     newer += [APPENDED_JUDGE, APPENDED_REVISER] if may_extend(settings) else []
     prompts = PromptFiles(settings.prompts, newer)
     models = {}

@@ -1,4 +1,4 @@
-"""The reviser for a small model, where a check flagged the turn.
+"""The reviser for a small model.
 
 Such a model makes little of being told what went wrong. So the turn is begun for it, in the actor's
 own prompt: a thought that states the evidence, then the opening of an action for it to complete.
@@ -16,10 +16,9 @@ from editact.editing.checks.finishes import is_unchanged
 from editact.editing.checks.names import unused_names
 from editact.editing.checks.results import failure_in, is_empty
 from editact.editing.policy import Policy
-from editact.editing.profiles.base import Profile
+from editact.editing.profiles.compact import CompactProfile, agents_request
 from editact.editing.prompt_files import OPENING
 from editact.editing.reviser import LlmReviser, ask_for_turn
-from editact.editing.text_mode import as_agent_sent
 from editact.formats.recovery import hermes_opening, recover_calls
 from editact.models import text_actions
 from editact.models.failures import RefusedError
@@ -27,20 +26,19 @@ from editact.models.role import RoleModel
 
 
 class PrefillReviser:
-    """Passes a step to an `LlmReviser` if no check flagged it, or if its turn cannot be begun."""
+    """Passes a step to an `LlmReviser` if its turn is not to be begun, or cannot be."""
 
-    def __init__(self, model: RoleModel, profile: Profile, settings: Settings) -> None:
+    def __init__(self, model: RoleModel, profile: CompactProfile, settings: Settings) -> None:
         self._model, self._profile, self._otherwise = model, profile, LlmReviser(model, profile)
         self._settings, self._policy = settings, Policy(settings)
 
     async def revise(self, step: Step) -> Revision:
         """Write the turn that the actor should have taken."""
-        if not (step.failed_checks and (prefill := self._prefill(step))):
+        if not (self._profile.begins_revision(step) and (prefill := self._prefill(step))):
             return await self._otherwise.revise(step)
 
         def request(shown: Step) -> Request:
-            history = shown.history if shown.functions else as_agent_sent(shown.history)
-            return Request(messages=history, tools=shown.functions, prefill=prefill)
+            return agents_request(shown).changed(prefill=prefill)
 
         try:
             turn = await ask_for_turn(self._model, step, request)
@@ -75,13 +73,13 @@ class PrefillReviser:
         return "" if recover_calls(thought, step.tools)[1] else text
 
     def _rendered(self, context: Context, call: str) -> str:
-        step, check = context.step, context.step.failed_checks[0]
-        failure = _latest_failure(context)
+        step, failure = context.step, _latest_failure(context)
+        check = next(iter(step.failed_checks), None)
         missing = re.search(r"([^\s'\"]+)['\"]?: (?:\[Errno 2\] )?No such file", failure)
         return self._profile.prompts.render(
             OPENING,
-            check=check.name,
-            evidence=check.evidence,
+            check=check.name if check else "",
+            evidence=check.evidence if check else "",
             attempt=step.attempt,
             task=" ".join(context.task.split()) if len(context.task) <= MAX_TASK_CHARACTERS else "",
             has_shell=context.has_shell,

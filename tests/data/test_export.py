@@ -212,7 +212,9 @@ def test_the_world_models_rows_are_exactly_what_an_editor_sends_and_reads(
     )
     for row, request in zip((judged, revised), server.requests()[-2:], strict=True):
         asked = [(m["role"], m["content"]) for m in row["messages"][:-1]]
-        assert asked == [(m["role"], m["content"]) for m in request.body["messages"]]
+        is_begun = profile == "minimal" and row is revised
+        sent = request.body["messages"][: -1 if is_begun else None]
+        assert asked == [(m["role"], m["content"]) for m in sent]
         assert row["tools"] == request.body.get("tools", [])
         assert [m["weight"] for m in turns_of(row)][-2:] in ([1], [0, 1])
 
@@ -223,7 +225,7 @@ def test_the_minimal_profile_has_no_examples_and_revises_in_the_agents_own_conve
     record(runs, turns=[kept("ls"), rewritten("make")])
     (whole, _, judged, revised), _ = export("rft,judge,revision", settings={"profile": "minimal"})
     assert [message["role"] for message in judged["messages"]] == ["system", "user", "assistant"]
-    history = [message["content"] for message in revised["messages"][:-2]]
+    history = [message["content"] for message in revised["messages"][:-1]]
     assert history == [message["content"] for message in whole["messages"][:4]]
 
 

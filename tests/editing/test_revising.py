@@ -1,6 +1,6 @@
 import pytest
 
-from editact import Editor
+from editact import Editor, Verdict
 from editact.editing.prompt_files import PromptFiles
 from editact.testing import call, say
 from tests.helpers import TOOLS, bash, completion, did, refusal, tool
@@ -8,6 +8,11 @@ from tests.helpers import TOOLS, bash, completion, did, refusal, tool
 MISSING = "cat: a.txt: No such file or directory"
 FAILED = [{"role": "user", "content": "What is in a.txt?"}, *did(("cat a.txt", MISSING))]
 GUESS = call("finish", {"answer": "zebra"}, "It is surely a zebra.")
+
+
+class AlwaysNoisy:
+    def judge(self, step, call):
+        return Verdict(label="noisy")
 
 
 @pytest.fixture
@@ -69,6 +74,15 @@ def test_a_small_model_completes_a_turn_that_states_the_evidence(careful):
     assert "zebra" not in str(body)
     assert command_in(decision) == '{"command": "find . -name a.txt"}'
     assert MISSING in decision.message["content"]
+
+
+@pytest.mark.parametrize(("profile", "role"), [("minimal", "assistant"), ("compact", "user")])
+def test_a_fine_tuned_models_turn_is_begun_though_no_check_flagged_it(serve, profile, role):
+    server = serve(reviser=[say("ls\n```" if profile == "minimal" else "```bash\nls\n```")])
+    model = server.settings["reviser"] | {"actions": "text"}
+    editor = Editor(judge=AlwaysNoisy(), world_model=model, profile=profile)
+    assert command_in(editor.review(FAILED, bash("pwd"), TOOLS)) == '{"command": "ls"}'
+    assert server.requests()[0].body["messages"][-1]["role"] == role
 
 
 def test_a_server_that_cannot_continue_a_turn_writes_a_whole_one(careful):

@@ -104,6 +104,10 @@ class CompactProfile(Profile):
         """Write the verdict as one word."""
         return Message.of("assistant", label)
 
+    def begins_revision(self, step: Step) -> bool:
+        """Whether the reviser's turn is begun for it."""
+        return bool(step.failed_checks)
+
     def revise_request(self, step: Step) -> Request:
         """Ask for a better step."""
         if self._policy.text.applies(step):
@@ -112,12 +116,9 @@ class CompactProfile(Profile):
             return Request(
                 messages=[*turns, Message.of(last.role, f"{last.text}\n{_question(step)}")]
             )
-        return Request(messages=self._asking_for_a_call(step), tools=step.functions)
-
-    def _asking_for_a_call(self, step: Step) -> list[Message]:
-        """The examples are shown only where their tool is on offer."""
+        # The examples are shown only where their tool is on offer.
         opening = self._reviser if find_tool("execute_bash", step.tools) else self._reviser[:1]
-        return [*opening, _revise_message(step)]
+        return Request(messages=[*opening, _revise_message(step)], tools=step.functions)
 
 
 class MinimalProfile(CompactProfile):
@@ -130,8 +131,19 @@ class MinimalProfile(CompactProfile):
         super().__init__(settings, prompts)
         self.calibration, self._judge = (), self._judge[:1]
 
-    def _asking_for_a_call(self, step: Step) -> list[Message]:
-        return [*step.history, Message.of("user", _question(step))]
+    def begins_revision(self, step: Step) -> bool:
+        """Always: by itself, it would begin with its rows' commonest thought, whatever the step."""
+        return True
+
+    def revise_request(self, step: Step) -> Request:
+        """Ask for the agent's next turn."""
+        return agents_request(step)
+
+
+def agents_request(step: Step) -> Request:
+    """Return the conversation as the agent's own model gets it."""
+    history = step.history if step.functions else as_agent_sent(step.history)
+    return Request(messages=history, tools=step.functions)
 
 
 def _judge_message(step: Step, call: int | None = None) -> Message:
