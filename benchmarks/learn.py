@@ -5,10 +5,11 @@ fine-tuned on those runs, and each is tested on the other families, `small-test`
 """
 
 import argparse
+import json
 from pathlib import Path
 
 from learn_actor import export_arms, learn_actor
-from learn_steps import CAREFUL, compare, serving_embedded
+from learn_steps import CAREFUL, compare, serving_embedded, written
 from learn_world_model import learn_world_model
 from llama import require
 
@@ -27,6 +28,12 @@ parser.add_argument("--epochs", type=float, default=2)
 parser.add_argument("--learning-rate", type=float, default=1e-3)
 parser.add_argument("--jobs", type=int, default=2, help="students to train and test at once")
 options = parser.parse_args()
+
+# Scores are kept by name, so they must not be mixed with those of other flags.
+flags = {k: v for k, v in vars(options).items() if k not in ("out", "only", "seeds", "jobs")}
+if (file := options.out / "flags.json").exists() and json.loads(file.read_text()) != flags:
+    parser.error(f"{options.out} was begun with other flags, which are in {file}; move it away")
+written(file, flags)
 
 require("smol-q4.gguf")
 with serving_embedded():
