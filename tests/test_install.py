@@ -21,10 +21,17 @@ def sh(*command, **options):
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
 
+def not_source(folder, names):
+    """What git ignores at the top can be gigabytes, such as trained models."""
+    lines = (ROOT / ".gitignore").read_text().split() if Path(folder) == ROOT else []
+    patterns = (".*", "__pycache__", *(line.strip("/") for line in lines))
+    return shutil.ignore_patterns(*patterns)(folder, names)
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_does_a_task_in_docker_and_brings_no_torch(serve, tmp_path, source):
     checkout = tmp_path / "checkout"
-    shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    shutil.copytree(ROOT, checkout, ignore=not_source)
     if source == "wheel":
         sh(UV, "build", "--out-dir", tmp_path, checkout)
         (target,) = tmp_path.glob("*.whl")
