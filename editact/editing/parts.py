@@ -5,6 +5,7 @@ from typing import Any
 
 from editact.config import plugins
 from editact.config.sections.editing import ReviserSettings
+from editact.config.sections.models import Role
 from editact.config.settings import Settings
 from editact.core.decisions import Step
 from editact.core.errors import InputError, suggest
@@ -45,22 +46,28 @@ def build_parts(
     settings: Settings, model: Model | None, judge: Judge | None, reviser: Reviser | None
 ) -> Parts:
     """Build from the settings each part that the user did not pass."""
-    begins_turns = "checks" in stages_of(settings.judge) or settings.profile == "minimal"
-    newer = [OPENING] if begins_turns else []
-    newer += [APPENDED_JUDGE, APPENDED_REVISER] if may_extend(settings) else []
-    prompts = PromptFiles(settings.prompts, newer)
-    models = {}
-    if judge is None and set(stages_of(settings.judge)) & set(WITH_A_MODEL):
-        models["judge"] = RoleModel(settings, "judge", model)
+    reviser = reviser or _custom_reviser(settings.reviser)
+    needed: dict[Role, bool] = {
+        "judge": judge is None and bool(set(stages_of(settings.judge)) & set(WITH_A_MODEL)),
+        "reviser": reviser is None and (settings.mode == "edit" or settings.observe_revisions),
+    }
+    models = {role: RoleModel(settings, role, model) for role in needed if needed[role]}
+    prompts = _prompts(settings, models.get("reviser"))
+    if "judge" in models:
         profile = _profile(settings, prompts, models["judge"])
     else:
         profile = SharedProfile(settings, prompts)
     judge = judge or build_judge(settings, profile, models.get("judge"))
-    reviser = reviser or _custom_reviser(settings.reviser)
-    if reviser is None and (settings.mode == "edit" or settings.observe_revisions):
-        models["reviser"] = RoleModel(settings, "reviser", model)
+    if "reviser" in models:
         reviser = _reviser(settings, models["reviser"], profile)
     return Parts(judge, reviser, profile, models)
+
+
+def _prompts(settings: Settings, reviser: RoleModel | None) -> PromptFiles:
+    is_fine_tuned = reviser is not None and _profile_name(settings, reviser) == "minimal"
+    newer = [OPENING] if is_fine_tuned or "checks" in stages_of(settings.judge) else []
+    newer += [APPENDED_JUDGE, APPENDED_REVISER] if may_extend(settings) else []
+    return PromptFiles(settings.prompts, newer)
 
 
 def _reviser(settings: Settings, model: RoleModel, judges_profile: Profile) -> Reviser:
@@ -79,17 +86,21 @@ def _custom_reviser(section: ReviserSettings) -> Any:
     return None
 
 
+def _profile_name(settings: Settings, model: RoleModel) -> str:
+    if settings.profile != "auto":
+        return settings.profile
+    if model.trained and model.trained.profile:
+        return model.trained.profile
+    if is_aewm(model.endpoint.model):
+        return "aewm"
+    wants_tags = model.role == "judge" and "llm" in stages_of(settings.judge)
+    return "compact" if model.writes_text and not wants_tags else "shared"
+
+
 def _profile(
     settings: Settings, prompts: PromptFiles, model: RoleModel, built: Profile | None = None
 ) -> Profile:
-    name: str = settings.profile
-    if name == "auto" and model.trained and model.trained.profile:
-        name = model.trained.profile
-    elif name == "auto" and is_aewm(model.endpoint.model):
-        name = "aewm"
-    elif name == "auto":
-        wants_tags = model.role == "judge" and "llm" in stages_of(settings.judge)
-        name = "compact" if model.writes_text and not wants_tags else "shared"
+    name = _profile_name(settings, model)
     if built and type(built) is PROFILES[name]:
         return built
     profile = PROFILES[name](settings, prompts)

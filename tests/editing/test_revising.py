@@ -1,7 +1,10 @@
 import pytest
 
 from editact import Editor, Verdict
+from editact.config.settings import Settings
+from editact.editing.parts import build_parts
 from editact.editing.prompt_files import PromptFiles
+from editact.models.local.trained import Trained, write_trained
 from editact.testing import call, say
 from tests.helpers import TOOLS, bash, completion, did, refusal, tool
 
@@ -115,6 +118,17 @@ def test_the_prompt_for_checks_changes_no_hash_of_a_run_without_them(tmp_path):
     (tmp_path / "opening.md").write_text("Thought: Hm.")
     assert PromptFiles(tmp_path).hash == PromptFiles(None).hash
     assert PromptFiles(tmp_path, ["opening.md"]).hash != PromptFiles(None, ["opening.md"]).hash
+
+
+@pytest.mark.parametrize(("profile", "is_hashed"), [("minimal", True), ("compact", False)])
+def test_a_trained_folders_profile_decides_whether_the_opening_is_hashed(
+    tmp_path, profile, is_hashed
+):
+    write_trained(tmp_path, Trained(settings={}, actions="text", profile=profile))
+    (tmp_path / "config.json").write_text("{}")
+    settings = Settings(world_model={"model": str(tmp_path)})
+    parts = build_parts(settings, None, AlwaysNoisy(), None)
+    assert (parts.profile.prompts.hash == PromptFiles(None, ["opening.md"]).hash) == is_hashed
 
 
 def test_only_the_embedded_model_gets_careful_by_default(serve):
