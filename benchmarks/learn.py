@@ -8,7 +8,7 @@ import argparse
 import json
 from pathlib import Path
 
-from learn_actor import export_arms, learn_actor
+from learn_actor import learn_actor
 from learn_steps import CAREFUL, compare, serving_embedded, written
 from learn_world_model import learn_world_model
 from llama import require
@@ -18,7 +18,8 @@ PARTS = {"actor": learn_actor, "world-model": learn_world_model}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("out", type=Path)
 parser.add_argument("--only", choices=PARTS, help="train only this one")
-parser.add_argument("--student", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+parser.add_argument("--student", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="the actor")
+parser.add_argument("--judge", default="HuggingFaceTB/SmolLM2-135M-Instruct")
 parser.add_argument("--reviser", default="HuggingFaceTB/SmolLM2-360M-Instruct")
 parser.add_argument("--train", default="small-dev:count=4", help="the tasks to collect runs on")
 parser.add_argument("--test", default="small-test:count=6", help="the tasks to test actors on")
@@ -38,6 +39,5 @@ written(file, flags)
 require("smol-q4.gguf")
 with serving_embedded():
     compare(options.train, ["react", CAREFUL], options.out / "collected")
-export_arms(options.out)
 for name in [options.only] if options.only else PARTS:
     PARTS[name](options)

@@ -11,7 +11,7 @@ from learn_steps import (
     CONFIG,
     compare,
     difference,
-    editact,
+    export,
     rewards_in,
     serving,
     train,
@@ -27,6 +27,7 @@ UNTRAINED = "untrained"
 
 
 def learn_actor(options):
+    export_arms(options.out)
     models = [(UNTRAINED, 0)] + [(arm, n + 1) for n in range(options.seeds) for arm in ARMS]
     with ThreadPoolExecutor(options.jobs) as pool:
         every = pool.map(partial(rewards_of, options), models, count(8082))
@@ -39,9 +40,7 @@ def learn_actor(options):
 def export_arms(out):
     limit = ()
     for arm, strategy in ARMS.items():
-        rows = out / f"{arm}.jsonl"
-        flags = ("--format", "rft", "--strategy", strategy, "--exclude", "small-test", *limit)
-        editact("export", out / "collected", *flags, "--out", rows)
+        rows = export(out, strategy, arm, "--format", "rft", *limit)
         limit = ("--limit", sum(1 for _ in read_records(rows)))
 
 

@@ -42,6 +42,14 @@ def compare(suite, strategies, out, config=CONFIG):
     editact("compare", suite, *flags, "--out", out)
 
 
+def export(out, strategy, name, *flags):
+    """Write training rows from one strategy's collected runs, with no task of the test families."""
+    rows = out / f"{name}.jsonl"
+    chosen = ("--strategy", strategy, "--exclude", "small-test")
+    editact("export", out / "collected", *chosen, *flags, "--out", rows)
+    return rows
+
+
 def rewards_in(folder, strategy):
     episodes = (episode for _, episode in read_records(folder / "episodes.jsonl"))
     return {each["task"]: each["reward"] for each in episodes if each["strategy"] == strategy}

@@ -9,6 +9,7 @@ from learn_steps import (
     compare,
     difference,
     editact,
+    export,
     rewards_in,
     serving,
     serving_embedded,
@@ -30,8 +31,8 @@ def learn_world_model(options):
     out, runs = options.out, options.out / "held-out"
     # The roles are trained apart, since a verdict is a few tokens and loss is a mean over tokens.
     # A flag in a run that failed is still a label.
-    judge = trained(options, "judge", options.student, "judge --all-runs", epochs=3)
-    reviser = trained(options, "reviser", options.reviser, "rft,revision", options.epochs)
+    judge = trained(options, "judge", "--format", "judge", "--all-runs", epochs=3)
+    reviser = trained(options, "reviser", "--format", "rft,revision", epochs=options.epochs)
     with serving_embedded(), serving(judge, 8081, options) as judging:
         compare(options.edit_test, ["react", CAREFUL], runs)
         label(runs, options.edit_test, out)
@@ -47,11 +48,10 @@ def learn_world_model(options):
         report_agent(runs, f"editact@{name}")
 
 
-def trained(options, role, model, kinds, epochs):
-    out, rows = options.out, options.out / f"{role}.jsonl"
-    flags = ["--format", *kinds.split(), "--strategy", CAREFUL, "--exclude", "small-test"]
-    flags += ["--config", written(out / "minimal.yaml", {"profile": "minimal"})]
-    editact("export", out / "collected", *flags, "--out", rows)
+def trained(options, role, *export_flags, epochs):
+    out, model = options.out, getattr(options, role)
+    config = written(out / "minimal.yaml", {"profile": "minimal"})
+    rows = export(out, CAREFUL, role, *export_flags, "--config", config)
     return train(options, model, rows, out / "models" / role, seed=1, epochs=epochs)
 
 
