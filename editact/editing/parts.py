@@ -51,7 +51,9 @@ def build_parts(
         "judge": judge is None and bool(set(stages_of(settings.judge)) & set(WITH_A_MODEL)),
         "reviser": reviser is None and (settings.mode == "edit" or settings.observe_revisions),
     }
-    models = {role: RoleModel(settings, role, model) for role in needed if needed[role]}
+    models: dict[str, RoleModel] = {
+        role: RoleModel(settings, role, model) for role in needed if needed[role]
+    }
     prompts = _prompts(settings, models.get("reviser"))
     if "judge" in models:
         profile = _profile(settings, prompts, models["judge"])
