@@ -41,7 +41,7 @@ bench: .venv/.dev .venv/.train .venv/.litellm
 	@for name in benchmarks/bench_*.py; do $(BIN)/python $$name || exit 1; done
 
 # Training on a CPU would otherwise spend much of its time on page faults.
-learn: export GLIBC_TUNABLES := glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184
+learn: export GLIBC_TUNABLES := glibc.malloc.hugetlb=1
 learn: .venv/.train $(CURDIR)/.venv/llama/smol-q4.gguf
 	$(BIN)/python benchmarks/learn.py learned $(LEARN_FLAGS)
 

@@ -64,13 +64,21 @@ def difference(gains):
 
 def train(options, model, rows, folder, seed, epochs):
     settings = {"model": str(model), "actions": "text", "epochs": epochs, "lora_rank": 16}
-    # On a CPU, eager attention is the quickest for rows this short.
-    trl = {"seed": seed, "bf16": True, "model_init_kwargs": {"attn_implementation": "eager"}}
-    settings |= {"learning_rate": options.learning_rate, "options": trl}
+    settings |= {"learning_rate": options.learning_rate, "options": {"seed": seed} | cpu_options()}
     config = written(folder.with_suffix(".yaml"), {"train": settings})
     flags = ("--config", config, "--out", folder)
     editact("train", "sft", rows, *flags, OMP_NUM_THREADS=threads(options))
     return folder
+
+
+def cpu_options():
+    """Use bfloat16 where the CPU has it. Without it, matrix products take 8 to 40 times as long."""
+    import torch
+
+    if torch.cuda.is_available() or not torch.cpu.get_capabilities().get("avx512_bf16"):
+        return {}
+    # In bfloat16, eager attention is the quickest for rows this short.
+    return {"bf16": True, "model_init_kwargs": {"attn_implementation": "eager"}}
 
 
 def serving_embedded():
