@@ -72,10 +72,12 @@ def train(options, model, rows, folder, seed, epochs):
 
 
 def cpu_options():
-    """Use bfloat16 where the CPU has it. Without it, matrix products take 8 to 40 times as long."""
+    """Train in bfloat16 on a CPU that has it. On a GPU, the trainer does so by itself."""
     import torch
 
-    if torch.cuda.is_available() or not torch.cpu.get_capabilities().get("avx512_bf16"):
+    from editact.models.local.weights import cpu_has_bf16
+
+    if torch.cuda.is_available() or not cpu_has_bf16():
         return {}
     # In bfloat16, eager attention is the quickest for rows this short.
     return {"bf16": True, "model_init_kwargs": {"attn_implementation": "eager"}}

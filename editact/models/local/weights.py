@@ -10,14 +10,17 @@ from editact.core.errors import ModelError, describe
 from editact.core.progress import report
 
 
+def cpu_has_bf16() -> bool:
+    """Without these instructions a CPU emulates bf16, which is many times slower than fp32."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def load(name: str) -> tuple[Any, Any]:
     """Return the model and its tokenizer, downloading them if need be."""
     transformers.logging.set_verbosity_error()
     report(f"loading {name}")
     on_gpu = torch.cuda.is_available()
-    # Without these instructions a CPU emulates bf16, which is several times slower than fp32.
-    cpu_has_bf16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
-    in_bf16 = torch.cuda.is_bf16_supported() if on_gpu else cpu_has_bf16
+    in_bf16 = torch.cuda.is_bf16_supported() if on_gpu else cpu_has_bf16()
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         model = transformers.AutoModelForCausalLM.from_pretrained(
