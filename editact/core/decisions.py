@@ -198,8 +198,8 @@ class Decision(Frozen):
     unjudged: str = Field("", exclude_if=lambda cause: not cause)
     suggestion: SkipValidation[Json | None] = None
     waited: bool = True
-    usage: dict[str, Usage] = {}
-    seconds: dict[str, float] = {}
+    usage: dict[str, Usage] = Field(default_factory=dict)
+    seconds: dict[str, float] = Field(default_factory=dict)
     first_output_sec: float | None = Field(None, exclude_if=lambda seconds: seconds is None)
     prompt_hash: str = ""
     conversation_id: str | None = None

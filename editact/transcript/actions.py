@@ -93,7 +93,7 @@ class Action:
         kind = kind_of(self.call.name, has_command, self._conventions)
         return "read" if kind == "edit" and self._values.get("command") == "view" else kind
 
-    @property
+    @cached_property
     def finishes(self) -> bool:
         """Whether it ends the agent's work."""
         pattern = self._conventions.finish

@@ -4,8 +4,9 @@ A wording that is not known here makes no claim, so a reply in any language can 
 and never wrongly accused.
 """
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 # A longer reply is read at its start and its end.
@@ -219,9 +220,10 @@ def may_stop(reply: str) -> bool:
     return asks(reply) or any(each.search(text) for each in (_NEGATION, _FAILURE, _PLAN))
 
 
-def _statements(reply: str) -> Iterator[tuple[str, str]]:
-    """Yield each clause that is no heading, question, condition or denial, after its sentence."""
-    is_planned = False
+@functools.lru_cache(8)  # Several checks read each reply.
+def _statements(reply: str) -> Sequence[tuple[str, str]]:
+    """List each clause that is no heading, question, condition or denial, after its sentence."""
+    is_planned, found = False, list[tuple[str, str]]()
     for line in _prose(reply).splitlines():
         is_item = re.match(r"\s*(?:[-*\u2022]|\d+[.)]) ", line)
         if line.strip() and not is_item:  # It may open a list of steps or conditions.
@@ -230,7 +232,8 @@ def _statements(reply: str) -> Iterator[tuple[str, str]]:
             continue
         for part in _SENTENCE_END.split(_DECORATION.sub(" ", line)):
             sentence = re.sub(r"^[^\w\[]+(?:\[x\] )?", "", " ".join(part.split()))
-            yield from ((sentence, each) for each in _stated_clauses(sentence))
+            found += ((sentence, each) for each in _stated_clauses(sentence))
+    return found
 
 
 def _stated_clauses(sentence: str) -> Iterator[str]:

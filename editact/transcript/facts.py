@@ -62,7 +62,7 @@ class Facts:
         )
         self._read: list[Action | Said] = []
         self._lock = threading.Lock()  # A user's checks run in threads.
-        self._unread = self._walk()
+        self._unread = _walk(history, self._conventions)
 
     @classmethod
     def of(cls, step: Step, settings: ReviewSettings) -> Self:
@@ -180,29 +180,32 @@ class Facts:
             message = history[place]
             if message.role in ("assistant", *_RESULT_ROLES):
                 continue
-            if not (place and self._answers_text(history[place - 1], message)):
+            if not (place and _answers_text(history[place - 1], message, self._conventions)):
                 yield message.derive(_said)
 
-    def _answers_text(self, turn: Message, after: Message) -> bool:
-        """Whether a user turn is the result of an action that was written as text."""
-        is_answer = (turn.role, after.role) == ("assistant", "user") and not turn.calls
-        return is_answer and bool(calls_in(turn, self._conventions.action))
 
-    def _walk(self) -> Iterator[Action | Said]:
-        following: list[Message] = []
-        for message in reversed(self.history):
-            if message.role != "assistant":
-                following.append(message)
-                continue
-            calls = calls_in(message, self._conventions.action)
-            if following and self._answers_text(message, following[-1]):
-                following[-1] = following[-1].derive(as_result)
-            results = [each for each in reversed(following) if _is_result(each)]
-            yield from (each.derive(_said) for each in following if not _is_result(each))
-            for call, result in reversed(list(zip(calls, _paired(calls, results), strict=True))):
-                yield Action(call, message, self._conventions, result)
-            following = []
-        yield from (each.derive(_said) for each in following)
+def _answers_text(turn: Message, after: Message, conventions: Conventions) -> bool:
+    """Whether a user turn is the result of an action that was written as text."""
+    is_answer = (turn.role, after.role) == ("assistant", "user") and not turn.calls
+    return is_answer and bool(calls_in(turn, conventions.action))
+
+
+def _walk(history: Sequence[Message], conventions: Conventions) -> Iterator[Action | Said]:
+    """It is no method, since a `Facts` that held itself would wait for the garbage collector."""
+    following: list[Message] = []
+    for message in reversed(history):
+        if message.role != "assistant":
+            following.append(message)
+            continue
+        calls = calls_in(message, conventions.action)
+        if following and _answers_text(message, following[-1], conventions):
+            following[-1] = following[-1].derive(as_result)
+        results = [each for each in reversed(following) if _is_result(each)]
+        yield from (each.derive(_said) for each in following if not _is_result(each))
+        for call, result in reversed(list(zip(calls, _paired(calls, results), strict=True))):
+            yield Action(call, message, conventions, result)
+        following = []
+    yield from (each.derive(_said) for each in following)
 
 
 def took_place(action: Action) -> bool:

@@ -33,13 +33,13 @@ _SUMMARY = re.compile(
     re.MULTILINE,
 )
 # How they ask, with all tools on offer, for a summary, a title, a suggestion or a side answer.
+# A line's start is matched as a newline, which is much quicker to search for than `^`.
 _SIDE_REQUEST = re.compile(
-    r"^(?:<system-reminder>\s{0,9})?(?:CRITICAL: Respond with TEXT ONLY|\[SUGGESTION MODE"
+    r"\n(?:<system-reminder>\s{0,9})?(?:CRITICAL: Respond with TEXT ONLY|\[SUGGESTION MODE"
     r"|Your task is to create a detailed summary of (?:the|this) (?:conversation|RECENT)"
     r"|This is a side question from the user|The user stepped away and is coming back"
     r"|You are performing a CONTEXT CHECKPOINT COMPACTION|Generate a concise.{0,40}\btitle"
-    r"|The following is the Codex agent history|Write a brief catch-up for a user)",
-    re.MULTILINE,
+    r"|The following is the Codex agent history|Write a brief catch-up for a user)"
 )
 
 
@@ -76,7 +76,7 @@ def with_harness_text_apart(messages: list[Json]) -> list[Json]:
 
 def _asks_aside(message: Message) -> bool:
     is_prompt = message.role == "user" or message.text.startswith("<system-reminder>")
-    return is_prompt and bool(_SIDE_REQUEST.search(message.text))
+    return is_prompt and bool(_SIDE_REQUEST.search(f"\n{message.text}"))
 
 
 def _is_from_the_harness(text: str) -> bool:

@@ -47,6 +47,8 @@ def loop(facts: Facts, action: Action | None) -> str | None:
         return None
     recent = facts.recent
     last, before = recent[times[0]], recent[times[1]]
+    if last.kind != "edit" and not _alike(last, before, False):
+        return None  # Quicker than parsing the actions between.
     since, between = _changes(recent[: times[0]]), _changes(recent[times[0] + 1 : times[1]])
     run = next((each for each in since if each.commands and each.effect != "write"), None)
     # An editor prints the file, which differs each time. The run after it shows what was gained.

@@ -1,9 +1,9 @@
 """Checks for an action that cannot succeed."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from editact.core.messages import ToolCall, ToolSpec
+from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.schemas import call_problem, can_check, find_tool, without_nulls
 from editact.editing.checks import error_of, quoted, siblings_before
 from editact.transcript import Action, Facts
@@ -11,6 +11,7 @@ from editact.transcript.actions import calls_in
 from editact.transcript.facts import LATEST_ACTIONS
 
 _NOT_FOUND = re.compile(r"command not found: ([\w.+-]+)|([\w.+-]+): (?:command )?not found")
+_FIRST_WORD = re.compile(r"\s*([\w.+-]+)")
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)([smh]?)")
 
 
@@ -41,16 +42,18 @@ def malformed_action(facts: Facts, action: Action | None) -> str | None:
 
 def missing_program(facts: Facts, action: Action | None) -> str | None:
     """Flag a command that starts with a program which was not found, with nothing changed since."""
-    not_found = [text for text in _results(facts) if "not found" in text]
-    if not (not_found and action and action.commands) or siblings_before(facts, action):
+    if not (action and (word := _FIRST_WORD.match(action.command or ""))):
+        return None
+    latest = facts.history[-2 * LATEST_ACTIONS :]
+    if word[1] not in "".join([message.derive(_lines_with_not_found) for message in latest]):
+        return None  # Quicker than parsing it, and reading each action.
+    if not action.commands or siblings_before(facts, action):
         return None
     first, *others = action.commands
     is_probe = any(each.is_conditional for each in others) or ";" in str(action)
     starts = first.program and str(action).lstrip().startswith(first.program)
     if not starts or (is_probe and not first.sets_status):
         return None
-    if not any(first.program in text for text in not_found):
-        return None  # Quicker than reading each action.
     for earlier in facts.recent:
         found = _NOT_FOUND.search(error_of(earlier))
         if _may_have_installed(earlier):
@@ -96,9 +99,10 @@ def cannot_run(call: ToolCall, tools: Sequence[ToolSpec]) -> str | None:
     return None
 
 
-def _results(facts: Facts) -> Iterator[str]:
-    latest = facts.history[-2 * LATEST_ACTIONS :]
-    return (message.text for message in latest if message.role != "assistant")
+def _lines_with_not_found(message: Message) -> str:
+    if message.role == "assistant" or "not found" not in message.text:
+        return ""
+    return "\n".join(line for line in message.text.split("\n") if "not found" in line)
 
 
 def _may_have_installed(action: Action) -> bool:
