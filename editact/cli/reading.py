@@ -14,6 +14,8 @@ from editact.reports.tables import print_tables
 from editact.reports.text import plural, print_lines, printable
 
 SHOWN_TURNS = 20
+# More than a usual run holds, so that the garbage collector seldom visits one that is in use.
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def show(
@@ -104,25 +106,29 @@ def replay(
     html: Annotated[Path | None, takes("FILE", "Also write the report as this page.")] = None,
 ) -> None:
     """Show what EditAct would have flagged and written in past runs. Nothing is run."""
+    import gc
     import tempfile
 
     from editact.config.project import project_file, project_settings
     from editact.importers.files import Imported, as_runs
+    from editact.records.writer import Draft
     from editact.replay.past_runs import read_tools
     from editact.replay.report import ReplayReport
-    from editact.replay.run import Replay
+    from editact.replay.run import Replay, can_screen
     from editact.reports.terminal import RunView
 
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     settings = project_settings(config, Path.cwd(), judge={"kind": kind}, observe_revisions=revise)
     limits = budget.limits(settings.review_budget.cost_usd)
+    drafts = dict[Path, Draft]() if can_screen(settings) and not out else None
     with (
         options.activity() as console,
-        as_runs(logs, imported := Imported()) as folders,
+        as_runs(logs, imported := Imported(), drafts) as folders,
         tempfile.TemporaryDirectory() as scratch,
     ):
         if found := project_file(Path.cwd()):
             console.print(printable(f"Using {found}"), soft_wrap=True)
-        batch = Replay(folders, settings, read_tools(tools) if tools else (), limit)
+        batch = Replay(folders, settings, read_tools(tools) if tools else (), limit, drafts)
         cost = printable(batch.estimate())
         if estimate:
             return print(cost)

@@ -6,8 +6,9 @@ import os
 import re
 import shutil
 import tempfile
+import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -25,10 +26,10 @@ from editact.importers.rewards import add_results
 from editact.io.files import exists
 from editact.io.json_files import located
 from editact.records.conversations import as_items
-from editact.records.format import DecisionEvent, HistoryEvent, MessageEvent, Run, ToolsEvent
+from editact.records.format import DecisionEvent, Event, HistoryEvent, MessageEvent, Run, ToolsEvent
 from editact.records.reader import read_run_file, runs_in
-from editact.records.side_files import Hindsight, add_mark, write_labels
-from editact.records.writer import RunWriter
+from editact.records.side_files import Hindsight, Mark
+from editact.records.writer import Draft
 
 MAX_WARNINGS, MAX_LISTED = 50, 12
 _PLACE_AND_CAUSE = re.compile(r"(?P<file>.*?)(?::\d+)?: (?P<cause>[^:;(]*).*", re.DOTALL)
@@ -112,8 +113,8 @@ def _listed(counts: Counter[str]) -> str:
     return "; ".join(f"{count:,} x {name}" for name, count in shown) + more
 
 
-def _write_run(log: Log, folder: Path, source: str, marks: set[str]) -> Run:
-    """Write the run, or raise `ValueError` if the log has no turn that holds anything."""
+def _run_of(log: Log, source: str, marks: set[str]) -> Run:
+    """Describe the run, or raise `ValueError` if the log has no turn that holds anything."""
     if not (turns := [step.message for step in log.steps]):
         raise ValueError("there is no turn of an agent in it")
     if not any(turn.thought or turn.calls for turn in turns):
@@ -124,43 +125,51 @@ def _write_run(log: Log, folder: Path, source: str, marks: set[str]) -> Run:
     extra |= {key: value for key, value in optional.items() if value}
     settings = preset_values(log.preset) if log.preset else {}
     settings |= {"actor": {"model": log.model}} if log.model else {}
-    run = Run(task=log.task, reward=log.reward, settings=settings, extra=extra)
-    record = RunWriter(folder, run.changed(simulated=log.simulated))
-    if tools := [ToolSpec.from_chat(tool).chat for tool in log.tools]:
-        record.add(ToolsEvent(author="import", tools=tools))
-    last = _write_entries(log, record)[-1]
-    answer = last.text if last.role == "assistant" and not last.calls else None
     extra |= {MARKS_KEY: sorted(marks)} if marks else {}
-    return record.update(status="imported", answer=answer, ended=record.run.started, extra=extra)
+    said = ([each.message] if isinstance(each, Entry) else each for each in reversed(log.entries))
+    last = next(filter(None, said))[-1]
+    return Run(
+        task=log.task,
+        settings=settings,
+        status="imported",
+        answer=last.text if last.role == "assistant" and not last.calls else None,
+        reward=log.reward,
+        simulated=log.simulated,
+        extra=extra,
+    )
 
 
-def _write_entries(log: Log, record: RunWriter) -> list[Message]:
-    """Write the events, labels and marks, and return the last history."""
-    history, labels = list[Message](), list[Hindsight]()
+def _contents_of(log: Log) -> tuple[list[Event], list[Hindsight], list[Mark]]:
+    events, labels, marks, history = list[Event](), list[Hindsight](), list[Mark](), list[Message]()
+    if tools := [ToolSpec.from_chat(tool).chat for tool in log.tools]:
+        events.append(ToolsEvent(id=1, author="import", tools=tools))
     open_calls: list[tuple[str, tuple[int, int]]] = []
-    for entry in log.entries:
+    for number, entry in enumerate(log.entries, start=len(events) + 1):
+        place: Json = {"id": number, "parent": number - 1 or None}
         if not isinstance(entry, Entry):
             items = as_items(entry, list(map(id, entry)), list(map(id, history)))
-            record.add(HistoryEvent(author="client", items=items))
+            events.append(HistoryEvent(author="client", items=items, **place))
             history = list(entry)
             continue
         history.append(message := entry.message)
         if entry.decision is None:
             own = next((c for c in open_calls if c[0] == message.chat.get("tool_call_id")), None)
             open_calls = [each for each in open_calls if each is not own]
-            record.add(MessageEvent(author=message.role, message=message.chat, call=own and own[1]))
+            call = own and own[1]
+            events.append(
+                MessageEvent(author=message.role, message=message.chat, call=call, **place)
+            )
             continue
         decision = Decision(message=message.chat, **{"proposal": message.chat} | entry.decision)
-        event = DecisionEvent.of(decision)
-        is_usual = entry.weight in (None, 1)
-        number = record.add(event if is_usual else event.changed(extra={"weight": entry.weight}))
+        place |= {} if entry.weight in (None, 1) else {"extra": {"weight": entry.weight}}
+        events.append(DecisionEvent.of(decision, **place))
         open_calls = [(call.id, (number, n)) for n, call in enumerate(message.calls)]
         labels += [Hindsight(**entry.label | {"event": number})] if entry.label else []
-        if entry.mark:
-            add_mark(record.folder, number, entry.mark["mark"], entry.mark["label"])
-    if labels:
-        write_labels(record.folder, labels)
-    return history
+        if given := entry.mark:
+            marks.append(
+                Mark(time=time.time(), event=number, mark=given["mark"], label=given["label"])
+            )
+    return events, labels, marks
 
 
 def _text_preset(log: Log, turns: list[Message]) -> str | None:
@@ -178,7 +187,12 @@ def _pattern(preset: str) -> re.Pattern[str]:
     return re.compile(preset_values(preset)["text_actions"]["action"])
 
 
-def import_logs(paths: Sequence[Path], out: Path, totals: Imported | None = None) -> Imported:
+def import_logs(
+    paths: Sequence[Path],
+    out: Path,
+    totals: Imported | None = None,
+    keep: Callable[[Draft], None] = Draft.write,
+) -> Imported:
     """Write every log in these files and folders as a run, replacing earlier imports of them."""
     totals, earlier = totals or Imported(), defaultdict[str, set[Path]](set)
     for folder in runs_in(out):
@@ -188,7 +202,8 @@ def import_logs(paths: Sequence[Path], out: Path, totals: Imported | None = None
     known = {mark for name in staying for folder in earlier[name] for mark in _marks_of(folder)}
     for file in dict.fromkeys(files):
         skipped = totals.skipped
-        stale = earlier.pop(_path_hash(file), set()) - set(_import_file(file, out, totals, known))
+        kept = set(_import_file(file, out, totals, known, keep))
+        stale = earlier.pop(_path_hash(file), set()) - kept
         for folder in stale if totals.skipped == skipped else ():
             shutil.rmtree(folder)
         totals.warn()
@@ -197,15 +212,29 @@ def import_logs(paths: Sequence[Path], out: Path, totals: Imported | None = None
 
 
 @contextmanager
-def as_runs(paths: Sequence[Path], totals: Imported) -> Iterator[list[Path]]:
-    """Yield the runs at these paths. Others' logs are imported for the while, and counted."""
+def as_runs(
+    paths: Sequence[Path], totals: Imported, drafts: dict[Path, Draft] | None = None
+) -> Iterator[list[Path]]:
+    """Yield the runs at these paths. Others' logs are imported for the while, and counted.
+
+    With `drafts`, such a log is not written. It is put there, under the folder that is yielded.
+    """
+
+    def keep(draft: Draft) -> None:
+        if drafts is None:
+            draft.write()
+        else:
+            draft.compress()
+            drafts[draft.folder] = draft
+
     for path in paths:
         if not exists(path):
             raise InputError(f"{path}: no such file or folder")
     found = list(map(found_at, paths))
     with tempfile.TemporaryDirectory(prefix="editact-logs-") as folder:
-        import_logs([file for each in found for file in each.logs], Path(folder), totals)
-        runs = [*dict.fromkeys(run for each in found for run in each.runs), *runs_in(folder)]
+        import_logs([file for each in found for file in each.logs], Path(folder), totals, keep)
+        imported = sorted(drafts) if drafts else runs_in(folder)
+        runs = [*dict.fromkeys(run for each in found for run in each.runs), *imported]
         if not runs:
             raise InputError(f"{paths[0]}: there is no run in it")
         yield runs
@@ -225,7 +254,9 @@ def _marks_of(folder: Path) -> list[str]:
     return []
 
 
-def _import_file(file: Path, out: Path, totals: Imported, known: set[str]) -> Iterator[Path]:
+def _import_file(
+    file: Path, out: Path, totals: Imported, known: set[str], keep: Callable[[Draft], None]
+) -> Iterator[Path]:
     try:
         logs = logs_in(file, totals.skip)
         first_two = list(islice(logs, 2))
@@ -241,10 +272,10 @@ def _import_file(file: Path, out: Path, totals: Imported, known: set[str]) -> It
                         totals.left_out[COPIED] += each.left_out[COPIED]
                         continue
                     with _reading(file, line):
-                        folder, run = _write(each, file, place, len(first_two) == 1, out, marks)
+                        keep(draft := _draft(each, file, place, len(first_two) == 1, out, marks))
                     known |= marks
-                    totals.add(run, each.preset)
-                    yield folder
+                    totals.add(draft.run, each.preset)
+                    yield draft.folder
             except InputError as error:
                 totals.skip(error)
     except InputError as error:
@@ -263,27 +294,17 @@ def _reading(file: Path, line: int) -> Iterator[None]:
             yield
         except (LookupError, TypeError, AttributeError) as error:
             raise ValueError(f"the record is not whole ({describe(error):.120})") from None
+        except RecursionError:
+            raise ValueError("the record is nested too deeply") from None
 
 
-def _write(
-    found: Log, file: Path, place: str, alone: bool, out: Path, marks: set[str]
-) -> tuple[Path, Run]:
-    digest = f"{_path_hash(file)}-{place}"
-    draft = out / f".{digest}"
+def _draft(found: Log, file: Path, place: str, alone: bool, out: Path, marks: set[str]) -> Draft:
     found.task_id = None if found.task_id is None else str(found.task_id)
     if not found.is_subagent:
         add_results(found, file, alone, _task_of(file) if alone else None)
     name = re.sub(r"[^\w-]", "-", found.task_id or file.name.partition(".")[0], flags=re.ASCII)
-    try:
-        shutil.rmtree(draft, ignore_errors=True)
-        run = _write_run(found, draft, f"{file.name}:{place}", marks)
-        shutil.rmtree(folder := out / f"{name[:80]}-{digest}", ignore_errors=True)
-        draft.rename(folder)
-    except OSError as error:
-        raise ValueError(f"cannot write it to {out}: {error.strerror}") from None
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-    return folder, run
+    folder = out / f"{name[:80]}-{_path_hash(file)}-{place}"
+    return Draft(folder, _run_of(found, f"{file.name}:{place}", marks), *_contents_of(found))
 
 
 def _task_of(file: Path) -> str | None:

@@ -104,7 +104,7 @@ class Log:
         """
         own, counts, is_copy = set[str](), Counter[str](), True
         for step in self.steps:
-            said = repr((step.message.text, step.message.calls))
+            said = repr((step.message.text, step.message.calls)) if step.ids else ""
             alike = {digest_of(str(each), said)[:12] for each in step.ids if each}
             counts.update(alike)
             marks = {f"{each}{counts[each]}" for each in alike}

@@ -50,7 +50,7 @@ class BaseEvent(Frozen):
     time: float = 0
     author: str
     simulated: bool = False
-    extra: Json = {}
+    extra: Json = Field(default_factory=dict)
 
 
 class MessageEvent(BaseEvent):
@@ -95,10 +95,10 @@ class DecisionEvent(BaseEvent):
         return stored
 
     @classmethod
-    def of(cls, decision: Decision) -> Self:
+    def of(cls, decision: Decision, **fields: Any) -> Self:
         """Make the event, with whoever wrote the committed turn as its author."""
         edited = decision.intervention in ("rewrite", "hold")
-        return cls(author="reviser" if edited else "actor", decision=decision)
+        return cls(author="reviser" if edited else "actor", decision=decision, **fields)
 
 
 Event = Annotated[
@@ -164,15 +164,17 @@ class Run(Frozen):
 
     def counting(self, events: Iterable[Event]) -> Self:
         """Return the run with these events added to its totals."""
-        run = self
+        interventions, usage = list[str](), self.usage
         for event in events:
             if isinstance(event, DecisionEvent):
-                intervention = event.decision.intervention
-                run = run.changed(
-                    steps=run.steps + 1,
-                    rewrites=run.rewrites + (intervention == "rewrite"),
-                    fallbacks=run.fallbacks + (intervention == "fallback"),
-                    holds=run.holds + (intervention == "hold"),
-                    usage=add_usage(run.usage, event.decision.usage),
-                )
-        return run
+                interventions.append(event.decision.intervention)
+                usage = add_usage(usage, event.decision.usage)
+        if not interventions:
+            return self
+        return self.changed(
+            steps=self.steps + len(interventions),
+            rewrites=self.rewrites + interventions.count("rewrite"),
+            fallbacks=self.fallbacks + interventions.count("fallback"),
+            holds=self.holds + interventions.count("hold"),
+            usage=usage,
+        )

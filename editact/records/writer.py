@@ -1,8 +1,10 @@
-"""Writing a run as it goes."""
+"""Writing a run, as it goes or from a draft."""
 
+import pickle
 import secrets
+import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,13 @@ import platformdirs
 
 from editact.core import jsonio
 from editact.core.errors import InputError, failing_as
+from editact.io.archives import zstd
 from editact.io.files import append_whole, make_folder, private
 from editact.io.json_files import write_json
 from editact.io.redaction import redact_all, without_secrets
 from editact.io.secret_scan import Scrubber
-from editact.records.format import EVENTS_FILE, RUN_FILE, Event, Run
+from editact.records.format import EVENTS_FILE, RUN_FILE, DecisionEvent, Event, Run
+from editact.records.side_files import MARKS_FILE, Hindsight, Mark, write_labels
 
 
 def new_run_folder(parent: Path | None = None) -> Path:
@@ -54,26 +58,81 @@ class RunWriter:
             open(self._events, "xb", opener=private).close()
             self.update()
 
-    def add(self, event: Event) -> int:
-        """Append an event, as a child of the last one unless it names a parent. Returns its id."""
-        parent = event.parent or self.last_id or None
-        # In a simulated run, every message after the actor's first turn was predicted.
-        if self.run.simulated and self.run.steps > 0 and event.type == "message":
-            event = event.changed(simulated=True)
-        event = event.changed(id=self.last_id + 1, parent=parent, time=time.time())
-        line = jsonio.encode(self._scrubber.scrubbed(event.model_dump())) + b"\n"
-        append_whole(self._events, line)
-        self.last_id = event.id
-        self.run = self.run.counting([event])
+    def add(self, *events: Event) -> int:
+        """Append events, each a child of the last unless it names a parent. Returns the last id."""
+        placed, has_acted = list[Event](), self.run.steps > 0
+        for last_id, event in enumerate(events, start=self.last_id):
+            # In a simulated run, every message after the actor's first turn was predicted.
+            if self.run.simulated and has_acted and event.type == "message":
+                event = event.changed(simulated=True)
+            has_acted |= event.type == "decision"
+            parent = event.parent or last_id or None
+            placed.append(event.changed(id=last_id + 1, parent=parent, time=time.time()))
+        masked = (self._scrubber.scrubbed(event.model_dump()) for event in placed)
+        append_whole(self._events, b"".join(jsonio.encode(each) + b"\n" for each in masked))
+        self.last_id += len(placed)
+        self.run = self.run.counting(placed)
         if self._on_event:
-            self._on_event(event)
-        return event.id
+            for event in placed:
+                self._on_event(event)
+        return self.last_id
 
     def update(self, **fields: Any) -> Run:
         """Change fields of `run.json`, and write it."""
         self.run = self.run.changed(**fields)
         save_run(self.folder, self.run, self._scrubber)
         return self.run
+
+
+class Draft:
+    """A whole run that is not yet written. Nothing in it is masked, so none may be shown or sent.
+
+    Attributes:
+        folder: Where it will be written.
+        run: The run, with its totals.
+        has_calls: Whether any proposal holds a native call.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        run: Run,
+        events: list[Event],
+        labels: Sequence[Hindsight],
+        marks: Sequence[Mark],
+    ) -> None:
+        self.folder, self.run, self._uncounted = folder, run.counting(events), run
+        decisions = (each.decision for each in events if isinstance(each, DecisionEvent))
+        self.has_calls = any(each.proposal.get("tool_calls") for each in decisions)
+        self._events: list[Event] | bytes = events
+        self._labels, self._marks = labels, marks
+
+    def events(self) -> list[Event]:
+        held = self._events
+        return held if isinstance(held, list) else list(pickle.loads(zstd.decompress(held)))
+
+    def compress(self) -> None:
+        """Shrink it, so that many can wait in memory and no secret reaches the disk."""
+        self._events = zstd.compress(pickle.dumps(self.events()), level=1)
+
+    def write(self) -> None:
+        """Write it with secrets masked, in place of any run in its folder."""
+        hidden = self.folder.with_name(f".{self.folder.name}")
+        try:
+            shutil.rmtree(hidden, ignore_errors=True)
+            record = RunWriter(hidden, self._uncounted.changed(answer=None))
+            record.add(*self.events())
+            record.update(answer=self.run.answer, ended=record.run.started)
+            if self._labels:
+                write_labels(hidden, self._labels)
+            for mark in self._marks:
+                mark.append_to(hidden / MARKS_FILE)
+            shutil.rmtree(self.folder, ignore_errors=True)
+            hidden.rename(self.folder)
+        except OSError as error:
+            raise InputError(f"cannot write it to {self.folder.parent}: {error.strerror}") from None
+        finally:
+            shutil.rmtree(hidden, ignore_errors=True)
 
 
 def save_run(folder: Path, run: Run, scrubber: Scrubber | None = None) -> None:

@@ -6,8 +6,8 @@ Each run has the settings needed to read it, and tools from its log, a file or i
 import hashlib
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -26,9 +26,11 @@ from editact.core.jsonio import Json
 from editact.core.messages import ToolCall, ToolSpec
 from editact.core.usage import Usage
 from editact.io.json_files import read_each
+from editact.io.secret_scan import scrub
 from editact.records.format import Event, Run
-from editact.records.history import turns_in
+from editact.records.history import Turn, turns_in
 from editact.records.reader import read_events, read_run
+from editact.records.writer import Draft
 from editact.reports.text import plural
 
 TOKENS_PER_REPLY = 200
@@ -47,12 +49,26 @@ _TYPES = {
 
 
 class PastRun(NamedTuple):
-    """A recorded run. Its `name` is its folder's, with a number added if that is not unique."""
+    """A recorded run. Its `name` is its folder's, with a number added if that is not unique.
+
+    While it has a `draft`, its folder does not exist, and its `run` and events are not masked.
+    """
 
     name: str
     folder: Path
     run: Run
     settings: Settings
+    draft: Draft | None = None
+
+    def events(self) -> list[Event]:
+        return self.draft.events() if self.draft else list(read_events(self.folder))
+
+    def written(self) -> "PastRun":
+        """Write its draft, if it has one, and return the masked run."""
+        if not self.draft:
+            return self
+        self.draft.write()
+        return self._replace(run=read_run(self.folder), draft=None)
 
     @property
     def digest(self) -> str:
@@ -82,11 +98,14 @@ class TurnResult(ModelResult):
         return {"runs": self.run}
 
 
-def sources_in(folders: Sequence[Path], settings: Settings) -> list[PastRun]:
+def sources_in(
+    folders: Sequence[Path], settings: Settings, drafts: Mapping[Path, Draft] | None = None
+) -> list[PastRun]:
     """Read the runs. Each run's own settings say how to read its actions, unless the user's do."""
     sources, names, loaded = [], Counter[str](), dict[bytes, Settings]()
     for folder in folders:
-        run, name = read_run(folder), folder.resolve().name
+        draft = drafts.get(folder) if drafts else None
+        run, name = draft.run if draft else read_run(folder), folder.resolve().name
         saved = {
             k: run.settings.get(k) for k in _AGENT_SETTINGS if k not in settings.model_fields_set
         }
@@ -94,7 +113,7 @@ def sources_in(folders: Sequence[Path], settings: Settings) -> list[PastRun]:
             loaded[key] = load_settings(settings, **saved)
         names[name] += 1
         sources.append(
-            PastRun(name + f"-{names[name]}" * (names[name] > 1), folder, run, loaded[key])
+            PastRun(name + f"-{names[name]}" * (names[name] > 1), folder, run, loaded[key], draft)
         )
     return sources
 
@@ -177,41 +196,50 @@ class RecordedTurns:
         if limit:
             random.Random(0).shuffle(self.sources)
         self._by_origin = group_by(self.sources, _origin)
-        self._digests: dict[str, str] = {}
-        self._events, self._inferred = lru_cache(1)(self._read), cache(self._infer_tools)
+        self._latest: tuple[PastRun | None, list[Event]] = None, []
+        self._inferred = cache(self._infer_tools)
 
     def __iter__(self) -> Iterator[tuple[PastRun, int, Step, Decision]]:
-        turns = (
-            (source, number, self._with_tools(turn.step, source), turn.event.decision)
-            for source in self.sources
-            for number, turn in enumerate(
-                turns_in(self._events(source.folder, source.name)), start=1
-            )
-        )
-        return islice(turns, self._limit)
+        return islice(self.of(self.sources), self._limit)
 
-    def digests(self) -> dict[str, str]:
-        """Return each run's digest by its name. A run that was iterated over is not read again."""
-        return {each.name: self._digests.get(each.name) or each.digest for each in self.sources}
+    def of(self, sources: Iterable[PastRun]) -> Iterator[tuple[PastRun, int, Step, Decision]]:
+        """Yield all the turns of some of the runs."""
+        for source in sources:
+            for number, turn in enumerate(self._turns(source), start=1):
+                yield source, number, self._with_tools(turn.step, source), turn.event.decision
 
-    def _read(self, folder: Path, name: str) -> list[Event]:
-        events = list(read_events(folder))
-        if name not in self._digests:
-            self._digests[name] = digest_of_events(events)
-        return events
+    def write_drafts(self, names: Set[str]) -> None:
+        """Write the drafts among these runs, so that their turns are masked from now on."""
+        if any(each.draft and each.name in names for each in self.sources):
+            self.sources[:] = [e.written() if e.name in names else e for e in self.sources]
+            self._by_origin = group_by(self.sources, _origin)
+            self._inferred.cache_clear()  # A mask turns a number into a text.
+
+    def _turns(self, source: PastRun) -> Iterator[Turn]:
+        if self._latest[0] is not source:
+            self._latest = source, source.events()
+        return turns_in(self._latest[1])
 
     def _with_tools(self, step: Step, source: PastRun) -> Step:
         tools = self._tools or step.tools or self._inferred(_origin(source))
         return step if tools is step.tools else step.changed(tools=tools)
 
     def _infer_tools(self, origin: str) -> tuple[ToolSpec, ...]:
-        """Infer tool schemas from the calls of all runs that were imported from one file."""
+        """Infer tool schemas from the calls of all runs that were imported from one file.
+
+        A flag may list the tools, so the names in a draft are masked.
+        """
         return inferred(
-            call
+            _with_masked_name(call) if source.draft else call
             for source in self._by_origin[origin]
-            for turn in turns_in(self._events(source.folder, source.name))
+            if not source.draft or source.draft.has_calls
+            for turn in self._turns(source)
             for call in (() if turn.tools else turn.proposal.calls)
         )
+
+
+def _with_masked_name(call: ToolCall) -> ToolCall:
+    return call if (name := scrub(call.name)) == call.name else call.changed(name=name)
 
 
 def _origin(source: PastRun) -> str:

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -23,12 +23,14 @@ from editact.core.progress import show_status
 from editact.core.text import digest_of
 from editact.core.usage import Usage
 from editact.editing.editor import Editor
-from editact.editing.judges.kinds import asks_model
+from editact.editing.judges.checks import ChecksJudge
+from editact.editing.judges.kinds import WITHOUT_A_MODEL, asks_model
 from editact.editing.judges.learned import LearnedJudge
 from editact.editing.review import Review
 from editact.editing.rules import Rules
 from editact.editing.unjudged import ADVICE
 from editact.models.role import HISTORY_SHARE
+from editact.records.writer import Draft
 from editact.replay.past_runs import PastRun, RecordedTurns, TurnResult, estimate, sources_in
 from editact.transcript import Facts
 
@@ -53,7 +55,7 @@ class Replayed(TurnResult):
     flagged: Decision | None = None
     unjudged: str = Field("", exclude_if=lambda cause: not cause)
     actor_usage: Usage = Field(Usage(), exclude_if=lambda usage: not usage.total_tokens)
-    rules: list[str] = Field([], exclude_if=lambda rules: not rules)
+    rules: list[str] = Field(default_factory=list, exclude_if=lambda rules: not rules)
 
 
 def name_of(rule: Rule) -> str:
@@ -68,8 +70,28 @@ def advice_on(cause: str) -> str:
     return _ADVICE.get(cause) or ADVICE[cause]
 
 
+def can_screen(settings: Settings) -> bool:
+    """Whether only rules and built-in checks will see the turns, which then stay in the process."""
+    settings = _observing(settings)
+    if (kind := settings.judge.kind.lower()) not in WITHOUT_A_MODEL or settings.observe_revisions:
+        return False
+    judge = WITHOUT_A_MODEL[kind](settings)
+    return isinstance(judge, ChecksJudge) and not judge.has_own_checks
+
+
+def _observing(settings: Settings) -> Settings:
+    has_no_judge = not settings.judge.model_fields_set and is_embedded(settings, "judge")
+    if settings.rules and has_no_judge:  # Trying rules out should download no model.
+        settings = load_settings(settings, judge={"kind": "rules"})
+    return load_settings(settings, mode="observe", breaker={"failures": sys.maxsize})
+
+
 class Replay:
-    """Judges each recorded turn on the history it had. `limit` takes whole runs at random."""
+    """Judges each recorded turn on the history it had. `limit` takes whole runs at random.
+
+    With `drafts`, which need `can_screen`, the turns are screened first. Only a turn that fails a
+    rule or a check is reviewed and journaled, and only its run is masked and written.
+    """
 
     def __init__(
         self,
@@ -77,13 +99,11 @@ class Replay:
         settings: Settings,
         tools: tuple[ToolSpec, ...],
         limit: int | None,
+        drafts: Mapping[Path, Draft] | None = None,
     ) -> None:
-        has_no_judge = not settings.judge.model_fields_set and is_embedded(settings, "judge")
-        if settings.rules and has_no_judge:  # Trying rules out should download no model.
-            settings = load_settings(settings, judge={"kind": "rules"})
         self.rules = list(map(name_of, settings.rules))
-        self._settings = load_settings(settings, mode="observe", breaker={"failures": sys.maxsize})
-        self._turns = RecordedTurns(sources_in(folders, self._settings), tools, limit)
+        self._settings, self._screens = _observing(settings), drafts is not None
+        self._turns = RecordedTurns(sources_in(folders, self._settings, drafts), tools, limit)
         self.sources, self._tools = self._turns.sources, tools
         self._reviews: dict[int, Review] = {}
         self._parts = self._review(self.sources[0]).parts
@@ -94,16 +114,19 @@ class Replay:
         # The cause for each step that no judge is asked about, or whose flag does not count.
         self.unjudged: dict[str, str] = {}
         self.results: list[Replayed] = []
+        # The run of each step that is left to review.
+        self._to_review: dict[str, str] = {}
 
     def estimate(self) -> str:
-        """Describe what judging every turn will cost. Call it before `run`.
+        """Survey the turns, and describe what judging them will cost. Call it before `run`.
 
         Raises:
             InputError: If no step would be judged.
         """
-        show_status("reading the logs")
         judge, calls, tokens = self._parts.models.get("judge"), 0, 0
         for source, number, step, _ in self._turns:
+            if number == 1:
+                show_status(f"reading the logs, {len(self.names):,} steps so far")
             self.names.add(name := f"{source.name}:{number}")
             review = self._review(source)
             if step.proposal.calls or review.settings.text_actions.action:
@@ -120,6 +143,10 @@ class Replay:
                     sum(m.tokens for m in messages), int(judge.context_tokens * HISTORY_SHARE)
                 )
                 calls, tokens = calls + len(asked), tokens + size * len(asked)
+            if self._screens and (name in self.unjudged or _passes(step, review)):
+                self.results.append(Replayed(run=source.name, turn=number))
+            else:
+                self._to_review[name] = source.name
         if len(self.unjudged) == len(self.names):
             causes = Counter(self.unjudged.values()).most_common(1)
             reason = advice_on(causes[0][0]) if causes else "the runs have none"
@@ -129,24 +156,26 @@ class Replay:
 
     def run(self, out: Path, limits: Limits) -> str | None:
         """Review each turn that `out` lacks. Returns why it stopped early, if it did."""
-        settings = self._settings
+        settings, runs = self._settings, set(self._to_review.values())
+        self._turns.write_drafts(runs)
+        sources = [each for each in self.sources if each.name in runs]
         inputs = {role: model.fingerprint for role, model in self._parts.models.items()} | {
             "judging": fingerprint(settings, "judge", "replies"),
             "revising": fingerprint(settings, "reviser") if settings.observe_revisions else None,
             "learned": settings.judge.path and digest_of(repr(LearnedJudge(settings).fitted)),
             "prompts": self._parts.prompt_hash,
             "tools": [tool.chat for tool in self._tools],
-            "runs": self._turns.digests(),
+            "runs": {each.name: each.digest for each in self.sources if not self._screens},
         }
         jobs = (
             (f"{source.name}:{number}", partial(self._replay_turn, source, number, step, logged))
-            for source, number, step, logged in self._turns
+            for source, number, step, logged in self._turns.of(sources)
         )
         models = [model for each in self._reviews.values() for model in each.parts.models.values()]
         results, stopped = run_resumable(
-            out / "replayed.jsonl", Replayed, inputs, self.names, jobs, limits, models
+            out / "replayed.jsonl", Replayed, inputs, self._to_review.keys(), jobs, limits, models
         )
-        self.results = sorted(results, key=lambda each: (each.run, each.turn))
+        self.results = sorted([*self.results, *results], key=lambda each: (each.run, each.turn))
         self.unjudged |= {each.key: each.unjudged for each in self.results if each.unjudged}
         return stopped
 
@@ -170,6 +199,16 @@ class Replay:
 
         # A user's own judge may raise any exception.
         return await Replayed(run=source.name, turn=number).filled(review(), catch=Exception)
+
+
+def _passes(step: Step, review: Review) -> bool:
+    """Whether a step breaks no rule and fails no built-in check."""
+    judge, facts = review.parts.judge, Facts.of(step, review.settings)
+    assert isinstance(judge, ChecksJudge)
+    try:
+        return not (review.policy.broken_rules(step) or judge.first_failed(facts, None))
+    except Exception:  # The review will meet it too, and report it for this step.
+        return False
 
 
 def _lacks_result(step: Step) -> bool:

@@ -6,8 +6,10 @@ import yaml
 from editact import Verdict
 from editact.core.messages import ToolCall
 from editact.core.schemas import call_problem
+from editact.editing.judges.checks import BUILT_IN
+from editact.records.writer import Draft
 from editact.replay.past_runs import inferred
-from editact.testing import say
+from editact.testing import call, say
 from tests import scripted
 from tests.helpers import TASK, bash, prompt_of, result
 from tests.records.samples import ClaudeSession
@@ -191,3 +193,70 @@ def test_the_configs_cap_in_money_holds_and_the_steps_not_reached_count(replay, 
         config.write("review_budget: {cost_usd: 0.001}")
     printed = run("--concurrency=1").stdout
     assert "Judged 1 of 6 steps" in printed and len(server.requests("judge")) == 1
+
+
+SECRET = "Zq8xK2mP9vL4nR7t"
+SHOWS_A_SECRET = [(turn := bash("cat .env")), result(turn, f"DB_PASSWORD={SECRET}")]
+LOOPS = [(turn := bash(f"login {SECRET}")), result(turn, "Error: refused")] * 3
+
+
+def write_logs(folder, **runs):
+    rows = ({"task_id": name, "messages": [*TASK, *messages]} for name, messages in runs.items())
+    (folder / "logs.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return folder / "logs.jsonl"
+
+
+@pytest.mark.parametrize("flags", [[], ["--limit=6"]])
+def test_screening_writes_only_flagged_runs_and_shows_what_a_kept_replay_does(
+    tmp_path, monkeypatch, flags
+):
+    written, write = [], Draft.write
+    monkeypatch.setattr(Draft, "write", lambda self: (written.append(self.folder), write(self)))
+    logs = write_logs(
+        tmp_path, sound=SHOWS_A_SECRET, loops=SHOWS_A_SECRET + LOOPS, ends=[say("No.")]
+    )
+    arguments = ["replay", logs, "--judge=checks", "--full", f"--html={tmp_path}/a.html", *flags]
+    printed, page = cli(*arguments).stdout, (tmp_path / "a.html").read_text()
+    assert [folder.name.partition("-")[0] for folder in written] == ["loops"]
+    assert "`login [redacted]` has failed" in printed and SECRET not in printed + page
+    assert printed == cli(*arguments, "--out", tmp_path / "kept").stdout
+
+
+def test_a_flag_that_lists_the_tools_shows_no_secret_of_another_run(tmp_path):
+    garbled, nameless = call(f"export API_TOKEN={SECRET}", {}), call("", {})
+    logs = write_logs(tmp_path, garbled=[garbled], nameless=[nameless])
+    printed = cli("replay", logs, "--judge=checks").stdout
+    assert "1 flagged" in printed and "[redacted]" in printed and SECRET not in printed
+
+
+def quotes_the_history(step, call):
+    return f"it saw the secret: {any(SECRET in each.text for each in step.history)}" * (
+        len(step.history) > len(TASK)
+    )
+
+
+def test_a_users_own_check_sees_only_masked_turns(tmp_path):
+    (config := tmp_path / "c.yaml").write_text(
+        f"checks: {{enable: ['{__name__}:quotes_the_history']}}"
+    )
+    printed = replayed(tmp_path, [*SHOWS_A_SECRET, bash("ls")], "--judge=checks", "-c", config)
+    assert "it saw the secret: False" in printed
+
+
+def test_a_check_that_raises_in_screening_is_that_steps_error(tmp_path, monkeypatch):
+    monkeypatch.setitem(BUILT_IN, "loop", lambda facts, action: 0 / ("cat" in str(action)))
+    printed = replayed(tmp_path, [*SHOWS_A_SECRET, bash("ls")], "--judge=checks")
+    assert "Judged 1 of 2 steps" in printed and "as in: ZeroDivisionError" in printed
+
+
+@pytest.mark.parametrize("flags", [[], ["--out=kept"]])
+def test_a_record_that_is_nested_too_deeply_is_skipped(tmp_path, flags):
+    logs = write_logs(tmp_path, sound=SHOWS_A_SECRET)
+    deep = {"messages": [*TASK, bash("ls")], "tools": [{"name": "f", "parameters": {"x": "@"}}]}
+    logs.write_text(
+        f"{logs.read_text()}\n" + json.dumps(deep).replace('"@"', "[" * 800 + "]" * 800)
+    )
+    assert (
+        "1 x the record is nested too deeply"
+        in cli("replay", logs, "--judge=checks", *flags, cwd=tmp_path).stdout
+    )

@@ -53,6 +53,11 @@ class ChecksJudge:
             settings.checks.model_copy(update={"enable": (*settings.checks.enable, *also)})
         )
 
+    @property
+    def has_own_checks(self) -> bool:
+        """Whether any of the user's own checks is on."""
+        return bool(self._own)
+
     async def judge(self, step: Step, call: int | None) -> Verdict:
         """Check one call, or each action of the turn if `call` is None.
 
