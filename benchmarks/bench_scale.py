@@ -2,6 +2,9 @@
 
 The commands get 50 runs and 500. A long conversation is those runs' steps in a row, as native
 calls. `bench_hook.py` has the hook, and `bench_view.py` has `view` and `effect`.
+
+Given the file of runs and then another release's `editact` program, it only sets the two releases'
+commands side by side.
 """
 
 import gzip
@@ -52,17 +55,25 @@ def compare(name, small, large):
     row(f"{name:<12}{times}", f"{small[1]:.0f} MB, {large[1]:.0f} MB", "target: at most 10 times")
 
 
+def time_each(texts, program=(sys.executable, "-m", "editact")):
+    """Return each command's seconds and megabytes on these logs."""
+    with tempfile.TemporaryDirectory() as out:
+        with (logs := Path(out, "logs.jsonl")).open("w") as file:
+            file.writelines(texts)
+        commands = (each.format(logs=logs, out=out).split() for each in COMMANDS.values())
+        return [timed_process([*program, *words]) for words in commands]
+
+
 def time_commands(write, sizes):
-    figures = {name: [] for name in COMMANDS}
-    for size in sizes:
-        with tempfile.TemporaryDirectory() as out:
-            with (logs := Path(out, "logs.jsonl")).open("w") as file:
-                file.writelines(write(size))
-            for name, command in COMMANDS.items():
-                words = command.format(logs=logs, out=out).split()
-                figures[name].append(timed_process([sys.executable, "-m", "editact", *words]))
-    for name, pair in figures.items():
+    for name, *pair in zip(COMMANDS, *(time_each(write(size)) for size in sizes), strict=True):
         compare(name, *pair)
+
+
+def against(program):
+    heading(f"All the runs, with {program} and with this release")
+    times = time_each(lines(), [program]), time_each(lines())
+    for name, (before, _), (now, _) in zip(COMMANDS, *times, strict=True):
+        row(f"{name:<12}{before:.2f} s, {now:.2f} s", f"{before / now:.1f} times as quick")
 
 
 def one_long_run(steps):
@@ -155,5 +166,7 @@ if __name__ == "__main__":
     match sys.argv[2:]:
         case [way, steps, url, config]:
             time_calls(way, int(steps), url, config)
+        case [program]:
+            against(program)
         case _:
             main()

@@ -84,7 +84,7 @@ _WORDS = rf"{_NO_WORD_OF_CODE}(?P<secret>[A-Za-z\d][A-Za-z\d_-]{{3,99}}+"
 _LINE_START = r"(?:^|(?<=\\n)|(?<=[\t:\u2192\"]))[ +-]{0,40}+[\w.-]{0,60}?"
 # Signs that open with plain characters, and so are quick to search for.
 _A_PASSWORD = re.compile(r"p(?:ass(?:w|ph|(?<=_pass))|wd(?<=_pwd))")
-_A_PROGRAM = re.compile("|".join(_FLAGS))
+_A_PROGRAM = re.compile(f"(?:{'|'.join(_FLAGS)}) ")
 _A_VARIABLE = re.compile(r"=(?<=(?:KEY|KEN|RET|ORD|SWD|ASS|PWD|ASE)=)")
 # In these places, even a plain word is the secret itself. Each has a word or a sign that the text
 # must hold.

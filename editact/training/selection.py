@@ -12,7 +12,6 @@ from editact.core.grouping import group_by
 from editact.core.progress import log
 from editact.core.text import digest_of
 from editact.io.files import read_text
-from editact.loop.strategies import ABLATIONS
 from editact.records.format import DecisionEvent, Event
 from editact.records.history import turns_in
 from editact.records.reader import read_events
@@ -68,7 +67,7 @@ def select_runs(
         if not (run.passed or filters.unverified or run.simulated or is_measured):
             advice = "; report it with editact outcomes" * (run.status == "logged")
             return f"no reward is known{advice}" if run.reward is None else "did not pass"
-        if (run.settings.get("strategy") or run.strategy) in ABLATIONS and not filters.ablations:
+        if not filters.ablations and _is_ablation(run.settings.get("strategy") or run.strategy):
             return "an ablation"
         return "in a test set" if is_test(source) else None
 
@@ -86,6 +85,14 @@ def select_runs(
         dropped["run: over the limit"] = len(kept) - filters.limit
         kept = sorted(random.Random(0).sample(kept, filters.limit), key=lambda each: each.name)
     return kept
+
+
+def _is_ablation(strategy: str | None) -> bool:
+    if not strategy:  # As in another agent's log, which then needs no LangGraph loaded.
+        return False
+    from editact.loop.strategies import ABLATIONS
+
+    return strategy in ABLATIONS
 
 
 def _real_and_distinct(

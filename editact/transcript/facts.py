@@ -16,6 +16,7 @@ from editact.transcript.speakers import Speaker, speaker_of
 LATEST_ACTIONS = 30
 
 _RESULT_ROLES = ("tool", "function")
+_ACTING_ROLES = frozenset({"assistant", *_RESULT_ROLES})
 _CODE_FILE = re.compile(
     r"\.(?:py|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|scala|c|cc|cpp|h|hpp|cs|rb|php|sh|swift|dart"
     r"|exs?|hs|ml|lua|pl|r|zig)$",
@@ -178,7 +179,7 @@ class Facts:
         """Yield what others said, the newest first, without reading the actions between."""
         for place in reversed(range(len(history := self.history))):
             message = history[place]
-            if message.role in ("assistant", *_RESULT_ROLES):
+            if message.role in _ACTING_ROLES:
                 continue
             if not (place and _answers_text(history[place - 1], message, self._conventions)):
                 yield message.derive(_said)
