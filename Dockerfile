@@ -5,7 +5,7 @@ FROM ${BASE} AS build
 COPY . /source
 RUN python3 -m venv /opt/editact \
     && /opt/editact/bin/pip install --quiet --no-cache-dir \
-        --constraint /source/constraints.txt '/source[otel]' httptools uvloop
+        --constraint /source/constraints.txt '/source[otel]' uvloop
 
 FROM ${BASE}
 COPY --from=build /opt/editact /opt/editact

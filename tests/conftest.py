@@ -11,11 +11,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-import uvicorn
 from hypothesis import settings
 
 from editact.config.loading import load_settings
-from editact.integrations.http.proxy.app import create_app
+from editact.integrations.http.proxy.app import App
+from editact.integrations.http.proxy.server import serving
 from editact.testing import ScriptedServer
 from tests.services import web_service
 
@@ -100,24 +100,18 @@ def data():
 
 
 @pytest.fixture
-def proxy():
+def proxy(monkeypatch):
     """Start proxies in this process, each on a real socket. Returns a base URL."""
-    running = []
+    monkeypatch.setattr("editact.integrations.http.proxy.server.SHUTDOWN_GRACE_SEC", 1)
+    with ExitStack() as running:
 
-    def start(upstream, config=None, token="", **settings):
-        app = create_app(
-            getattr(upstream, "url", upstream), load_settings(config, **settings), token
-        )
-        listener = socket.create_server(("127.0.0.1", 0))
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
-        running.append((server, threading.Thread(target=server.run, args=([listener],))))
-        running[-1][1].start()
-        return f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        def start(upstream, config=None, token="", **settings):
+            app = App(getattr(upstream, "url", upstream), load_settings(config, **settings), token)
+            listener = socket.create_server(("127.0.0.1", 0))
+            running.enter_context(serving(app, listener))
+            return f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
 
-    yield start
-    for server, thread in running:
-        server.should_exit = True
-        thread.join()
+        yield start
 
 
 @pytest.fixture

@@ -3,27 +3,18 @@
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlencode
 
-import uvicorn
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from aiohttp.web import Request, Response
 from pydantic import ValidationError
-from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
-from starlette.middleware import Middleware
-from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
-from starlette.requests import Request
-from starlette.responses import (
-    FileResponse,
-    HTMLResponse,
-    PlainTextResponse,
-    RedirectResponse,
-    Response,
-)
-from starlette.routing import Route
 
 from editact.config.settings import Settings
+from editact.core.concurrency import in_thread
 from editact.core.errors import InputError
 from editact.core.messages import Frozen
 from editact.integrations.http import access
@@ -60,9 +51,9 @@ class Pages:
 
     def home(self, request: Request) -> Response:
         if self._source.is_comparison:
-            return RedirectResponse("report")
+            return _redirect("report")
         if run := self._source.only_run:
-            return RedirectResponse(f"conversation?{urlencode({'run': run})}")
+            return _redirect(f"conversation?{urlencode({'run': run})}")
         return self.conversations(request)
 
     def conversations(self, request: Request) -> Response:
@@ -81,7 +72,7 @@ class Pages:
 
     def conversation(self, request: Request) -> Response:
         snapshot = self._source.snapshot()
-        if not (found := snapshot.by_run.get(request.query_params.get("run", ""))):
+        if not (found := snapshot.by_run.get(request.query.get("run", ""))):
             cause = snapshot.contents.errors if self._source.only_run else []
             raise RefusalError(404, cause[0] if cause else "there is no such conversation")
         folder = self._source.folder
@@ -93,13 +84,13 @@ class Pages:
 
         if not self._source.is_comparison:
             raise RefusalError(404, "this is not a comparison")
-        return HTMLResponse(Comparison(self._source.path).page_text(home="conversations"))
+        return _html(Comparison(self._source.path).page_text(home="conversations"))
 
     async def mark(self, request: Request) -> Response:
         if int(request.headers.get("content-length", MAX_MARK_BYTES + 1)) > MAX_MARK_BYTES:
             raise RefusalError(413, f"send a body of at most {MAX_MARK_BYTES:,} bytes")
-        await run_in_threadpool(self._mark, _MarkRequest.model_validate_json(await request.body()))
-        return Response(status_code=204)
+        await in_thread(self._mark, _MarkRequest.model_validate_json(await request.read()))
+        return Response(status=204)
 
     def _mark(self, sent: _MarkRequest) -> None:
         if sent.run not in self._source.snapshot().by_run:
@@ -108,16 +99,19 @@ class Pages:
 
     def _page(self, template: str, **values: Any) -> Response:
         values |= {"source": self._source, "wording": wording, "clock": _clock}
-        return HTMLResponse(page_text(TEMPLATES / template, **values))
+        return _html(page_text(TEMPLATES / template, **values))
 
 
-def create_app(path: Path, settings: Settings, token: str = "") -> Starlette:
+def create_app(path: Path, settings: Settings, token: str = "") -> web.Application:
     """Make the app. With a token, a browser asks for it as the password."""
 
-    async def guarded(request: Request, call_next: RequestResponseEndpoint) -> Response:
+    @web.middleware
+    async def guarded(request: Request, handler: Handler) -> web.StreamResponse:
         try:
             access.authorize(request, token, as_password=True)
-            response = await call_next(request)
+            response = await handler(request)
+        except web.HTTPError as error:
+            response = _refusal(error.status, error.reason)
         except RefusalError as error:
             response = _refusal(error.status, str(error))
         except ValidationError as error:
@@ -128,17 +122,18 @@ def create_app(path: Path, settings: Settings, token: str = "") -> Starlette:
         response.headers.update(_HEADERS)
         return response
 
-    pages = Pages(WatchedRuns(path), settings)
-    routes = [
-        Route("/", pages.home),
-        Route("/conversations", pages.conversations),
-        Route("/conversation", pages.conversation),
-        Route("/edits", pages.edits),
-        Route("/report", pages.report),
-        Route("/marks", pages.mark, methods=["POST"]),
-        Route("/view.js", lambda _: FileResponse(TEMPLATES / "view.js")),
-    ]
-    return Starlette(routes=routes, middleware=[Middleware(BaseHTTPMiddleware, dispatch=guarded)])
+    pages, app = Pages(WatchedRuns(path), settings), web.Application(middlewares=[guarded])
+    blocking: dict[str, Callable[[Request], Response]] = {
+        "/": pages.home,
+        "/conversations": pages.conversations,
+        "/conversation": pages.conversation,
+        "/edits": pages.edits,
+        "/report": pages.report,
+        "/view.js": _script,
+    }
+    app.add_routes(web.get(route, partial(in_thread, page)) for route, page in blocking.items())
+    app.router.add_post("/marks", pages.mark)
+    return app
 
 
 def serve(
@@ -147,21 +142,34 @@ def serve(
     """Serve until a signal."""
     token = access.token_in_environment()
     with access.listen(host, port, token) as listener, suppress(KeyboardInterrupt):
-        config = uvicorn.Config(create_app(path, settings, token), log_level="warning", ws="none")
+        app = create_app(path, settings, token)
         ready(f"{access.url_of(host, listener)}/")
-        uvicorn.Server(config).run([listener])
+        web.run_app(app, sock=listener, print=None, handle_signals=False, **access.SERVER_OPTIONS)
+
+
+def _script(_: Request) -> Response:
+    return Response(body=(TEMPLATES / "view.js").read_bytes(), content_type="text/javascript")
+
+
+def _html(text: str) -> Response:
+    return Response(text=text, content_type="text/html")
+
+
+def _redirect(address: str) -> Response:
+    return Response(status=307, headers={"location": address})
 
 
 def _filters_in(request: Request) -> Filters:
-    given = request.query_params.items()
+    given = request.query.items()
     return Filters.model_validate({k: v for k, v in given if v and k in Filters.model_fields})
 
 
 def _refusal(status: int, cause: str) -> Response:
     if status == 401:
         asked = {"www-authenticate": 'Basic realm="EditAct", charset="UTF-8"'}
-        return PlainTextResponse(f"Give {access.TOKEN_VARIABLE} as the password.", 401, asked)
-    return PlainTextResponse(printable(cause), status)
+        text = f"Give {access.TOKEN_VARIABLE} as the password."
+        return Response(text=text, status=401, headers=asked)
+    return Response(text=printable(cause), status=status)
 
 
 def _clock(seconds: float) -> str:

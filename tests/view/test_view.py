@@ -3,15 +3,15 @@
 import json
 import re
 import socket
-import threading
 from contextlib import ExitStack
 
 import httpx2
 import pytest
-import uvicorn
+from aiohttp import web
 
 from editact import Editor
 from editact.config.settings import Settings
+from editact.core.concurrency import run_sync
 from editact.records import record_outcome
 from editact.records.reader import runs_in
 from editact.records.side_files import read_marks
@@ -34,11 +34,10 @@ def view():
 
         def start(path, token=""):
             listener = socket.create_server(("127.0.0.1", 0))
-            config = uvicorn.Config(create_app(path, Settings(), token), log_config=None)
-            server = uvicorn.Server(config)
-            (thread := threading.Thread(target=server.run, args=([listener],))).start()
-            stack.callback(thread.join)
-            stack.callback(setattr, server, "should_exit", True)
+            runner = web.AppRunner(create_app(path, Settings(), token))
+            run_sync(runner.setup())
+            run_sync(web.SockSite(runner, listener).start())
+            stack.callback(lambda: run_sync(runner.cleanup()))
             return f"http://127.0.0.1:{listener.getsockname()[1]}"
 
         yield start

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -16,8 +17,11 @@ import httpx2
 import openai
 import pytest
 
+from editact.config.loading import load_settings
 from editact.core.concurrency import in_background
+from editact.integrations.http.proxy import server as server_module
 from editact.integrations.http.proxy import upstream as upstream_module
+from editact.integrations.http.proxy.app import App
 from editact.integrations.http.proxy.forward import MAX_BODY_BYTES
 from editact.io.archives import zstd
 from editact.testing import Raw, say, verdict
@@ -139,6 +143,48 @@ def test_a_body_over_the_limit_is_refused_before_it_is_sent(serve, proxy):
     head = f"POST /v1/messages HTTP/1.1\r\nContent-Length: {MAX_BODY_BYTES + 1}"
     with raw_request(proxy(serve()), head) as connection:
         assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["Connection: Upgrade\r\nUpgrade: h2c", f"Cookie: {'a' * 20_000}", "Expect: 100-continue"],
+    ids=["offer of HTTP/2", "long header", "expectation"],
+)
+def test_a_request_with_an_unusual_head_is_reviewed_whole(serve, proxy, header):
+    server, expects = serve(actor=[REJECTED, verdict("critical")]), "Expect" in header
+    head = f"POST /v1/chat/completions HTTP/1.1\r\nContent-Length: {len(BODY)}\r\n{header}"
+    with raw_request(proxy(server), head, b"" if expects else BODY) as connection:
+        if expects:
+            assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+            connection.sendall(BODY)
+        assert b"x-editact-label: critical" in connection.recv(4096)
+    assert server.requests()[0].content == BODY
+
+
+def test_a_malformed_request_is_refused_and_its_key_is_not_logged(serve, proxy, caplog):
+    head = "POST /v1/messages HTTP/1.1\r\nX-Api-Key: client-key\0"
+    with raw_request(proxy(serve()), head) as connection:
+        assert b" 400 " in connection.recv(13)
+    assert "client-key" not in caplog.text
+
+
+@pytest.mark.parametrize(("is_sent", "status"), [(True, b" 200 "), (False, b" 503 ")])
+def test_at_shutdown_a_body_may_go_on_arriving_for_a_while(serve, monkeypatch, is_sent, status):
+    monkeypatch.setattr(server_module, "SHUTDOWN_GRACE_SEC", 60 if is_sent else 0)
+    app = App(serve(actor=[REJECTED]).url, load_settings("careful"))
+    listener = socket.create_server(("127.0.0.1", 0))
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+    head = f"POST /v1/chat/completions HTTP/1.1\r\nContent-Length: {len(BODY)}"
+    with ThreadPoolExecutor() as pool, ExitStack() as running:
+        running.enter_context(server_module.serving(app, listener))
+        with raw_request(url, head, BODY[:9]) as connection:
+            eventually(lambda: metric(url, "editact_requests_in_flight"))
+            stopping = pool.submit(running.close)
+            eventually(lambda: app.forwarder.is_closing)
+            connection.sendall(BODY[9:] * is_sent)
+            reply = connection.makefile("rb").read()
+        stopping.result()
+    assert status in reply[:13] and b"Connection: close" in reply
 
 
 def test_a_lone_surrogate_survives_an_edit(serve, proxy, tmp_path):

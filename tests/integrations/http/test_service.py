@@ -6,7 +6,8 @@ import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
+from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx2
@@ -77,6 +78,19 @@ def test_with_no_token_a_web_page_cannot_spend_the_operators_key(server, proxy, 
     url = proxy(server, **server.settings)
     assert httpx2.post(f"{url}/chat/completions", json=BODY, headers=headers).status_code == status
     assert bool(server.requests()) == (status == 200)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can open a socket as another user")
+def test_with_no_token_another_users_connection_is_refused_each_time(server, proxy):
+    port = httpx2.URL(proxy(server)).port
+    for owner, status in ((0, 200), (4321, 403)):
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            connection.connect()
+            os.fchown(connection.sock.fileno(), owner, owner)
+            for _ in range(2):
+                connection.request("GET", "/v1/models")
+                reply = connection.getresponse()
+                assert reply.read() and reply.status == status
 
 
 def test_with_a_token_any_host_name_is_served(server, proxy):

@@ -301,5 +301,6 @@ def test_wrap_imports_no_other_sdk_and_no_heavy_library():
         "print(*sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
-    heavy = {"openai", "nacl", "cel", "langchain_core", "langgraph", "numpy", "starlette", "torch"}
+    heavy = {"openai", "nacl", "cel", "langchain_core", "langgraph", "numpy", "torch"}
+    heavy.add("aiohttp.web")
     assert not heavy & set(done.stdout.decode().split())

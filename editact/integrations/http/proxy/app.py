@@ -3,15 +3,10 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from pathlib import Path
 
+from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
 
 from editact.config.endpoints import checked_url
 from editact.config.settings import Settings
@@ -69,7 +64,7 @@ class _Readiness:
         return ""
 
 
-async def _accept_outcome(request: Request, log: Path | None) -> Json:
+async def _accept_outcome(request: web.BaseRequest, log: Path | None) -> Json:
     """Store the outcome in a request before answering, or raise `RefusalError`."""
     if log is None:
         raise RefusalError(409, "outcomes are kept in the decision log; start with --log")
@@ -87,58 +82,68 @@ async def _accept_outcome(request: Request, log: Path | None) -> Json:
         raise RefusalError(503, f"the log cannot be written: {error.strerror}") from None
 
 
-def create_app(
-    upstream: str,
-    settings: Settings,
-    token: str = "",
-    metrics: Metrics | None = None,
-    admit: Admit | None = None,
-) -> Starlette:
-    """Make the app. With a token, every route but `/health` and `/ready` asks for it.
+class App:
+    """Answers requests. With a token, every route but `/health` and `/ready` asks for it.
 
     With `admit`, it only forwards, and only the requests which that lets in.
     """
-    url = checked_url(upstream, "--upstream")
-    metrics = metrics or Metrics()
-    editor_for = editors_for(settings, metrics.count, metrics.count_unjudged)
-    editor = editor_for(url, "default")  # Bad settings fail here.
-    if editor.decision_log:
-        editor.decision_log.on_lost = metrics.lost.inc
-    readiness = _Readiness(editor, metrics)
-    forwarder = Forwarder(url, editor_for, metrics, token, admit)
-    remember_key(token)
 
-    @asynccontextmanager
-    async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        yield
+    def __init__(
+        self,
+        upstream: str,
+        settings: Settings,
+        token: str = "",
+        metrics: Metrics | None = None,
+        admit: Admit | None = None,
+    ) -> None:
+        url = checked_url(upstream, "--upstream")
+        self._log, self._token = settings.log, token
+        self._metrics = metrics = metrics or Metrics()
+        editor_for = editors_for(settings, metrics.count, metrics.count_unjudged)
+        editor = editor_for(url, "default")  # Bad settings fail here.
+        if editor.decision_log:
+            editor.decision_log.on_lost = metrics.lost.inc
+        self._readiness = _Readiness(editor, metrics)
+        self.forwarder = Forwarder(url, editor_for, metrics, token, admit)
+        remember_key(token)
+        pages = {"/health": _health, "/ready": self._ready, "/metrics": self._read_metrics}
+        routes = {(method, path): pages[path] for method in ("GET", "HEAD") for path in pages}
+        routes["POST", "/editact/outcomes"] = self._report_outcome
+        self._routes = {} if admit else routes
+
+    async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        route = self._routes.get((request.method, request.raw_path.partition("?")[0]))
+        try:
+            return await (route or self.forwarder.answer)(request)
+        except RefusalError as error:
+            return _json({"error": {"message": redact(f"editact: {error}")}}, error.status)
+
+    async def close(self) -> None:
+        """Finish the reviews in the background, and close the connections to the upstream."""
         await in_thread(background.flush, SHUTDOWN_GRACE_SEC)
         await in_thread(tracing.flush)
-        await forwarder.upstream.close()
+        await self.forwarder.upstream.close()
 
-    async def ready(_: Request) -> Response:
-        problem = await readiness.problem()
-        return JSONResponse({"status": problem or "ok"}, 503 if problem else 200)
+    async def _ready(self, _: web.BaseRequest) -> web.Response:
+        # A probe outlasts a client that gives up, so that the next one gets its result.
+        problem = await asyncio.shield(self._readiness.problem())
+        return _json({"status": problem or "ok"}, 503 if problem else 200)
 
-    async def read_metrics(request: Request) -> Response:
-        authorize(request, token)
-        return Response(metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
+    async def _read_metrics(self, request: web.BaseRequest) -> web.Response:
+        authorize(request, self._token)
+        headers = {"content-type": CONTENT_TYPE_LATEST}
+        return web.Response(body=self._metrics.exposition(), headers=headers)
 
-    async def report_outcome(request: Request) -> Response:
-        authorize(request, token)
-        answer = await _accept_outcome(request, settings.log)
-        metrics.outcomes.labels(answer["result"]).inc()
-        return JSONResponse(answer)
-
-    own_routes = [
-        Route("/health", JSONResponse({"status": "ok"}), methods=["GET"]),
-        Route("/ready", ready),
-        Route("/metrics", read_metrics),
-        Route("/editact/outcomes", report_outcome, methods=["POST"]),
-    ]
-    routes = [*([] if admit else own_routes), Route("/{path:path}", forwarder)]
-    return Starlette(routes=routes, exception_handlers={RefusalError: _refuse}, lifespan=lifespan)
+    async def _report_outcome(self, request: web.BaseRequest) -> web.Response:
+        authorize(request, self._token)
+        answer = await _accept_outcome(request, self._log)
+        self._metrics.outcomes.labels(answer["result"]).inc()
+        return _json(answer)
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
-    assert isinstance(error, RefusalError)
-    return JSONResponse({"error": {"message": redact(f"editact: {error}")}}, error.status)
+async def _health(_: web.BaseRequest) -> web.Response:
+    return _json({"status": "ok"})
+
+
+def _json(value: Json, status: int = 200) -> web.Response:
+    return web.Response(body=jsonio.encode(value), status=status, content_type="application/json")

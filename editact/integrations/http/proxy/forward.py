@@ -1,24 +1,21 @@
-"""Forwarding one request to the upstream and its reply to the client, as a plain ASGI app.
-
-It is not a Starlette endpoint, because one is not told when its client hangs up.
-"""
+"""Forwarding one request to the upstream, and its reply to the client."""
 
 import asyncio
 import gzip
 import io
 import logging
 import zlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import aiohttp
-from starlette.requests import ClientDisconnect, Request
-from starlette.types import Receive, Scope, Send
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from editact.apis import APIS
-from editact.apis.base import Api
 from editact.core import jsonio
 from editact.core.concurrency import in_thread
 from editact.core.errors import EditActError, RuleError, describe
@@ -27,7 +24,12 @@ from editact.editing.borrowing import EditorFor
 from editact.integrations.http.access import RefusalError, authorize
 from editact.integrations.http.exchange import Exchange
 from editact.integrations.http.proxy.metrics import Metrics
-from editact.integrations.http.proxy.upstream import Headers, Upstream, forwarded_headers
+from editact.integrations.http.proxy.upstream import (
+    Headers,
+    Upstream,
+    forwarded_headers,
+    read_headers,
+)
 from editact.integrations.http.relay import Relay
 from editact.integrations.http.routes import (
     api_for,
@@ -55,13 +57,18 @@ KEEPALIVE_SEC = 5.0
 HUNG_UP = 499
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: web.BaseRequest) -> bytes:
     """Return the decoded body, or raise `RefusalError`."""
-    _check_size(int(request.headers.get("content-length", 0)))
+    _check_size(request.content_length or 0)
+    if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     chunks, size = [], 0
-    async for chunk in request.stream():
-        chunks.append(chunk)
-        _check_size(size := size + len(chunk))
+    try:
+        while not request.content.at_eof():
+            chunks.append(await request.content.readany())
+            _check_size(size := size + len(chunks[-1]))
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise RefusalError(400, "the body is not valid HTTP") from None
     encoding = request.headers.get("content-encoding", "identity").strip().lower()
     if encoding not in _DECODERS:
         raise RefusalError(415, f"Content-Encoding must be one of {', '.join(_DECODERS)}")
@@ -86,33 +93,64 @@ class Destination(NamedTuple):
     is_reviewed: bool
 
 
+class Request:
+    """The head of a client's request. `path` and `query`, with its `?`, are as written."""
+
+    def __init__(self, received: web.BaseRequest) -> None:
+        self.method, self.client = received.method, received.protocol.peername or ()
+        self.path, _, query = received.raw_path.partition("?")
+        self.query = query and f"?{query}"
+        self.api = api_for(self.method, unquote(self.path))
+        headers = read_headers(received.raw_headers)
+        self.headers, self.forwarded = dict(headers), forwarded_headers(headers)
+
+
 # Raises `RefusalError`, or returns a request's destination if that is not the usual one.
 Admit = Callable[[Request], Destination | None]
 
 
 class Reply:
-    """The response to the client, as it is being sent."""
+    """The response to the client, as it is being sent.
 
-    def __init__(self, send: Send) -> None:
-        self._send = send
-        self.status: int | None = None
+    A write to a client that has gone raises nothing, since the server then cancels the request.
+    """
+
+    def __init__(self, request: web.BaseRequest, is_last: Callable[[], bool]) -> None:
+        self._request, self._is_last = request, is_last
+        self.response: web.StreamResponse | None = None
 
     async def start(self, status: int, headers: Headers) -> None:
-        self.status = status
-        raw = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
-        await self._send({"type": "http.response.start", "status": status, "headers": raw})
+        await self._prepare(web.StreamResponse(status=status, headers=headers))
 
     async def write(self, data: bytes, *, last: bool = False) -> None:
+        assert self.response is not None
         if data or last:
-            await self._send({"type": "http.response.body", "body": data, "more_body": not last})
+            with suppress(ConnectionError):
+                await (self.response.write_eof(data) if last else self.response.write(data))
 
     async def send_all(self, status: int, headers: Headers, body: bytes) -> None:
-        await self.start(status, [*headers, ("content-length", str(len(body)))])
-        await self.write(body, last=True)
+        await self._prepare(web.Response(status=status, headers=headers, body=body))
+        await self.write(b"", last=True)
+
+    async def _prepare(self, response: web.StreamResponse) -> None:
+        self.response = response
+        if self._is_last():
+            response.force_close()
+        with suppress(ConnectionError):
+            await response.prepare(self._request)
+
+    def break_off(self) -> None:
+        """Leave the body unfinished, which tells the client."""
+        if self._request.transport:
+            self._request.transport.close()
 
 
 class Forwarder:
-    """Serves everything under `/v1`. A route of no `Api` passes through unreviewed."""
+    """Serves everything under `/v1`. A route of no `Api` passes through unreviewed.
+
+    Attributes:
+        is_closing: Whether each reply ends its connection, as the server is shutting down.
+    """
 
     def __init__(
         self,
@@ -124,35 +162,40 @@ class Forwarder:
     ) -> None:
         self._usual, self._editor_for = Destination(upstream, is_reviewed=True), editor_for
         self._metrics, self._token, self._admit = metrics, token, admit
-        self.upstream = Upstream()
+        self.upstream, self.is_closing = Upstream(), False
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def answer(self, received: web.BaseRequest) -> web.StreamResponse:
         """Answer one request, with errors in the client's own protocol."""
-        request, reply = Request(scope, receive), Reply(send)
-        api, to = api_for(request.method, scope["path"]), self._usual
-        with self._metrics.in_flight.track_inprogress():
-            try:
-                authorize(request, self._token)
-                to = (self._admit and await in_thread(self._admit, request)) or to
-                body = await read_body(request)
-                await _unless_hung_up(self._forward(request, body, api, to, reply), receive)
-            except ClientDisconnect:
-                pass
-            except asyncio.CancelledError:  # The server's time to shut down is over.
-                await _fail(reply, request, to, RefusalError(503, "the proxy is shutting down"))
-            except (RefusalError, EditActError, aiohttp.ClientError, TimeoutError) as error:
-                await _fail(reply, request, to, error)
-        self._metrics.requests.labels(api.route if api else "other", reply.status or HUNG_UP).inc()
+        request, to = Request(received), self._usual
+        reply = Reply(received, lambda: self.is_closing)
+        self._metrics.in_flight.inc()
+        try:
+            authorize(received, self._token)
+            to = (self._admit and await in_thread(self._admit, request)) or to
+            await self._forward(request, await read_body(received), to, reply)
+        except asyncio.CancelledError:
+            if received.transport is None:  # The client has hung up.
+                raise
+            await _fail(reply, request, to, RefusalError(503, "the proxy is shutting down"))
+        except (RefusalError, EditActError, aiohttp.ClientError, TimeoutError) as error:
+            await _fail(reply, request, to, error)
+        finally:
+            self._metrics.in_flight.dec()
+            route = request.api.route if request.api else "other"
+            unsent = 500 if received.transport else HUNG_UP
+            status = unsent if reply.response is None else reply.response.status
+            self._metrics.requests.labels(route, status).inc()
+        assert reply.response is not None
+        return reply.response
 
-    async def _forward(
-        self, request: Request, body: bytes, api: Api | None, to: Destination, reply: Reply
-    ) -> None:
-        headers = forwarded_headers(request.headers.raw)
-        url, conversation_id = to.url, _as_utf8(conversation_in(request.headers))
-        path, query = _target(request.scope, url)
+    async def _forward(self, request: Request, body: bytes, to: Destination, reply: Reply) -> None:
+        api, headers, query = request.api, request.forwarded, request.query
+        url, conversation_id = to.url, conversation_in(request.headers)
+        path = _below_root(request.path, url)
         send = partial(self.upstream.send, request.method, url + path + query, headers)
         if "sec-websocket-key" in request.headers:  # At this status, Codex turns to HTTP at once.
-            return await reply.send_all(426, [], b"editact: WebSockets are not supported")
+            plain = [("content-type", "text/plain")]
+            return await reply.send_all(426, plain, b"editact: WebSockets are not supported")
         if api is None or not to.is_reviewed:
             if to.is_reviewed and asks_another_api(request.method, path):
                 editor = self._editor_for(url, "default")
@@ -172,27 +215,33 @@ class Forwarder:
         if answer.status == 400 and (retry := exchange.retry_body(await answer.read())):
             answer = await send(retry)
         async with answer:
-            returned = forwarded_headers(answer.raw_headers)
-            if assignment := exchange.plan.assignment:
-                returned.append(("x-editact-arm", assignment.arm))
-            if answer.status != 200:
-                await reply.send_all(answer.status, returned, await answer.read())
-            elif exchange.answers_in_events(answer.headers.get("content-type", "")):
-                await reply.start(200, [*returned, ("x-accel-buffering", "no")])
-                await _relay(answer, exchange, reply)
-            else:
-                content = await exchange.finish(await answer.read())
-                await exchange.wait_if_quick()
-                for decision in exchange.decisions[:1]:
-                    returned.append(("x-editact-label", decision.label or "unjudged"))
-                    returned.append(("x-editact-intervention", decision.intervention))
-                await reply.send_all(200, returned, content)
-        return None
+            return await _return_reviewed(answer, exchange, reply)
+
+
+async def _return_reviewed(
+    answer: aiohttp.ClientResponse, exchange: Exchange, reply: Reply
+) -> None:
+    returned = _headers_of(answer)
+    if assignment := exchange.plan.assignment:
+        returned.append(("x-editact-arm", assignment.arm))
+    if answer.status != 200:
+        await reply.send_all(answer.status, returned, await answer.read())
+    elif exchange.answers_in_events(content_type := answer.headers.get("content-type", "")):
+        returned += [] if content_type else [("content-type", "text/event-stream")]
+        await reply.start(200, [*returned, ("x-accel-buffering", "no")])
+        await _relay(answer, exchange, reply)
+    else:
+        content = await exchange.finish(await answer.read())
+        await exchange.wait_if_quick()
+        for decision in exchange.decisions[:1]:
+            returned.append(("x-editact-label", decision.label or "unjudged"))
+            returned.append(("x-editact-intervention", decision.intervention))
+        await reply.send_all(200, returned, content)
 
 
 async def _fail(reply: Reply, request: Request, to: Destination, error: Exception) -> None:
     usual = APIS["messages" if "anthropic-version" in request.headers else "chat"]
-    api = next((api for api in APIS.values() if api.route in request.scope["path"]), usual)
+    api = next((api for api in APIS.values() if api.route in request.path), usual)
     headers = [("content-type", "application/json")]
     status, message = 502, f"no answer from {to.url}: {describe(error)}"
     if isinstance(error, RefusalError):
@@ -205,43 +254,27 @@ async def _fail(reply: Reply, request: Request, to: Destination, error: Exceptio
     message = redact(f"editact: {message}")
     # Clients probe for routes, and those outside `/v1` are nothing to warn of.
     log.log(logging.INFO if status == 404 else logging.WARNING, "%d, %s", status, message)
-    if reply.status is None:  # Otherwise the body is left unfinished, which tells the client.
+    if reply.response is None:
         await reply.send_all(status, headers, jsonio.encode(api.error(status, message)))
+    else:
+        reply.break_off()
 
 
-def _as_utf8(header: str | None) -> str | None:
-    """The server reads headers as Latin-1, and an outcome's JSON must name the same id."""
-    try:
-        return header and header.encode("latin-1").decode()
-    except UnicodeError:
-        return header
-
-
-def _target(scope: Scope, upstream: str) -> tuple[str, str]:
-    """Return the path after `/v1` or the upstream's own path, and the query, both as written."""
-    path: str = scope["raw_path"].decode("latin-1")
+def _below_root(path: str, upstream: str) -> str:
+    """Return the path after `/v1` or the upstream's own path, as written."""
     roots = (root for root in (urlsplit(upstream).path, "/v1") if root)
     root = next((root for root in roots if path.startswith(f"{root}/")), None)
     if root is None or ".." in unquote(path).replace("\\", "/").split("/"):
         raise RefusalError(404, "only paths under /v1 are served")
-    return path.removeprefix(root), f"?{scope['query_string'].decode('latin-1')}".removesuffix("?")
+    return path.removeprefix(root)
 
 
-async def _unless_hung_up(work: Awaitable[None], receive: Receive) -> None:
-    """Cancel the work, with its calls to the actor, judge and reviser, if the client goes."""
-    working, gone = asyncio.ensure_future(work), asyncio.ensure_future(receive())
-    try:
-        await asyncio.wait((working, gone), return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        gone.cancel()
-        if working.cancel():
-            await asyncio.wait((working,))
-    if not working.cancelled():
-        working.result()
+def _headers_of(answer: aiohttp.ClientResponse) -> Headers:
+    return forwarded_headers(read_headers(answer.raw_headers))
 
 
 async def _stream_through(answer: aiohttp.ClientResponse, reply: Reply) -> None:
-    await reply.start(answer.status, forwarded_headers(answer.raw_headers))
+    await reply.start(answer.status, _headers_of(answer))
     async for chunk in answer.content.iter_any():
         await reply.write(chunk)
     await reply.write(b"", last=True)

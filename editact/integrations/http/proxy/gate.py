@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
-from starlette.requests import Request
 
 from editact.apis.base import api_keys
 from editact.core.progress import warn_once
 from editact.integrations.http.access import RefusalError
 from editact.integrations.http.proxy import agents
-from editact.integrations.http.proxy.forward import Destination
-from editact.integrations.http.routes import api_for, conversation_in
+from editact.integrations.http.proxy.forward import Destination, Request
+from editact.integrations.http.routes import conversation_in
 
 
 @dataclass
@@ -39,16 +38,16 @@ class Gate:
 
     def admit(self, url: str, is_default: bool, request: Request) -> Destination | None:
         """Check a request to the proxy for `url`, and say where it goes if not to the upstream."""
-        scope, length = request.scope, len(self.prefix)
-        if not hmac.compare_digest(scope["raw_path"][:length], self.prefix.encode()):
+        path, length = request.path, len(self.prefix)
+        if not hmac.compare_digest(path[:length].encode(errors="replace"), self.prefix.encode()):
             raise RefusalError(401, "this proxy serves only the agent that it was started for")
-        scope["path"], scope["raw_path"] = scope["path"][length:], scope["raw_path"][length:]
-        sender = self._process_at(scope["client"])
+        request.path = path[length:]
+        sender = self._process_at(request.client)
         if sender is None and self.is_prefix_public:
             raise RefusalError(401, "this proxy serves only the agent that it was started for")
         if sender and self._is_started_by_agent(sender):
             return _own_destination(url, is_default, request)
-        if api_for(request.method, scope["path"]):
+        if request.api:
             self._agents += [sender] if sender and sender not in self._agents else []
             if session := conversation_in(request.headers):
                 self.on_session(session)

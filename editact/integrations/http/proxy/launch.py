@@ -72,6 +72,7 @@ def run_behind_proxy(
                 os.write(terminal[1], f"{SUBSCRIPTION_NOTICE}\n".encode())
         with _running([*program, *launch.arguments], launch.environment, terminal) as process:
             # The server's libraries load while the program does.
+            from editact.integrations.http.proxy.app import App
             from editact.integrations.http.proxy.gate import Gate
             from editact.integrations.http.proxy.metrics import Metrics
             from editact.integrations.http.proxy.server import serving
@@ -82,7 +83,8 @@ def run_behind_proxy(
             metrics = Metrics(tally)
             for (url, is_default), listener in listeners.items():
                 admit = functools.partial(gate.admit, url, is_default)
-                stack.enter_context(serving(listener, upstream or url, settings, metrics, admit))
+                app = App(upstream or url, settings, metrics=metrics, admit=admit)
+                stack.enter_context(serving(app, listener))
             status = process.wait()
     return status if status >= 0 else 128 - status
 

@@ -60,10 +60,22 @@ class Upstream:
             return reply.status, reply.headers, await reply.read()
 
 
-def forwarded_headers(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
+def read_headers(raw: Iterable[tuple[bytes, bytes]]) -> Headers:
+    """Decode headers, with their names in lower case."""
+    return [(name.decode("latin-1").lower(), _text(value)) for name, value in raw]
+
+
+def forwarded_headers(headers: Headers) -> Headers:
     """Drop the headers that describe one hop, and EditAct's own."""
-    named = ((name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in headers)
-    return [(n, v) for n, v in named if n not in _HOP_HEADERS and not n.startswith("x-editact-")]
+    return [(n, v) for n, v in headers if n not in _HOP_HEADERS and not n.startswith("x-editact-")]
+
+
+def _text(value: bytes) -> str:
+    """An outcome's JSON must name the same id as a header did, in either encoding."""
+    try:
+        return value.decode()
+    except UnicodeError:
+        return value.decode("latin-1")
 
 
 def _session() -> aiohttp.ClientSession:
