@@ -23,6 +23,11 @@ from editact.core.messages import REASONING_FIELDS, Message, ToolCall, reasoning
 
 # Where LangChain keeps the signatures of Gemini's calls, by id.
 GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
+# The attributes of a message that `to_chat` reads.
+CONVERTED_FIELDS = (
+    *("role", "name", "content", "additional_kwargs"),
+    *("tool_calls", "invalid_tool_calls", "tool_call_id", "status"),
+)
 # How OpenAI's two protocols, Gemini, Anthropic and Bedrock say that a reply was cut or refused.
 _ENDING_KEYS = ("finish_reason", "status", "stop_reason", "stopReason")
 _INCOMPLETE = (
@@ -149,17 +154,22 @@ def _arguments(call: ToolCall) -> Json:
 
 def without_rejected(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     """Cut each turn that was put together from a corrected live stream back to its revision."""
-    return [
-        revision
-        for message in messages
-        for revision in (_revision_in(message) if isinstance(message, AIMessage) else [message])
-    ]
+    kept: list[BaseMessage] = []
+    for message in messages:
+        if isinstance(message, AIMessage) and corrections.MARK in _text(message):
+            kept += _revision_in(message)
+        else:
+            kept.append(message)
+    return kept
+
+
+def _text(message: BaseMessage) -> str:
+    """LangChain's own attribute copies the text."""
+    return message.content if isinstance(message.content, str) else message.text
 
 
 def _revision_in(turn: AIMessage) -> list[AIMessage]:
     """The new message has no id or metadata, by which the provider would find the rejected one."""
-    if corrections.MARK not in turn.text:
-        return [turn]
     calls, fields = [*turn.tool_calls, *turn.invalid_tool_calls], turn.additional_kwargs
     given = fields | {"role": "assistant", "content": turn.content, "tool_calls": calls}
     kept = corrections.without_rejected([given])

@@ -10,7 +10,7 @@ from pydantic import Field, SkipValidation
 
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
-from editact.core.messages import Frozen, Message, ToolCall, ToolSpec
+from editact.core.messages import Deriving, Frozen, Message, ToolCall, ToolSpec
 from editact.core.usage import Usage, add_usage, metered
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class FailedCheck(Frozen):
     evidence: str
 
 
-class Step(Frozen):
+class Step(Deriving):
     """A proposed turn, with all that the actor could see when it proposed it.
 
     Attributes:
@@ -80,9 +80,14 @@ class Step(Frozen):
 
     @classmethod
     def from_chat(
-        cls, messages: Iterable[Any], proposal: Any, tools: Iterable[Any] | None, tool_choice: Any
+        cls,
+        messages: Iterable[Any],
+        proposal: Any,
+        tools: Iterable[Any] | None,
+        tool_choice: Any,
+        **fields: Any,
     ) -> Self:
-        """Make a step from OpenAI chat dicts, or raise `InputError`."""
+        """Make a step from OpenAI chat dicts and any other fields, or raise `InputError`."""
         turn = Message.from_chat(proposal)
         if turn.role != "assistant":
             raise InputError(f"the proposal must be an assistant message, not a {turn.role} one")
@@ -91,6 +96,7 @@ class Step(Frozen):
             proposal=turn,
             tools=tuple(ToolSpec.from_chat(tool) for tool in tools or ()),
             tool_choice=tool_choice or None,
+            **fields,
         )
 
 

@@ -40,6 +40,23 @@ class Frozen(BaseModel):
         return type(self)(**kept | fields)
 
 
+class Deriving(Frozen):
+    """An immutable model that caches what others derive from it."""
+
+    @cached_property
+    def _derived(self) -> dict[Hashable, Any]:
+        return {}
+
+    def derive(self, make: Callable[..., T], *arguments: Hashable) -> T:
+        """Return `make(self, *arguments)`, computed once, so that a long history stays cheap."""
+        key = (make, *arguments) if arguments else make
+        try:
+            value: T = self._derived[key]
+        except KeyError:
+            value = self._derived[key] = make(self, *arguments)
+        return value
+
+
 class ToolCall(Frozen):
     """One tool call in an assistant message.
 
@@ -173,7 +190,7 @@ class ToolSpec(Frozen):
         return self.of(self.name, self.description, schema)
 
 
-class Message(Frozen):
+class Message(Deriving):
     """A read-only view of a chat message.
 
     Attributes:
@@ -254,19 +271,6 @@ class Message(Frozen):
         """An estimate of the message's length, made with no tokenizer."""
         parts = (self.text, self.reasoning, *(c.name + c.arguments for c in self.calls))
         return sum(map(estimate_tokens, parts)) + TOKENS_PER_MESSAGE
-
-    @cached_property
-    def _derived(self) -> dict[Hashable, Any]:
-        return {}
-
-    def derive(self, make: Callable[..., T], *arguments: Hashable) -> T:
-        """Return `make(self, *arguments)`, computed once, so that a long history stays cheap."""
-        key = (make, *arguments)
-        try:
-            value: T = self._derived[key]
-        except KeyError:
-            value = self._derived[key] = make(self, *arguments)
-        return value
 
 
 def task_in(history: Iterable[Message]) -> str:

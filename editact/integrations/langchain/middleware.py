@@ -9,6 +9,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
+from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import (
@@ -26,6 +27,7 @@ from langgraph.types import Command
 
 from editact.apis.base import provider_lock
 from editact.apis.langchain import (
+    CONVERTED_FIELDS,
     GEMINI_SIGNATURES,
     chat_choice,
     chat_tool,
@@ -52,7 +54,7 @@ from editact.editing.policy import flagged_calls
 from editact.editing.unjudged import CUT_OFF
 from editact.integrations.langchain.reasoning import ChatOpenAIWithReasoning
 from editact.integrations.langchain.streams import Chunks, Gate, configured, unstreamed
-from editact.integrations.message_cache import parse_history
+from editact.integrations.message_cache import ConversionCache
 
 _STORED_UNDER = ("conversation", "previous_response_id", "thread")
 # With no address, only a model that its maker alone serves has a list price.
@@ -245,8 +247,7 @@ class Turn:
         self._model = model
         thread = ensure_config().get("configurable", {}).get("thread_id")
         self._conversation_id = None if thread is None else str(thread)
-        history = map(Message.from_chat, self._history())
-        self.plan = plan = editor.arms.assign(self._conversation_id, history)
+        self.plan = plan = editor.arms.assign(self._conversation_id, self._history())
         self._may_edit = plan.may_edit(has_tools=bool(tools))
         is_live = plan.streams_live(lambda: tools) and not options.get("response_format")
         self.is_held = self._may_edit and not is_live
@@ -276,9 +277,8 @@ class Turn:
         return self.gate.outcome[1]
 
     async def _committed(self, proposal: AIMessage, askable: Collection[str | None]) -> AIMessage:
-        history = parse_history(self._history())
-        step = Step.from_chat(history, self._chat(proposal), self._tools, self._tool_choice)
-        step = step.changed(locked=self._locked(proposal))
+        chat, locked = _chat(proposal, self._sends_reasoning), self._locked(proposal)
+        step = Step.from_chat(self._history(), chat, self._tools, self._tool_choice, locked=locked)
         if not is_whole(proposal):
             if not self.plan.rules_stop(step):
                 self._editor.pass_unjudged("incomplete_reply", self._conversation_id)
@@ -303,27 +303,11 @@ class Turn:
         committed.response_metadata |= self._billed
         return committed
 
-    def _history(self) -> Iterator[Json]:
+    def _history(self) -> Iterator[Message]:
         """Convert the messages, and say where they stand for turns that are not among them."""
         if self._stored_under:
-            yield compacted()
-        for message in self.messages:
-            summaries = (b for b in native_blocks(message) if b.get("type") == "compaction")
-            yield from (compacted(block.get("content")) for block in summaries)
-            yield self._chat(message)
-
-    def _chat(self, message: BaseMessage) -> Json:
-        """Convert a message. Reasoning stays a field only if this model sends that field back."""
-        chat = to_chat(message)
-        if not isinstance(message, AIMessage) or (self._sends_reasoning and reasoning_field(chat)):
-            return chat
-        fields = [chat.pop(field) for field in REASONING_FIELDS if field in chat]
-        is_plain = isinstance(message.content, str) and not any(message.additional_kwargs.values())
-        blocks = [] if is_plain else message.content_blocks  # LangChain is slow to make them.
-        texts = [b.get("reasoning", "") for b in blocks if b["type"] == "reasoning"]
-        if reasoning := "\n".join(fields[:1] or texts):
-            chat["content"] = [thinking(reasoning), text_part(chat["content"] or "")]
-        return chat
+            yield Message.from_chat(compacted())
+        yield from _CONVERSIONS[self._sends_reasoning].parse(self.messages)
 
     def _locked(self, proposal: AIMessage) -> str:
         blocks = native_blocks(proposal)
@@ -338,6 +322,32 @@ class Turn:
         if strict and (signed or GEMINI_SIGNATURES in proposal.additional_kwargs):
             return "the provider signed this turn, which this model or provider_state insists on"
         return provider_lock(proposal.response_metadata, blocks)
+
+
+def _chat(message: BaseMessage, sends_reasoning: bool) -> Json:
+    """Convert a message. Reasoning stays a field only if the model sends that field back."""
+    chat = to_chat(message)
+    if not isinstance(message, AIMessage) or (sends_reasoning and reasoning_field(chat)):
+        return chat
+    fields = [chat.pop(field) for field in REASONING_FIELDS if field in chat]
+    is_plain = isinstance(message.content, str) and not any(message.additional_kwargs.values())
+    blocks = [] if is_plain else message.content_blocks  # LangChain is slow to make them.
+    texts = [b.get("reasoning", "") for b in blocks if b["type"] == "reasoning"]
+    if reasoning := "\n".join(fields[:1] or texts):
+        chat["content"] = [thinking(reasoning), text_part(chat["content"] or "")]
+    return chat
+
+
+def _chats(message: BaseMessage, sends_reasoning: bool) -> list[Json]:
+    """Convert a message of the history, after any summary that the provider has put in it."""
+    summaries = (b for b in native_blocks(message) if b.get("type") == "compaction")
+    return [*(compacted(b.get("content")) for b in summaries), _chat(message, sends_reasoning)]
+
+
+_CONVERSIONS = {
+    sends: ConversionCache(partial(_chats, sends_reasoning=sends), CONVERTED_FIELDS)
+    for sends in (False, True)
+}
 
 
 def _usage(message: AIMessage, model: Any, actor: Endpoint) -> Usage | None:
