@@ -86,6 +86,11 @@ async def call(function: Callable[..., T | Awaitable[T]], *arguments: Any) -> T:
     return value
 
 
+async def gather(*work: Awaitable[T]) -> list[T]:
+    """Do as `asyncio.gather` does, but with no task for work that is alone."""
+    return [await work[0]] if len(work) == 1 else await asyncio.gather(*work)
+
+
 class PerLoop(Generic[T]):
     """One resource for each event loop, closed when that loop shuts down.
 

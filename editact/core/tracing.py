@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from opentelemetry import context, propagate, trace
@@ -13,6 +13,7 @@ from editact.core.messages import Message
 
 CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
+_NO_SPAN = nullcontext(trace.INVALID_SPAN)
 _own_provider: trace.TracerProvider | None = None
 
 
@@ -31,15 +32,18 @@ def has_global_provider() -> bool:
     return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
 
 
-@contextmanager
 def span(
     name: str, attributes: Mapping[str, Any], kind: SpanKind = SpanKind.INTERNAL
-) -> Iterator[Span]:
+) -> AbstractContextManager[Span]:
     """Run a block in a span. Of an error it keeps only the type, as its text may be content."""
     provider = trace.get_tracer_provider() if has_global_provider() else _own_provider
-    if provider is None:
-        yield trace.INVALID_SPAN
-        return
+    return _NO_SPAN if provider is None else _span(provider, name, attributes, kind)
+
+
+@contextmanager
+def _span(
+    provider: trace.TracerProvider, name: str, attributes: Mapping[str, Any], kind: SpanKind
+) -> Iterator[Span]:
     with provider.get_tracer("editact").start_as_current_span(
         name, kind=kind, record_exception=False, set_status_on_exception=False
     ) as current:
@@ -53,7 +57,8 @@ def span(
 
 
 def set_attributes(current: Span, attributes: Mapping[str, Any]) -> None:
-    current.set_attributes({name: v for name, v in attributes.items() if v not in (None, "")})
+    if current.is_recording():
+        current.set_attributes({name: v for name, v in attributes.items() if v not in (None, "")})
 
 
 @contextmanager

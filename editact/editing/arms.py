@@ -23,7 +23,6 @@ from editact.records.outcomes import safe_id
 from editact.rollout.assignment import Assigner
 from editact.rollout.spending import Spending
 from editact.rollout.switch import Guard, Switch
-from editact.transcript import Facts
 
 
 def describe_review(span: Span, decision: Decision) -> None:
@@ -95,7 +94,7 @@ class ReviewPlan(NamedTuple):
 
     def rules_stop(self, step: Step) -> bool:
         """Whether an action breaks a rule. Nothing else is asked of a turn that was cut off."""
-        acts = self.enforces_rules and Facts.of(step, self.reviewer.settings).proposed
+        acts = self.enforces_rules and self.reviewer.policy.facts(step).proposed
         return bool(acts and self.reviewer.policy.broken_rules(step))
 
     def must_wait(self, step: Step) -> bool:

@@ -1,6 +1,7 @@
 """Calls to the judge and the reviser, each with a timeout and a circuit breaker."""
 
 import asyncio
+import contextvars
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
@@ -18,7 +19,7 @@ from editact.config.endpoints import DEFAULT_TIMEOUT_SEC
 from editact.config.sections.editing import Breaker
 from editact.config.settings import ReviewSettings
 from editact.core import concurrency, tracing
-from editact.core.decisions import Decision, Revision, Step, Verdict, measured, with_cost
+from editact.core.decisions import Decision, Revision, Step, Verdict, measured
 from editact.core.errors import ContextOverflowError, ModelError, describe
 from editact.core.messages import Message, ToolSpec
 from editact.core.protocols import Request
@@ -27,7 +28,6 @@ from editact.editing.judges.kinds import without_models
 from editact.editing.parts import Parts
 from editact.editing.unjudged import cause_of, set_aside
 from editact.models.passthrough import PassthroughModel, credential_id
-from editact.transcript import Facts
 from editact.transcript.speakers import is_side_request
 
 MAX_FAILING = 10_000
@@ -84,9 +84,11 @@ _stop_at = math.inf
 async def deadline(role: str, seconds: float, spent: float = 0) -> AsyncIterator[None]:
     """Run a block, or raise `ModelError` after `seconds` or when the process stops reviewing."""
     try:
-        async with asyncio.timeout(seconds - spent) as timeout:
-            _open[timeout] = asyncio.get_running_loop()
+        async with asyncio.timeout(None) as timeout:
+            _open[timeout] = loop = asyncio.get_running_loop()
             try:
+                # A loop keeps up to 100 cancelled timers, and a context holds the agent's request.
+                contextvars.Context().run(timeout.reschedule, loop.time() + seconds - spent)
                 _shorten(timeout)
                 yield
             finally:
@@ -133,41 +135,48 @@ class GuardedCalls:
         Returns:
             A decision with the verdicts that were given, and the first error if one was not.
         """
-        decision = Decision.unchanged(step.proposal.chat)
+        proposal = step.proposal.chat
         subjects = only or self._parts.profile.subjects(step)
         verdicts = {} if self.is_side_request(step) else self._policy.broken_rules(step)
         if not verdicts and (cause := self.why_unjudged(step, subjects)):
-            return decision.changed(unjudged=cause), None
+            return Decision(message=proposal, proposal=proposal, unjudged=cause), None
         if verdicts:  # A model is asked only about the other calls.
             others = (each for each in subjects if each is not None and each not in verdicts)
             subjects = [None] if None in verdicts else list(others)
         step = self._with_facts(self._text.with_observations(step))
         judge, calls, failure = self._parts.judge.judge, step.proposal.calls, None
 
-        async def ask(subject: int | None) -> None:
+        async def ask(subject: int | None) -> Exception | None:
             is_exempt = subject is not None and self._policy.is_exempt(calls[subject], step)
-            if not (is_exempt or subject in verdicts):
-                async with deadline("judge", self._seconds("judge")):
-                    verdicts[subject] = await self._call("judge", Verdict, judge, step, subject)
+            try:
+                if not (is_exempt or subject in verdicts):
+                    async with deadline("judge", self._seconds("judge")):
+                        verdicts[subject] = await self._call("judge", Verdict, judge, step, subject)
+            except Exception as error:
+                return error
+            return None
 
         # A pause after other failures must not let a protected call go by unjudged.
         is_guarded = verdicts or self._policy.protects(step)
         circuit = nullcontext() if is_guarded else self.circuit("judge")
         try:
             with measured("judge") as cost, circuit:
-                errors = await asyncio.gather(*map(ask, subjects), return_exceptions=True)
-                for error in filter(None, errors):
+                for error in filter(None, await concurrency.gather(*map(ask, subjects))):
                     raise error
         except Exception as error:
             failure = error
         if isinstance(failure, PausedError) and (cheap := without_models(self._parts.judge)):
             judge = cheap.judge  # The model's pause is no reason to skip a cascade's checks.
-            await asyncio.gather(*map(ask, subjects), return_exceptions=True)
+            await concurrency.gather(*map(ask, subjects))
             verdicts = {n: v for n, v in verdicts.items() if v.confidence >= cheap.confidence}
             failure = None if verdicts.keys() >= set(subjects) else failure
         each = [None] if None in subjects else range(len(calls))
-        return with_cost(decision, cost).changed(
-            verdicts=tuple(verdicts.get(subject, Verdict(label=None)) for subject in each),
+        return Decision(
+            message=proposal,
+            proposal=proposal,
+            usage=cost.usage,
+            seconds=cost.seconds,
+            verdicts=tuple(verdicts.get(subject) or Verdict(label=None) for subject in each),
             unjudged=set_aside(verdicts.values()),
             prompt_hash=self._parts.prompt_hash,
         ), failure
@@ -183,7 +192,7 @@ class GuardedCalls:
         is_bare = self._settings.skip_side_requests and self._text.is_side_request(step)
         if not (is_bare or is_side_request(step.history)):
             return False
-        return not (Facts.of(step, self._settings).proposed and self._policy.guards(step))
+        return not (self._policy.facts(step).proposed and self._policy.guards(step))
 
     async def revise(self, step: Step) -> Revision:
         """Ask the reviser once."""
@@ -231,7 +240,7 @@ class GuardedCalls:
         return section.timeout_sec or DEFAULT_TIMEOUT_SEC[role]
 
     def _with_facts(self, step: Step) -> Step:
-        return step.changed(facts=Facts.of(step, self._settings))
+        return step.changed(facts=self._policy.facts(step))
 
     async def _call(
         self, role: str, expected: type[T], method: Callable[..., Any], *arguments: Any

@@ -32,15 +32,26 @@ class Policy:
         self._settings = settings
         self.text, self.rules = TextMode(settings.text_actions), Rules(settings.rules)
 
+    def facts(self, step: Step) -> Facts:
+        """Return a step's facts, which are read once."""
+        return step.derive(self._read_facts)
+
+    def _read_facts(self, step: Step) -> Facts:
+        return Facts.of(step, self._settings)
+
     def broken_rules(self, step: Step) -> dict[int | None, Verdict]:
         """Return a verdict for each call that breaks a rule, or under None for a turn of text."""
-        return self.rules.verdicts(Facts.of(step, self._settings)) if self.rules else {}
+        return dict(step.derive(self._apply_rules)) if self.rules else {}
+
+    def _apply_rules(self, step: Step) -> dict[int | None, Verdict]:
+        return self.rules.verdicts(self.facts(step))
 
     def is_protected(self, name: str, step: Step) -> bool:
         """Whether a revision must leave calls to this tool alone."""
         if any(tool.protected and tool.name == name for tool in step.tools):
             return not matches(name, self._settings.read_only_tools, prefixed=True)
-        named = [each for each in self._settings.protected_tools if names_tool(name, each)]
+        if not (named := [n for n in self._settings.protected_tools if names_tool(name, n)]):
+            return False
         is_excepted = matches(name, self._settings.read_only_tools, prefixed=True)
         return any(not is_excepted or "*" not in pattern for pattern in named)
 

@@ -47,10 +47,15 @@ class Rules:
         """Return a verdict for each call that breaks a rule, or under None for a turn of text."""
         paths, found = Paths(facts), dict[int | None, Verdict]()
         for position, action in enumerate(_proposed(facts)):
-            if evidence := self._broken(paths, action):
+            if evidence := _broken(self._tests, paths, action):
                 verdict = Verdict(label="noisy", check=RULE, reason=evidence)
                 found.setdefault(position if facts.proposal.calls else None, verdict)
         return found
+
+    def forbid(self, facts: Facts) -> bool:
+        """Whether a step breaks a rule that holds whatever came before it."""
+        paths, never = Paths(facts), [each for each in self._tests if not each[0].before]
+        return any(_broken(never, paths, action) for action in _proposed(facts))
 
     def reminder(self, facts: Facts) -> str:
         """State the first rule that a step breaks, with no word of the step itself."""
@@ -73,13 +78,14 @@ class Rules:
         acting = (each for each in action.commands if each.effect != "read")
         return all(any(p.is_exactly(each) for p in self._required) for each in acting)
 
-    def _broken(self, paths: Paths, action: Action | None) -> str | None:
-        for rule, test in self._tests:
-            if action and action.script.is_too_large and not rule.never_call:
-                return f"{quoted(action)} is too large to be checked against the rules"
-            if evidence := test(paths, action):
-                return f"{evidence}. {rule.because}" if rule.because else evidence
-        return None
+
+def _broken(tests: list[tuple[Rule, _Test]], paths: Paths, action: Action | None) -> str | None:
+    for rule, test in tests:
+        if action and action.script.is_too_large and not rule.never_call:
+            return f"{quoted(action)} is too large to be checked against the rules"
+        if evidence := test(paths, action):
+            return f"{evidence}. {rule.because}" if rule.because else evidence
+    return None
 
 
 class _Pattern:
@@ -120,9 +126,10 @@ def _test_of(rule: Rule) -> _Test:
 
 
 def _writes(rule: Rule, spec: GitIgnoreSpec, paths: Paths, action: Action | None) -> str | None:
+    if not (action and action.writes):
+        return None
     paths = paths.seen_from(rule.anchor)
-    for path, readings, is_removed in paths.written(action) if action else ():
-        assert action
+    for path, readings, is_removed in paths.written(action):
         reaches = any(spec.match_file(each) or _is_folder_in(spec, each) for each in readings)
         if not (reaches or (is_removed and any(_holds(each, rule) for each in readings))):
             continue

@@ -127,16 +127,22 @@ def _temporary_for(path: Path) -> Path:
 
 def append_whole(path: Path, data: bytes) -> None:
     """Append all of these bytes or none, so that a full disk leaves no partial line."""
-    with open(path, "ab", buffering=0, opener=private) as file:
-        rest = memoryview(data)
-        try:
-            while rest:
-                rest = rest[file.write(rest) :]
-        except OSError as error:
-            if written := len(data) - len(rest):
-                file.truncate(file.tell() - written)
-            error.filename = path
-            raise
+    flags = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
+    try:
+        file = os.open(path, flags)
+    except FileNotFoundError:
+        file = private(path, flags | os.O_CREAT)
+    rest = memoryview(data)
+    try:
+        while rest:
+            rest = rest[os.write(file, rest) :]
+    except OSError as error:
+        if written := len(data) - len(rest):
+            os.ftruncate(file, os.lseek(file, 0, os.SEEK_CUR) - written)
+        error.filename = path
+        raise
+    finally:
+        os.close(file)
 
 
 def append_missing(path: Path, lines: list[bytes]) -> None:

@@ -214,14 +214,16 @@ class Scrubber:
             return value
         if name in _STRUCTURE or value.startswith("data:image/"):
             return redact(value)
-        named = _NAME.search(name.lower())
-        if named and re.fullmatch(r"\S{1,4000}", value) and _is_secret(value, named[0]):
+        named = _sign_in_name(name)
+        if named and re.fullmatch(r"\S{1,4000}", value) and _is_secret(value, named):
             return MASK
         if (masked := self._text(value)) != value and name == "arguments" and _is_json(value):
             return masked if _is_json(masked) else self._in_json(value)
         return masked
 
     def _text(self, text: str) -> str:
+        if len(text) < MIN_KEY_LENGTH and not _masks:
+            return text
         text = redact(text)
         spans = [each.span() for mask in _masks.values() for each in mask.finditer(text) if each[0]]
         if len(text) >= MIN_KEY_LENGTH and hash(text) not in _clean:
@@ -233,11 +235,7 @@ class Scrubber:
                 if len(self._found) < REMEMBERED_SECRETS and _is_distinctive(secret):
                     self._found[secret] = None
             spans += secrets
-        pieces, position = list[str](), 0
-        for start, end in sorted(spans):
-            pieces += [text[position:start], MASK] if start >= position else []
-            position = max(position, end)
-        text = "".join([*pieces, text[position:]])
+        text = _masked_at(spans, text) if spans else text
         for secret in self._found:
             text = text.replace(secret, MASK)
         return text
@@ -250,6 +248,20 @@ class Scrubber:
             return found[0] if (new := self._text(plain)) == plain else json.dumps(new)
 
         return re.sub(r'"(?:[^"\\]|\\.)*+"|-?\d[\d.eE+-]*', masked, text)
+
+
+@functools.lru_cache(REMEMBERED_PIECES)
+def _sign_in_name(name: str) -> str:
+    """Return the part of a field's name that says that its value is a secret, or ""."""
+    return found[0] if (found := _NAME.search(name.lower())) else ""
+
+
+def _masked_at(spans: list[tuple[int, int]], text: str) -> str:
+    pieces, position = list[str](), 0
+    for start, end in sorted(spans):
+        pieces += [text[position:start], MASK] if start >= position else []
+        position = max(position, end)
+    return "".join([*pieces, text[position:]])
 
 
 def secret_spans(text: str) -> Iterator[tuple[int, int]]:

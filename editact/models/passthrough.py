@@ -42,14 +42,15 @@ Post = Callable[[str, str, bytes], Awaitable[Answer]]
 class CallerConnection:
     """A function that posts as the agent, and the headers, API and body of the agent's request.
 
-    `replies` collects the provider's own answers to extensions of that request.
+    `is_extensible` says whether a review may add to that request, and `replies` collects the
+    provider's own answers to such extensions.
     """
 
     post: Post
     headers: Mapping[str, str]
     api: Api = APIS["chat"]
     request: Json = field(default_factory=dict)
-    is_extensible: bool = False
+    is_extensible: Callable[[], bool] = lambda: False
     replies: list[Json] = field(default_factory=list)
 
     @property
@@ -103,7 +104,7 @@ class PassthroughModel(ServerModel):
         """Return the agent's request with the extension or prefill added, if that can stand in."""
         agent = caller()
         sent, is_shaped = agent.request, _SHAPE_A_REQUEST & self._endpoint.model_fields_set
-        is_usable = agent.is_extensible and sent.get("model") == self._endpoint.model
+        is_usable = sent.get("model") == self._endpoint.model and agent.is_extensible()
         if not ((request.extension or request.prefill) and is_usable) or is_shaped:
             return None
         try:

@@ -8,12 +8,14 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate, islice
+from operator import xor
 
 from editact.config.settings import Settings
 from editact.core import jsonio
 from editact.core.decisions import Decision, Step
 from editact.core.jsonio import Json
 from editact.core.messages import VOLATILE_LINE, Message, task_in
+from editact.core.text import shared_length
 from editact.records.format import Event, HistoryEvent, MessageEvent, Run, ToolsEvent
 from editact.records.writer import RunWriter
 
@@ -88,22 +90,24 @@ def calls_mark(message: Message) -> int:
 def _mark(message: Message) -> int:
     """Hash a message without its reasoning, which many clients drop."""
     text = VOLATILE_LINE.sub("", message.text) if message.is_instruction else message.text
-    return hash((message.role, text, str(message.chat.get("tool_call_id")), calls_mark(message)))
+    calls = message.derive(calls_mark)
+    return hash((message.role, text, str(message.chat.get("tool_call_id")), calls))
 
 
 def _digests(history: list[Message], marks: list[int]) -> list[int]:
     """Hash each prefix of a history. System prompts are left out, since many hold the time."""
-    counted = (0 if m.is_instruction else each for m, each in zip(history, marks, strict=True))
-    return list(accumulate(counted, lambda so_far, each: hash((so_far, each)), initial=0))
+    counted = [0 if m.is_instruction else each for m, each in zip(history, marks, strict=True)]
+    return list(accumulate(map(hash, enumerate(counted)), xor, initial=0))
 
 
 def as_items(
     history: list[Message], marks: list[int], before: list[int]
 ) -> list[tuple[int, int] | Json]:
     """Write a history as ranges of the one before it, and the messages that are new."""
-    positions = {each: index for index, each in reversed(list(enumerate(before)))}
-    items: list[tuple[int, int] | Json] = []
-    for message, each in zip(history, marks, strict=True):
+    kept = shared_length(marks, before)
+    positions = dict(zip(reversed(before), reversed(range(len(before))), strict=True))
+    items: list[tuple[int, int] | Json] = [(0, kept)] if kept else []
+    for message, each in zip(history[kept:], marks[kept:], strict=True):
         last = items[-1] if items else None
         if isinstance(last, tuple) and before[last[1] : last[1] + 1] == [each]:
             items[-1] = (last[0], last[1] + 1)
@@ -141,7 +145,7 @@ class RecentTurns:
             history_mark=hash(tuple(marks)),
             length=len(history),
             call_ids=[call.id for call in turn.calls],
-            calls_mark=calls_mark(turn),
+            calls_mark=turn.derive(calls_mark),
             turn_mark=_mark(turn),
             opening=turn.text.strip()[:REMEMBERED_TEXT],
             events=events,
@@ -160,7 +164,8 @@ class RecentTurns:
             if message.role not in ("assistant", "user"):  # Only these can stand for a turn.
                 continue
             for key in _keys_of_message(message, prefixes[index], given_id):
-                for entry in islice(self._entries.get(key, ()), MAX_CANDIDATES):
+                entries = self._entries.get(key)
+                for entry in islice(entries, MAX_CANDIDATES) if entries else ():
                     if entry.is_echoed_by(message) or entry.is_dropped_for(message):
                         entry.continued = True
                         for each in _keys(entry):
@@ -209,7 +214,8 @@ def _keys_of_message(message: Message, digest: int, given_id: str | None) -> Ite
     """Yield the keys of the turns that a message after this history may be, the surest first."""
     if message.calls:
         yield given_id, digest, message.derive(calls_mark)
-        yield from ((given_id, call.id) for call in message.calls)
+        for call in message.calls:
+            yield given_id, call.id
         return
     if message.role == "assistant":
         yield given_id, digest, message.text.strip()[:REMEMBERED_TEXT]
@@ -243,7 +249,8 @@ def _new_events(
             return parent, _messages(history[split:])
     else:
         # What follows the last assistant turn is news. Anything else that differs was rewritten.
-        split = max((i + 1 for i, m in enumerate(history) if m.role == "assistant"), default=0)
+        turns = (n for n in reversed(range(len(history))) if history[n].role == "assistant")
+        split = next(turns, -1) + 1
     items = as_items(history[:split], marks[:split], [*conversation.marks, latest.turn_mark])
     return latest, [HistoryEvent(author="client", items=items), *_messages(history[split:])]
 

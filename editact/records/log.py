@@ -19,6 +19,7 @@ from editact.core.messages import Message
 from editact.core.progress import log
 from editact.core.text import digest_of
 from editact.io.files import append_whole, make_folder
+from editact.io.secret_scan import scrub
 from editact.records.conversations import Entry, RecentTurns
 from editact.records.format import EVENTS_FILE, OPENED_FILE, DecisionEvent
 from editact.records.history import turns_in
@@ -89,13 +90,21 @@ class DecisionLog:
         self._lost_bytes = 0
         return True
 
+    def read_ahead(self, history: list[Message]) -> None:
+        """Search a history's last turn and its results for secrets, so that `write` need not."""
+        for message in reversed(history):
+            scrub(message.text)
+            if message.role == "assistant":
+                break
+
     def reserve(
         self, step: Step, turn: Json, conversation_id: str | None, settings: Settings
     ) -> Entry:
         """Find the conversation that a turn belongs to, and reserve its position there."""
         again = functools.partial(self.reserve, step, turn, conversation_id, settings)
+        message = step.proposal if turn is step.proposal.chat else Message.from_chat(turn)
         with self._lock:
-            entry = self._recent.add(step, Message.from_chat(turn), conversation_id, settings)
+            entry = self._recent.add(step, message, conversation_id, settings)
             entry.reserve_again = again
         return entry
 
@@ -144,9 +153,9 @@ class DecisionLog:
 
 def _append(writer: RunWriter, entry: Entry, decision: Decision) -> None:
     events, entry.events = entry.events, []
-    entry.event_id = entry.parent.event_id if entry.parent else None
-    for event in (*events, DecisionEvent.of(decision)):
-        entry.event_id = writer.add(event.changed(parent=entry.event_id))
+    first, *others = *events, DecisionEvent.of(decision)
+    parent = entry.parent.event_id if entry.parent else None
+    entry.event_id = writer.add(first.changed(parent=parent), *others)
 
 
 @functools.cache

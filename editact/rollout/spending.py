@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -40,9 +40,12 @@ class Spending:
             caps = (self._tokens, self._budget.tokens), (self._cost_usd, self._budget.cost_usd)
         return "over_budget" * any(cap is not None and spent >= cap for spent, cap in caps)
 
-    @contextmanager
-    def counting(self) -> Iterator[None]:
+    def counting(self) -> AbstractContextManager[None]:
         """Count what a block's model calls use, also if it fails or its client leaves."""
+        return self._counting() if self._is_capped else nullcontext()
+
+    @contextmanager
+    def _counting(self) -> Iterator[None]:
         with metered() as usage:
             try:
                 yield
@@ -50,7 +53,7 @@ class Spending:
                 self._add(sum(usage.values(), Usage()))
 
     def _add(self, used: Usage) -> None:
-        if not (self._is_capped and used.total_tokens):
+        if not used.total_tokens:
             return
         tokens, cost_usd = used.total_tokens, used.cost_usd or 0
         with self._lock:

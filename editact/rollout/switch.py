@@ -67,6 +67,7 @@ class Switch:
 
     def __init__(self, log: Path | None) -> None:
         self._log = log
+        self._watched = [log / name for name in (SWITCH_FILE, OPENED_FILE)] if log else []
         self._seen: list[tuple[int, ...]] = []
         self._latest: dict[str, Change] = {}
 
@@ -81,9 +82,9 @@ class Switch:
 
     def _refresh(self, log: Path) -> None:
         seen: list[tuple[int, ...]] = []
-        for name in (SWITCH_FILE, OPENED_FILE):
+        for file in self._watched:
             with suppress(OSError):
-                status = (log / name).stat()
+                status = file.stat()
                 seen.append((status.st_ctime_ns, status.st_size, status.st_nlink))
         if seen != self._seen:
             try:

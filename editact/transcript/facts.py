@@ -52,6 +52,7 @@ class Facts:
         settings: ReviewSettings,
     ) -> None:
         self.history, self.proposal, self.tools = history, proposal, tools
+        self._settings = settings
         self.text_actions = patterns = settings.text_actions
         answer_tools = (tool.name for tool in tools if tool.chat.get("type") == ANSWER_TOOL)
         self._conventions = Conventions(
@@ -68,6 +69,14 @@ class Facts:
     @classmethod
     def of(cls, step: Step, settings: ReviewSettings) -> Self:
         """Return the facts of a `Step`, as these settings say to read it."""
+        known = step.facts
+        if (
+            isinstance(known, cls)
+            and known._settings is settings
+            and known.history is step.history
+            and (known.proposal, known.tools) == (step.proposal, step.tools)
+        ):
+            return known
         return cls(step.history, step.proposal, step.tools, settings)
 
     @cached_property

@@ -36,7 +36,7 @@ class Paths:
 
     def __init__(self, facts: Facts, anchor: Anchor | None = None) -> None:
         self.facts, self._anchor = facts, anchor
-        self._anchored: dict[Anchor | None, Paths] = {anchor: self}
+        self._anchored: dict[Anchor | None, Paths] = {}
         self._written: dict[Action, list[tuple[str, list[str], bool]]] = {}
 
     @cached_property
@@ -47,6 +47,8 @@ class Paths:
 
     def seen_from(self, anchor: Anchor | None) -> "Paths":
         """Return the same paths, with readings that start at a project's folder."""
+        if anchor == self._anchor:
+            return self
         if anchor not in self._anchored:
             self._anchored[anchor] = Paths(self.facts, anchor)
         return self._anchored[anchor]

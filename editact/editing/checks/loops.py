@@ -68,7 +68,9 @@ def loop(facts: Facts, action: Action | None) -> str | None:
 
 def reread(facts: Facts, action: Action | None) -> str | None:
     """Flag a read of files that has just been made. One more try after a failure is fair."""
-    if action is None or not (evidence := repeat(facts, action)):
+    if action is None or not (action.command or _names_a_path(action)):
+        return None
+    if not (evidence := repeat(facts, action)):
         return None
     if action.effect != "read" or not (action.commands or _names_a_path(action)):
         return None

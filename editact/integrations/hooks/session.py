@@ -26,7 +26,6 @@ from editact.editing.arms import ReviewPlan
 from editact.editing.compose import with_text_mark
 from editact.editing.editor import Editor, approved
 from editact.editing.judges.kinds import WITH_A_MODEL, asks_model, stages_of
-from editact.editing.rules import Rules
 from editact.integrations.hooks.entries import PROBE, PROMPT
 from editact.integrations.hooks.history import Transcript, has_transcript, preset_of
 from editact.integrations.hooks.proxied import rules_left_by_exec
@@ -261,14 +260,14 @@ def _parse_commands(step: Step, settings: Settings) -> None:
 
 def _needs_its_turn(plan: ReviewPlan, step: Step) -> bool:
     """Whether a model will read the turn's words, or a check the result of the same call."""
-    facts = Facts.of(step, plan.reviewer.settings)
+    facts = plan.reviewer.policy.facts(step)
     repeats = any(not each.result and each.same_as(facts.proposed[0]) for each in facts.recent)
     return repeats or (not plan.is_quick and asks_model(step, 0, plan.reviewer.parts.profile))
 
 
 def _was_denied(plan: ReviewPlan, step: Step) -> bool:
     """Whether EditAct has lately denied this very call."""
-    facts = Facts.of(step, plan.reviewer.settings)
+    facts = plan.reviewer.policy.facts(step)
     same = (each for each in facts.recent if any(map(each.same_as, facts.proposed)))
     return any(each.result and DENIED in each.result.text for each in same)
 
@@ -284,9 +283,8 @@ def _marked(step: Step) -> Step:
 
 def _is_forbidden(plan: ReviewPlan, step: Step) -> bool:
     """Whether a step is held whatever came before it."""
-    settings = plan.reviewer.settings
-    never = Rules([rule for rule in settings.rules if not rule.before])
-    return plan.reviewer.policy.protects(step) or bool(never.verdicts(Facts.of(step, settings)))
+    policy = plan.reviewer.policy
+    return policy.protects(step) or policy.rules.forbid(policy.facts(step))
 
 
 def _denial(decision: Decision, is_final: bool) -> str:

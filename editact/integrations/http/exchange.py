@@ -18,7 +18,7 @@ from editact.apis.corrections import MARK
 from editact.apis.parts import SHAPE_ERRORS
 from editact.apis.streams import is_stream
 from editact.config.prices import priced
-from editact.core import jsonio
+from editact.core import concurrency, jsonio
 from editact.core.decisions import Decision, Step
 from editact.core.errors import RuleError, describe
 from editact.core.jsonio import Json
@@ -129,9 +129,14 @@ class Exchange:
                     self._connection,
                     api=self.api,
                     request=self._sent,
-                    is_extensible=self._is_extensible(),
+                    is_extensible=functools.partial(_is_extensible, self._history),
                 )
         return self._parsed or ChatRequest([], [], None, structured=False)
+
+    def read_ahead(self) -> None:
+        """Do what the review would otherwise do after the reply. Call it while the model works."""
+        if self._parsed and self._editor.decision_log:
+            self._editor.decision_log.read_ahead(self._history)
 
     def _read_history(self) -> Iterator[Message]:
         self._chat()
@@ -200,7 +205,8 @@ class Exchange:
 
     def review_usage(self) -> Json:
         """Return what to add to the reply's `usage`. Its totals stay: clients compact by them."""
-        return reported_usage(sum((each.review_usage for each in self.decisions), Usage()))
+        paid = [each.review_usage for each in self.decisions if each.usage.keys() - {"actor"}]
+        return reported_usage(sum(paid, Usage())) if paid else {}
 
     def pass_unjudged(self, cause: str, detail: str = "") -> None:
         """Count a reply that the client gets with no review."""
@@ -221,7 +227,7 @@ class Exchange:
             if not (steps := self._steps(reply)):
                 return None
             decide, (first, *others) = self._editor.decide, steps.values()
-            self.decisions = await asyncio.gather(
+            self.decisions = await concurrency.gather(
                 # The reply's usage and the cache warming count once, for its first turn.
                 decide(first, self.plan, self._usage(reply, first), self._warming),
                 *(decide(step, self.plan) for step in others),
@@ -262,11 +268,6 @@ class Exchange:
         _keeping_signed_turns.add(self._editor)
         return jsonio.encode(retry)
 
-    def _is_extensible(self) -> bool:
-        """Whether a review may extend the request, since no text in it would have to be escaped."""
-        turns = dropwhile(lambda message: message.is_instruction, self._history)
-        return not any(m.role != "assistant" and m.derive(holds_markup) for m in turns)
-
     def _steps(self, reply: Json) -> dict[int, Step]:
         """Translate each turn that is whole, or breaks a rule, into a step, by its position."""
         if self._obstacle:
@@ -278,7 +279,11 @@ class Exchange:
             steps = {}
             for position, turn in enumerate(self.api.proposals(self._request, reply)):
                 is_whole = self.api.is_whole(self._request, reply, position)
-                step = Step.from_chat(self._history, turn, tools, tool_choice).changed(
+                step = Step.from_chat(
+                    self._history,
+                    turn,
+                    tools,
+                    tool_choice,
                     structured=structured,
                     locked=self.api.locked(self._request, reply, self._is_strict),
                     unrevisable=self._why_unrevisable(reply) if is_whole else CUT_OFF,
@@ -331,6 +336,12 @@ class Exchange:
             return estimated_usage(step.history, step.proposal)
         asked = {"model": self.model, "base_url": self._upstream}
         return priced(reported, self._editor.settings.actor.model_copy(update=asked))
+
+
+def _is_extensible(history: list[Message]) -> bool:
+    """Whether a review may extend a request, since no text in it would have to be escaped."""
+    turns = dropwhile(lambda message: message.is_instruction, history)
+    return not any(m.role != "assistant" and m.derive(holds_markup) for m in turns)
 
 
 # Editors whose actor has refused a turn with no thinking. Forgetting this costs one more refusal.

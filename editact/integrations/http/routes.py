@@ -57,8 +57,8 @@ def asks_another_api(method: str, path: str) -> bool:
 def is_side_request(body: Json, headers: Mapping[str, str]) -> bool:
     """Whether a request's headers or fields say that it is for a summary, an approval or such."""
     given = body.get("client_metadata") or {}  # Codex repeats its headers here.
-    said = {name: headers.get(name) or given.get(name) or "" for name in _SIDE_HEADERS}
-    if any(re.fullmatch(values, said[name]) for name, values in _SIDE_HEADERS.items()):
+    said = ((headers.get(name) or given.get(name), each) for name, each in _SIDE_HEADERS.items())
+    if any(text and re.fullmatch(values, text) for text, values in said):
         return True
     turn: Json = {}
     metadata = given.get(_CODEX_METADATA) or headers.get(_CODEX_METADATA, "{}")

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import os
 import signal
 import subprocess
@@ -9,12 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from http.client import HTTPConnection
 from pathlib import Path
+from weakref import WeakSet
 
 import httpx2
 import pytest
 
 from editact import flush
 from editact.editing.arms import ReviewPlan
+from editact.models.passthrough import using_connection
 from editact.records import read_events
 from editact.records.history import turns_in
 from editact.records.index import read_index
@@ -107,6 +110,20 @@ def test_a_clients_key_that_a_tool_prints_is_masked(server, proxy, tmp_path, mod
     flush()
     stored = "".join(file.read_text() for file in tmp_path.rglob("*.json*"))
     assert "LLM_KEY=[redacted]" in stored and key not in stored
+
+
+def test_a_request_is_not_kept_once_it_is_answered(server, proxy, monkeypatch):
+    def remember(connection):
+        connections.add(connection.post)
+        return using_connection(connection)
+
+    connections, url = WeakSet(), proxy(server, config="careful")
+    monkeypatch.setattr("editact.integrations.http.exchange.using_connection", remember)
+    with httpx2.Client() as client:
+        for _ in range(10):
+            client.post(f"{url}/chat/completions", json=BODY).raise_for_status()
+        gc.collect()
+        assert len(connections) <= 2
 
 
 def test_a_full_disk_loses_those_verdicts_and_no_history(server, proxy, tmp_path, monkeypatch):

@@ -211,6 +211,8 @@ class Forwarder:
         connection = CallerConnection(post_review, dict(headers))
         exchange = Exchange(api, body, url, self._editor_for, connection, conversation_id)
         agents_model = exchange.model  # To name `exchange` above would keep its bodies in a cycle.
+        # A timer runs after the task that writes the body.
+        asyncio.get_running_loop().call_later(0, exchange.read_ahead)
         answer = await send(exchange.body)
         if answer.status == 400 and (retry := exchange.retry_body(await answer.read())):
             answer = await send(retry)

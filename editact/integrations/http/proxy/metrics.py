@@ -2,7 +2,7 @@
 
 import os
 import time
-from functools import partial
+from functools import cache, partial
 
 from prometheus_client import (
     CollectorRegistry,
@@ -39,20 +39,24 @@ class Metrics:
             registry=registry,
             multiprocess_mode="livesum",
         )
-        self._decisions = counter("editact_decisions", "Reviewed turns.", ("label", "intervention"))
-        self._tokens = counter("editact_tokens", "Tokens.", ("role", "kind"))
+        # Looking up labels takes longer than counting, so it is cached where every turn counts.
+        decisions = counter("editact_decisions", "Reviewed turns.", ("label", "intervention"))
+        self._decisions = cache(decisions.labels)
+        self._tokens = cache(counter("editact_tokens", "Tokens.", ("role", "kind")).labels)
         self._cost = counter("editact_cost_usd", "Cost, where the price is known.", ("role",))
         self._unjudged = counter("editact_unjudged", "Replies with no review.", ("cause",))
         self._arms = counter("editact_rollout_turns", "Turns by arm.", ("arm", "variant"))
         by_model = ("model", "role")
-        self._model_tokens = counter("editact_model_tokens", "Tokens by agent's model.", by_model)
+        model_tokens = counter("editact_model_tokens", "Tokens by agent's model.", by_model)
+        self._model_tokens = cache(model_tokens.labels)
         self._model_cost = counter("editact_model_cost_usd", "Cost by agent's model.", by_model)
         self.outcomes = counter("editact_outcomes", "Outcomes reported.", ("result",))
         self.lost = counter("editact_decisions_lost", "Decisions that are missing from the log.")
         self._models: set[str] = set()
         self._failures, self._failed_at = 0, 0.0
         histogram = partial(Histogram, buckets=_SECONDS, registry=registry)
-        self._seconds = histogram("editact_review_seconds", "Time to judge or revise.", ("role",))
+        seconds = histogram("editact_review_seconds", "Time to judge or revise.", ("role",))
+        self._seconds = cache(seconds.labels)
 
     def exposition(self) -> bytes:
         """Return the metrics as text: this process's, or the sums of all workers."""
@@ -85,13 +89,13 @@ class Metrics:
             self._failures, self._failed_at = self._failures + 1, time.monotonic()
         elif not decision.unjudged:
             self._failures = 0
-        self._decisions.labels(decision.label or "unjudged", decision.intervention).inc()
+        self._decisions(decision.label or "unjudged", decision.intervention).inc()
         for role, seconds in decision.seconds.items():
-            self._seconds.labels(role).observe(seconds)
+            self._seconds(role).observe(seconds)
         for role, usage in decision.usage.items():
             if usage.cost_usd is not None:
                 self._cost.labels(role).inc(max(0, usage.cost_usd))
                 self._model_cost.labels(model, role).inc(max(0, usage.cost_usd))
-            self._model_tokens.labels(model, role).inc(max(0, usage.total_tokens))
+            self._model_tokens(model, role).inc(max(0, usage.total_tokens))
             for kind in ("prompt", "cached", "completion"):
-                self._tokens.labels(role, kind).inc(max(0, getattr(usage, f"{kind}_tokens")))
+                self._tokens(role, kind).inc(max(0, getattr(usage, f"{kind}_tokens")))
