@@ -1,11 +1,12 @@
 """How long an agent waits for `editact hook`, from the start of its shell to the exit.
 
-The sessions are made up, in each agent's format, with three rules, `careful` and the log on.
-Before each event the transcript grows by a step.
+A session is the steps of real mini-swe-agent runs in a row, in each agent's format, with three
+rules, `careful` and the log on. It is resumed, and before each event it grows by a step.
 """
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -14,6 +15,8 @@ import time
 from itertools import count
 from pathlib import Path
 
+import psutil
+from bench_scale import conversation
 from measure import heading, median_ms, row
 
 from editact.integrations.hooks.entries import ENTRIES
@@ -23,7 +26,7 @@ RULES = """rules:
   - never_run: npm
   - {before: git commit, must_pass: pytest}
 """
-TARGETS_MS, TIMES = {5: 150, 1000: 300}, 9
+STEPS, TIMES = (5, 1000, 10_000), 5
 # Far less than a model takes to write a turn.
 PAUSE_SEC = 0.5
 THOUGHT, OUTPUT = "I read the next file. " * 10, "x = 1\n" * 300
@@ -66,10 +69,12 @@ class Session:
     def __init__(self, folder, lines, steps):
         self.folder, self.lines, self.numbers = folder, lines, count()
         (folder / "editact.yaml").write_text(RULES)
-        self.write(0, "user", "Find the fault.")
-        for number in (next(self.numbers) for _ in range(steps)):
-            self.write(number, "assistant", THOUGHT, f"sed -n 1,300p src/{number}.py | grep x")
-            self.write(number, "tool", OUTPUT)
+        task, *messages = conversation(steps)
+        self.write(0, "user", task["content"])
+        for turn, result in zip(messages[::2], messages[1::2], strict=True):
+            command = json.loads(turn["tool_calls"][0]["function"]["arguments"])["command"]
+            self.write(number := next(self.numbers), "assistant", turn["content"], command)
+            self.write(number, "tool", result["content"])
 
     def write(self, number, role, text, command=None):
         with (self.folder / "session.jsonl").open("a") as file:
@@ -105,47 +110,61 @@ class Session:
         return took
 
     def stop(self):
+        self.write(number := next(self.numbers), "assistant", THOUGHT, "pytest")
+        self.write(number, "tool", "=== 1 failed in 0.01s ===")
         self.write(number := next(self.numbers), "assistant", "All tests pass.")
         took, answer = self.send("Stop", last_assistant_message="All tests pass.")
-        assert "no test has been run" in answer or "max_rewrites" in answer, answer
+        assert "1 failed" in answer, answer
         self.write(number, "user", "Go on.")
         return took
 
+    def server(self):
+        processes = psutil.process_iter(["cwd"])
+        return next(each for each in processes if each.info["cwd"] == str(self.folder))
 
-def measure(lines, steps, target):
+    def wait_until_idle(self):
+        server = self.server()
+        while server.cpu_percent(PAUSE_SEC):
+            pass
+
+
+def measure(lines, steps):
+    """Return each figure by its name. One of several events is their median."""
     with tempfile.TemporaryDirectory() as folder:
-        session = Session(Path(folder), lines, steps)
+        session = Session(Path(folder).resolve(), lines, steps)
         try:
-            row("the start of the session", f"{session.send('SessionStart')[0]:.0f} ms", target)
-            row("a prompt", f"{session.send('UserPromptSubmit')[0]:.0f} ms", target)
+            figures = {"the start of the session, ms": session.send("SessionStart")[0]}
+            figures["a prompt, ms"] = session.send("UserPromptSubmit")[0]
             time.sleep(4 * PAUSE_SEC)
-            row("the first call", f"{session.call('cat {}.py'):.0f} ms", target)
-            time.sleep(10 * PAUSE_SEC)
+            figures["the first call, 2.5 s after the prompt, ms"] = session.call("cat {}.py")
+            session.wait_until_idle()
             events = {
-                "a call that passes": lambda: session.call("cat {}.py"),
-                "a false claim, for which all the history is read": session.stop,
-                "a denial, for which all the history is read": lambda: session.call(
-                    "git commit -m {}", is_denied=True
-                ),
+                "a call that passes, ms": lambda: session.call("cat {}.py"),
+                "a false claim, ms": session.stop,
+                "a denial, ms": lambda: session.call("git commit -m {}", is_denied=True),
             }
             for name, event in events.items():
-                took = [event() for _ in range(TIMES)]
-                row(
-                    name, f"{statistics.median(took):.0f} ms", f"{target}; slowest: {max(took):.0f}"
-                )
-            session.send("SessionEnd")
-            row(
-                "a call with no server, as after a command of 30 minutes",
-                f"{session.call('ls'):.0f} ms",
+                figures[name] = statistics.median(event() for _ in range(TIMES))
+            session.wait_until_idle()
+            status = Path(f"/proc/{session.server().pid}/status").read_text()
+            figures["the server's peak memory, MB"] = (
+                int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
             )
+            figures["the server's CPU time, ms"] = 1000 * sum(session.server().cpu_times()[:2])
+            session.send("SessionEnd")
+            figures["a call with no server, as after 30 idle minutes, ms"] = session.call("ls")
+            return figures
         finally:
             session.send("SessionEnd")
 
 
 for agent, lines in (("Claude Code", claude_lines), ("Codex", codex_lines)):
-    for steps, most in TARGETS_MS.items():
-        heading(f"editact hook, {steps:,} steps into a session of {agent}")
-        measure(lines, steps, f"target: under {most}")
+    heading(f"editact hook, 5, 1,000 and 10,000 steps into a session of {agent}")
+    few, usual, many = (measure(lines, steps) for steps in STEPS)
+    for name in few:
+        shown = f"{few[name]:.0f}, {usual[name]:.0f}, {many[name]:.0f}"
+        row(name, shown, f"{many[name] / usual[name]:.1f} times")
+print("  Targets: with a server, under 150 ms at 5 steps and 300 at 1,000. Then at most 10 times.")
 floor = "import asyncio, yaml; from pydantic import BaseModel; type('A', (BaseModel,), {})"
 took = median_ms(lambda: subprocess.run([sys.executable, "-c", floor], check=True), TIMES)
 row("for comparison: only importing pydantic, asyncio and yaml", f"{took:.0f} ms")
