@@ -12,6 +12,7 @@ from editact.importers.parts import dig, error_flag, joining, summary_message, t
 from editact.transcript.speakers import with_harness_text_apart
 
 _LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+ROLLED_BACK = "thread_rolled_back"
 _KNOWN_TYPES = (*_LINE_TYPES, "token_usage_record", "world_state", "")
 
 
@@ -92,7 +93,7 @@ def _pieces(lines: list[tuple[str, Json]], log: Log) -> list[_Piece]:
         elif kind == "compacted":
             _drop_summary(pieces, payload.get("message") or "", log)
             pieces.append(_Piece(compaction=payload))
-        elif payload.get("type") == "thread_rolled_back":
+        elif payload.get("type") == ROLLED_BACK:
             _roll_back(pieces, payload["num_turns"], log)
         elif kind not in _KNOWN_TYPES:
             log.leave_out("line", kind)

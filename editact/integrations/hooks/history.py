@@ -16,7 +16,7 @@ from editact.core.jsonio import Json
 from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.importers import claude_code, codex
 from editact.importers.log import Log
-from editact.importers.parts import summary_message
+from editact.importers.parts import dig, summary_message
 from editact.transcript import Facts
 from editact.transcript.actions import names_tool
 
@@ -163,10 +163,15 @@ class Transcript:
             if (file := _file_of(event)) and (known := self._read_new_lines(file)) is not None:
                 read = (codex if preset_of(event) == "codex" else claude_code).read
                 start = 0 if self._fault else max(known - REREAD_LINES, 0)
-                end = _history_in(read({"events": self._records[start:]})) if start else []
-                if not (history := _continued(self._history, end)):
+                latest = self._records[start:]
+                history = None
+                if start and not _reaches_back(latest, self._records[known:]):
+                    log = read({"events": latest})
+                    history = _continued(self._history, _history_in(log))
+                    self._tools = _tools_in(log) | self._tools
+                if not history:
                     history = _history_in(log := read({"events": self._records}))
-                    self._tools |= {tool.name: tool for tool in map(ToolSpec.from_chat, log.tools)}
+                    self._tools |= _tools_in(log)
                 self._take(history)
         except OSError:
             pass
@@ -206,10 +211,23 @@ def _history_in(log: Log) -> list[Message]:
     return _one_call_a_turn(messages)
 
 
+def _tools_in(log: Log) -> dict[str, ToolSpec]:
+    return {tool.name: tool for tool in map(ToolSpec.from_chat, log.tools)}
+
+
+def _reaches_back(latest: list[Json], new: list[Json]) -> bool:
+    """Whether one of the new lines may rewind the session to before the latest lines."""
+    near = {None, *(line.get("uuid") for line in latest)}
+    return any(
+        line.get("parentUuid") not in near or dig(line, "payload", "type") == codex.ROLLED_BACK
+        for line in new
+    )
+
+
 def _continued(history: list[Message], end: list[Message]) -> list[Message] | None:
     """Join a history and the transcript's end at a result that both have.
 
-    Return None if the user has spoken since, as a rewind or a compaction may then reach further.
+    Return None after a compaction, or if the user's words have changed, as both may reach further.
     """
     start = next((n for n, each in enumerate(end) if each.role == "tool"), None)
     if start is None or any(each.chat.get("origin") == "compaction" for each in end):
@@ -218,7 +236,7 @@ def _continued(history: list[Message], end: list[Message]) -> list[Message] | No
         if history[place].chat == end[start].chat:
             old, new = history[place + 1 :], end[start + 1 :]
             said, says = ([m.chat for m in each if m.role == "user"] for each in (old, new))
-            return history[: place + 1] + new if said == says else None
+            return history[: place + 1] + new if said == says[: len(said)] else None
     return None
 
 

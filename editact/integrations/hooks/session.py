@@ -16,6 +16,7 @@ from editact.config.loading import load_settings, underlaid
 from editact.config.project import session_settings
 from editact.config.sections.editing import CheckSettings, JudgeSettings, ReviewBudget, Rule
 from editact.config.settings import Settings
+from editact.core.concurrency import in_thread
 from editact.core.decisions import Decision, Revision, Step, Verdict
 from editact.core.errors import EditActError, InputError, describe
 from editact.core.jsonio import Json
@@ -34,7 +35,7 @@ from editact.io.redaction import redact
 from editact.io.secret_scan import scrub
 from editact.records.log import DecisionLog
 from editact.reports.text import plural, printable
-from editact.transcript import Facts, shell
+from editact.transcript import Action, Facts, shell
 
 CANNOT_REWRITE = "a hook cannot rewrite"
 # Every denial opens with this, by which it is later known in the history.
@@ -42,6 +43,7 @@ DENIED = "EditAct: tool call denied."
 INSISTED, SENT_BACK = "the agent insisted", "it had been sent back once"
 # Both agents cut a hook's text at about 10,000 characters.
 MAX_EVIDENCE_BYTES = 4000
+COMMANDS_AT_A_TIME = 20
 
 Reply = Callable[[Json], None]
 
@@ -108,15 +110,30 @@ class _Agent:
     ) -> None:
         """Log a decision, in this agent's own run."""
         session = decision.conversation_id
-        async with self.writing:
-            step = await self.transcript.as_written(step, event, settings)
-            # Even a denied turn stays in the agent's history.
-            decision = decision.changed(proposal=step.proposal.chat, message=step.proposal.chat)
+
+        def write(step: Step, decision: Decision) -> None:
             if folder not in self.logs:
                 key = f"{session} {event.get('agent_id')}"
                 self.logs[folder] = DecisionLog.resuming(folder, key, settings)
             entry = self.logs[folder].reserve(step, decision.message, session, settings)
             self.logs[folder].write(entry, decision)
+
+        async with self.writing:
+            step = await self.transcript.as_written(step, event, settings)
+            # Even a denied turn stays in the agent's history.
+            decision = decision.changed(proposal=step.proposal.chat, message=step.proposal.chat)
+            # The first of a resumed session takes seconds, for which no later event should wait.
+            await in_thread(write, step, decision)
+
+    async def parse_commands(self, step: Step, settings: Settings) -> None:
+        """A command that is parsed while the agent works delays no later answer."""
+        for number, action in enumerate(Facts.of(step, settings).latest_first(), 1):
+            if self.transcript.is_closed:
+                return
+            if isinstance(action, Action):
+                _ = action.script
+            if number % COMMANDS_AT_A_TIME == 0:
+                await asyncio.sleep(0)
 
 
 class _Silent:
@@ -155,7 +172,7 @@ class Session(logging.Handler):
         """Load what the first step would wait for, while the agent's model is still writing."""
         self._editor_for({})
         shell.parse("true")
-        scrub("A first text loads the detectors of secrets.")
+        scrub("A word such as this-one-with-1-digit loads the detectors of secrets.")
 
     async def answer(self, event: Json, send: Reply) -> None:
         """Send one answer, whatever fails. The log is written after it."""
@@ -185,9 +202,10 @@ class Session(logging.Handler):
         is_aside = name == "SubagentStop" and not (who in self._agents or has_transcript(event))
         if is_aside or (is_behind_exec and not editor.settings.rules):
             return None
+        agent = self._agents[who]
         if name == PROMPT:
-            return _parse_commands(self._agents[who].transcript.read_ahead(event), editor.settings)
-        plan, agent = editor.arms.assign(str(event.get("session_id")), ()), self._agents[who]
+            return await agent.parse_commands(agent.transcript.read_ahead(event), editor.settings)
+        plan = editor.arms.assign(str(event.get("session_id")), ())
         async with agent.judging:
             step, decision, denial = await agent.judge(event, plan)
         self._tally.add(decision)
@@ -199,7 +217,7 @@ class Session(logging.Handler):
             await agent.write(folder, event, step, decision, variant)
         if name == "SubagentStop" and not denial:
             self._agents.pop(who, None)
-        return _parse_commands(step, editor.settings)
+        return await agent.parse_commands(step, editor.settings)
 
     def close(self) -> None:
         """Have what is still to be logged wait for no transcript."""
@@ -250,12 +268,6 @@ def _editor(settings: Settings, preset: str, left_by_exec: tuple[Rule, ...] | No
     plain = {"judge": JudgeSettings(kind="checks"), "variants": {}, "guard": False, "log": None}
     plain |= {"checks": CheckSettings(), "prompts": None, "review_budget": ReviewBudget()}
     return Editor(config=settings.model_copy(update=plain), reviser=_Silent())
-
-
-def _parse_commands(step: Step, settings: Settings) -> None:
-    """A command that is parsed while the agent works delays no later answer."""
-    for action in Facts.of(step, settings).actions:
-        _ = action.script
 
 
 def _needs_its_turn(plan: ReviewPlan, step: Step) -> bool:

@@ -1,5 +1,6 @@
 """What the hook answers, for the histories and settings that it can meet."""
 
+import json
 import threading
 
 import pytest
@@ -172,8 +173,31 @@ def test_only_the_end_of_a_transcript_is_read_again_and_a_rewind_is_still_seen(a
     monkeypatch.setattr(history, "REREAD_LINES", 4)
     agent.call("pytest", PASSED)
     assert not any(agent.call(f"{COMMIT}{number}") for number in range(8)) and max(sizes) == 6
+    monkeypatch.setattr(history, "REREAD_LINES", 6)
+    agent.write("user", {"type": "text", "text": "Go on."}, parentUuid="18")
+    assert not agent.call(COMMIT) and max(sizes) < 10
     agent.write("user", {"type": "text", "text": "Start again."}, parentUuid="0")
     assert agent.call(COMMIT)
+
+
+def test_a_rollback_of_codexs_that_reaches_past_the_end_is_seen(tmp_path, monkeypatch):
+    def write(*payloads, kind="response_item"):
+        with file.open("a") as opened:
+            opened.writelines(f"{json.dumps({'type': kind, 'payload': p})}\n" for p in payloads)
+        event = {"turn_id": "t", "transcript_path": str(file)}
+        return [message.text for message in transcript.read_ahead(event).history]
+
+    def prompt(text):
+        return {"type": "message", "role": "user", "content": text}
+
+    monkeypatch.setattr(history, "REREAD_LINES", 4)
+    file, transcript = tmp_path / "rollout.jsonl", history.Transcript()
+    write(prompt("One."))
+    for call in ({"call_id": str(number)} for number in range(5)):
+        made = call | {"type": "function_call", "name": "shell", "arguments": "{}"}
+        write(made, call | {"type": "function_call_output", "output": "done"})
+    write({"type": "thread_rolled_back", "num_turns": 1}, kind="event_msg")
+    assert write(prompt("Two.")) == ["Two."]
 
 
 def test_a_subagent_with_no_transcript_and_no_call_is_not_judged(agent):
