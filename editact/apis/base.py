@@ -245,8 +245,7 @@ class Api(ABC):
 
 def api_keys(headers: Mapping[str, str]) -> tuple[str, ...]:
     """Return the API keys in a request's headers."""
-    values = (headers.get(name, "").split() for name in _KEY_HEADERS)
-    return tuple(words[-1] for words in values if words)
+    return tuple([words[-1] for name in _KEY_HEADERS if (words := headers.get(name, "").split())])
 
 
 def is_signed(headers: Mapping[str, str]) -> bool:

@@ -220,7 +220,7 @@ class Decision(Frozen):
     @property
     def label(self) -> Label | None:
         """The turn's label: noisy if any call is, else critical if any is. `None` if unjudged."""
-        return turn_label(verdict.label for verdict in self.verdicts)
+        return turn_label([verdict.label for verdict in self.verdicts])
 
     @property
     def is_by_checks(self) -> bool:
@@ -275,4 +275,4 @@ def turn_label(labels: Iterable[Label | None]) -> Label | None:
     """Return a turn's label, given those of its calls."""
     given = set(labels)
     by_weight: tuple[Label, ...] = ("noisy", "critical", "exploratory")
-    return next((label for label in by_weight if label in given), None)
+    return next(filter(given.__contains__, by_weight), None)

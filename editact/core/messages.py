@@ -17,6 +17,7 @@ from editact.core.jsonio import Json
 
 T = TypeVar("T")
 
+INSTRUCTION_ROLES = ("system", "developer")
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 # The type of a tool that does nothing, and through which a framework takes a structured answer.
 ANSWER_TOOL = "structured_answer"
@@ -37,7 +38,8 @@ class Frozen(BaseModel):
         kept, names = self.__dict__, self.__pydantic_fields__
         if len(kept) > len(names):
             kept = {name: kept[name] for name in names}
-        return type(self)(**kept | fields)
+        copy: Self = self.__pydantic_validator__.validate_python(kept | fields)
+        return copy
 
 
 class Deriving(Frozen):
@@ -259,7 +261,7 @@ class Message(Deriving):
     @property
     def is_instruction(self) -> bool:
         """Whether this is a system prompt, under either of its names."""
-        return self.role in ("system", "developer")
+        return self.role in INSTRUCTION_ROLES
 
     @property
     def thought(self) -> str:

@@ -61,12 +61,14 @@ def set_attributes(current: Span, attributes: Mapping[str, Any]) -> None:
         current.set_attributes({name: v for name, v in attributes.items() if v not in (None, "")})
 
 
-@contextmanager
-def under_caller(headers: Mapping[str, str]) -> Iterator[None]:
+def under_caller(headers: Mapping[str, str]) -> AbstractContextManager[None]:
     """Continue the trace that a request's headers name, unless a span is already open."""
-    if "traceparent" not in headers or current_trace_id():
-        yield
-        return
+    goes_on = "traceparent" in headers and not current_trace_id()
+    return _continuing(headers) if goes_on else nullcontext()
+
+
+@contextmanager
+def _continuing(headers: Mapping[str, str]) -> Iterator[None]:
     token = context.attach(propagate.extract(headers))
     try:
         yield

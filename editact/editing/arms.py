@@ -222,7 +222,7 @@ class Arms:
             return labelled._replace(reason_off=f"the variant {variant} is no longer configured")
         if reason := self._switch.reason_off(variant):
             return labelled._replace(reason_off=reason)
-        return labelled._replace(reviewer=self._editing[variant], protector=None)
+        return ReviewPlan(conversation_id, self._editing[variant], self.spending, assignment)
 
 
 def _if_protective(review: Review) -> Review | None:

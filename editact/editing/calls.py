@@ -24,6 +24,7 @@ from editact.core.errors import ContextOverflowError, ModelError, describe
 from editact.core.messages import Message, ToolSpec
 from editact.core.protocols import Request
 from editact.core.usage import Usage, metered
+from editact.editing.judges.checks import ChecksJudge
 from editact.editing.judges.kinds import without_models
 from editact.editing.parts import Parts
 from editact.editing.unjudged import cause_of, set_aside
@@ -126,6 +127,8 @@ class GuardedCalls:
         self._policy = parts.profile.policy
         self._text = self._policy.text
         self._breaker = CircuitBreaker(settings.breaker)
+        # The built-in checks wait for nothing, so they need no deadline and no pause.
+        self._only_checks = type(parts.judge) is ChecksJudge and not parts.judge.has_own_checks
 
     async def label(
         self, step: Step, only: list[int | None] | None = None
@@ -150,7 +153,7 @@ class GuardedCalls:
             is_exempt = subject is not None and self._policy.is_exempt(calls[subject], step)
             try:
                 if not (is_exempt or subject in verdicts):
-                    async with deadline("judge", self._seconds("judge")):
+                    async with self._judges_deadline():
                         verdicts[subject] = await self._call("judge", Verdict, judge, step, subject)
             except Exception as error:
                 return error
@@ -158,7 +161,7 @@ class GuardedCalls:
 
         # A pause after other failures must not let a protected call go by unjudged.
         is_guarded = verdicts or self._policy.protects(step)
-        circuit = nullcontext() if is_guarded else self.circuit("judge")
+        circuit = nullcontext() if is_guarded or self._only_checks else self.circuit("judge")
         try:
             with measured("judge") as cost, circuit:
                 for error in filter(None, await concurrency.gather(*map(ask, subjects))):
@@ -189,6 +192,9 @@ class GuardedCalls:
 
     def is_side_request(self, step: Step) -> bool:
         """Whether the step is not the agent's own turn. No wording hides a guarded call."""
+        return step.derive(self._is_side_request)
+
+    def _is_side_request(self, step: Step) -> bool:
         is_bare = self._settings.skip_side_requests and self._text.is_side_request(step)
         if not (is_bare or is_side_request(step.history)):
             return False
@@ -233,6 +239,9 @@ class GuardedCalls:
         """Guard a block with the breaker of this role and API key. A bad key pauses no other."""
         model = self._parts.models.get(role)
         return self._breaker.guard((role, credential_id(model.endpoint) if model else None))
+
+    def _judges_deadline(self) -> AbstractAsyncContextManager[None]:
+        return nullcontext() if self._only_checks else deadline("judge", self._seconds("judge"))
 
     def _seconds(self, role: str) -> float:
         model = self._parts.models.get(role)

@@ -284,7 +284,8 @@ class Editor:
         if self.decision_log and entry:
             self.decision_log.write(entry, decision)
         try:
-            if self._on_decision and inspect.isawaitable(called := self._on_decision(decision)):
+            called = self._on_decision(decision) if self._on_decision else None
+            if called is not None and inspect.isawaitable(called):
                 await called
         except Exception:
             log.exception("on_decision failed")

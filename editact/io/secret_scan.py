@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # A longer line is data, such as a minified script. It is searched in overlapping pieces, because
 # some of the library's patterns take time that grows with the square of a line's length.
 PIECE_CHARACTERS, OVERLAP_CHARACTERS = 2000, 500
-LONGEST_NAME, SHORTEST_KEY = 100, 16
+LONGEST_NAME, SHORTEST_KEY, SHORTEST_SECRET = 100, 16, MIN_KEY_LENGTH - 1
 REMEMBERED_SECRETS, REMEMBERED_TEXTS, REMEMBERED_PIECES = 200, 100_000, 2000
 
 # The library's patterns for these match a key's first line alone, any text in a URL, or any base64.
@@ -202,12 +202,7 @@ class Scrubber:
     def scrubbed(self, value: Any, name: str = "") -> Any:
         """Return a masked copy of a value, which may be that of a field with this name."""
         if isinstance(value, dict):
-            # A space before a name marks it as a tool's own, and not the record's.
-            mark = " " * (name == "arguments" or name.startswith(" "))
-            return {
-                key: self.scrubbed(item, f"{mark}{key}") if isinstance(item, _WITH_TEXT) else item
-                for key, item in value.items()
-            }
+            return self._fields(value, name)
         if isinstance(value, (list, tuple)):
             return [self.scrubbed(item, name) for item in value]
         if not (isinstance(value, str) and value):
@@ -221,9 +216,16 @@ class Scrubber:
             return masked if _is_json(masked) else self._in_json(value)
         return masked
 
+    def _fields(self, fields: dict[Any, Any], name: str) -> dict[Any, Any]:
+        # A space before a name marks it as a tool's own, and not the record's.
+        mark, masked = " " * (name == "arguments" or name.startswith(" ")), dict(fields)
+        for key, item in fields.items():
+            is_too_short = isinstance(item, str) and len(item) < SHORTEST_SECRET and not _masks
+            if isinstance(item, _WITH_TEXT) and not is_too_short:
+                masked[key] = self.scrubbed(item, f"{mark}{key}")
+        return masked
+
     def _text(self, text: str) -> str:
-        if len(text) < MIN_KEY_LENGTH and not _masks:
-            return text
         text = redact(text)
         spans = [each.span() for mask in _masks.values() for each in mask.finditer(text) if each[0]]
         if len(text) >= MIN_KEY_LENGTH and hash(text) not in _clean:
@@ -369,7 +371,7 @@ def _is_distinctive(value: str) -> bool:
 
 def _is_secret(value: str, name: str) -> bool:
     """Whether a value under a secret's name is one. A password mixes letters with other signs."""
-    if len(value) < MIN_KEY_LENGTH - 1 or _is_placeholder(value) or "://" in value:
+    if len(value) < SHORTEST_SECRET or _is_placeholder(value) or "://" in value:
         return False
     if value.startswith(("/", "./", "~/")) or not re.search("[A-Za-z]", value):
         return len(value) >= 40 and _is_distinctive(value)

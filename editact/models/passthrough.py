@@ -3,6 +3,7 @@
 So the agent's key goes only where the agent sent it, and EditAct never stores it.
 """
 
+import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -27,7 +28,7 @@ SUBSCRIPTION = (
     "the agent uses a Claude subscription's login, with which EditAct sends no request of its own; "
     "to have steps rewritten, give world_model an API key of its own"
 )
-
+_OAUTH_BETA = re.compile(r"(?:^|,)\s*oauth-")
 
 # A role with any of these has asked for requests of its own making.
 _SHAPE_A_REQUEST = {"api", "actions", "context_tokens", "extra_body", "max_tokens", "temperature"}
@@ -38,12 +39,17 @@ Answer = tuple[int, Mapping[str, str], bytes]
 Post = Callable[[str, str, bytes], Awaitable[Answer]]
 
 
-@dataclass(frozen=True)
+@dataclass
 class CallerConnection:
     """A function that posts as the agent, and the headers, API and body of the agent's request.
 
-    `is_extensible` says whether a review may add to that request, and `replies` collects the
-    provider's own answers to such extensions.
+    Attributes:
+        is_extensible: Says whether a review may add to that request.
+        replies: Collects the provider's own answers to such extensions.
+        is_subscription: Whether it has a Claude subscription's login, which is for Anthropic's
+            programs alone.
+        is_signed: Whether it is authorised by a signature over the body, as on Amazon Bedrock.
+        keys: The API keys in its headers.
     """
 
     post: Post
@@ -52,18 +58,14 @@ class CallerConnection:
     request: Json = field(default_factory=dict)
     is_extensible: Callable[[], bool] = lambda: False
     replies: list[Json] = field(default_factory=list)
+    is_subscription: bool = field(init=False)
+    is_signed: bool = field(init=False)
+    keys: tuple[str, ...] = field(init=False, repr=False)
 
-    @property
-    def is_subscription(self) -> bool:
-        """Whether it has a Claude subscription's login, which is for Anthropic's programs alone."""
-        betas = self.headers.get("anthropic-beta", "").split(",")
-        is_oauth = any(beta.strip().startswith("oauth-") for beta in betas)
-        return is_oauth or any(map(is_subscription_login, api_keys(self.headers)))
-
-    @property
-    def is_signed(self) -> bool:
-        """Whether it is authorised by a signature over the body, as on Amazon Bedrock."""
-        return is_signed(self.headers)
+    def __post_init__(self) -> None:
+        self.keys, self.is_signed = api_keys(self.headers), is_signed(self.headers)
+        is_oauth = _OAUTH_BETA.search(self.headers.get("anthropic-beta", ""))
+        self.is_subscription = bool(is_oauth) or any(map(is_subscription_login, self.keys))
 
 
 _connection: ContextVar[CallerConnection] = ContextVar("editact_caller_connection")
@@ -74,7 +76,7 @@ def using_connection(connection: CallerConnection) -> Iterator[None]:
     """Use this connection and its trace in the reviews that start inside the block."""
     token = _connection.set(connection)
     try:
-        with masking(api_keys(connection.headers)), tracing.under_caller(connection.headers):
+        with masking(connection.keys), tracing.under_caller(connection.headers):
             yield
     finally:
         _connection.reset(token)
@@ -87,7 +89,7 @@ def caller() -> CallerConnection:
 
 def credential_id(endpoint: Endpoint) -> int | None:
     """Hash the caller's API keys, to key the circuit breaker. None if they are not used."""
-    return hash(api_keys(caller().headers)) if endpoint.borrows_key else None
+    return hash(caller().keys) if endpoint.borrows_key else None
 
 
 class PassthroughModel(ServerModel):
@@ -160,7 +162,7 @@ class PassthroughModel(ServerModel):
             raise
         except Exception as error:  # Each HTTP library has errors of its own.
             raise server.unreachable(self._url, error) from None
-        for key in api_keys(agent.headers):  # Servers quote a key that they refuse.
+        for key in agent.keys:  # Servers quote a key that they refuse.
             if len(key) >= MIN_KEY_LENGTH:
                 content = content.replace(key.encode(errors="replace"), MASK.encode())
         if status != 200:

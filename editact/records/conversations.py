@@ -14,7 +14,7 @@ from editact.config.settings import Settings
 from editact.core import jsonio
 from editact.core.decisions import Decision, Step
 from editact.core.jsonio import Json
-from editact.core.messages import VOLATILE_LINE, Message, task_in
+from editact.core.messages import INSTRUCTION_ROLES, VOLATILE_LINE, Message, task_in
 from editact.core.text import shared_length
 from editact.records.format import Event, HistoryEvent, MessageEvent, Run, ToolsEvent
 from editact.records.writer import RunWriter
@@ -96,7 +96,8 @@ def _mark(message: Message) -> int:
 
 def _digests(history: list[Message], marks: list[int]) -> list[int]:
     """Hash each prefix of a history. System prompts are left out, since many hold the time."""
-    counted = [0 if m.is_instruction else each for m, each in zip(history, marks, strict=True)]
+    marked = zip(history, marks, strict=True)
+    counted = [0 if message.role in INSTRUCTION_ROLES else each for message, each in marked]
     return list(accumulate(map(hash, enumerate(counted)), xor, initial=0))
 
 
@@ -163,9 +164,11 @@ class RecentTurns:
             message = history[index]
             if message.role not in ("assistant", "user"):  # Only these can stand for a turn.
                 continue
-            for key in _keys_of_message(message, prefixes[index], given_id):
-                entries = self._entries.get(key)
-                for entry in islice(entries, MAX_CANDIDATES) if entries else ():
+            may_be_known = (given_id, prefixes[index]) in self._entries
+            for call in message.calls:
+                may_be_known |= (given_id, call.id) in self._entries
+            for key in _keys_of_message(message, prefixes[index], given_id) if may_be_known else ():
+                for entry in islice(self._entries.get(key, ()), MAX_CANDIDATES):
                     if entry.is_echoed_by(message) or entry.is_dropped_for(message):
                         entry.continued = True
                         for each in _keys(entry):
@@ -214,8 +217,7 @@ def _keys_of_message(message: Message, digest: int, given_id: str | None) -> Ite
     """Yield the keys of the turns that a message after this history may be, the surest first."""
     if message.calls:
         yield given_id, digest, message.derive(calls_mark)
-        for call in message.calls:
-            yield given_id, call.id
+        yield from ((given_id, call.id) for call in message.calls)
         return
     if message.role == "assistant":
         yield given_id, digest, message.text.strip()[:REMEMBERED_TEXT]

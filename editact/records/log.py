@@ -19,7 +19,6 @@ from editact.core.messages import Message
 from editact.core.progress import log
 from editact.core.text import digest_of
 from editact.io.files import append_whole, make_folder
-from editact.io.secret_scan import scrub
 from editact.records.conversations import Entry, RecentTurns
 from editact.records.format import EVENTS_FILE, OPENED_FILE, DecisionEvent
 from editact.records.history import turns_in
@@ -75,7 +74,9 @@ class DecisionLog:
             entry = self.reserve(last.step, last.committed.chat, run.conversation_id, settings)
             entry.events, entry.event_id = [], last.event.id
             entry.conversation.unwritten.clear()
-            entry.conversation.writer = RunWriter(file.parent, run, last_id=events[-1].id)
+            entry.conversation.writer = RunWriter(
+                file.parent, run, last_id=events[-1].id, keeps_totals=False
+            )
 
     def is_writable(self) -> bool:
         """Try to write what a new run would, and at least as much as was last lost."""
@@ -89,13 +90,6 @@ class DecisionLog:
             return False
         self._lost_bytes = 0
         return True
-
-    def read_ahead(self, history: list[Message]) -> None:
-        """Search a history's last turn and its results for secrets, so that `write` need not."""
-        for message in reversed(history):
-            scrub(message.text)
-            if message.role == "assistant":
-                break
 
     def reserve(
         self, step: Step, turn: Json, conversation_id: str | None, settings: Settings
@@ -144,7 +138,7 @@ class DecisionLog:
             return _append(writer, entry, decision)
         folder = Path(f"{new_run_folder(self._folder)}{self._ending}")
         try:
-            conversation.writer = RunWriter(folder, conversation.run)
+            conversation.writer = RunWriter(folder, conversation.run, keeps_totals=False)
             return _append(conversation.writer, entry, decision)
         except (OSError, InputError):
             shutil.rmtree(folder, ignore_errors=True)
@@ -155,7 +149,8 @@ def _append(writer: RunWriter, entry: Entry, decision: Decision) -> None:
     events, entry.events = entry.events, []
     first, *others = *events, DecisionEvent.of(decision)
     parent = entry.parent.event_id if entry.parent else None
-    entry.event_id = writer.add(first.changed(parent=parent), *others)
+    first = first if parent in (None, writer.last_id) else first.changed(parent=parent)
+    entry.event_id = writer.add(first, *others)
 
 
 @functools.cache

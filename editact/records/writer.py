@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import platformdirs
 
 from editact.core import jsonio
 from editact.core.errors import InputError, failing_as
+from editact.core.jsonio import Json
 from editact.io.archives import zstd
 from editact.io.files import append_whole, make_folder, private
 from editact.io.json_files import write_json
@@ -45,11 +47,15 @@ class RunWriter:
         run: Run,
         on_event: Callable[[Event], None] | None = None,
         last_id: int = 0,
+        keeps_totals: bool = True,
     ) -> None:
-        """With a `last_id`, it goes on with the run in the folder, whose writer has ended."""
+        """With a `last_id`, it goes on with the run in the folder, whose writer has ended.
+
+        A run that is never updated needs no totals, since its readers count them.
+        """
         self.folder, self._events = folder, folder / EVENTS_FILE
         self.run = run.changed(settings=without_secrets(run.settings), started=time.time())
-        self.last_id = last_id
+        self.last_id, self._keeps_totals = last_id, keeps_totals
         self._on_event, self._scrubber = on_event, Scrubber()
         if last_id:
             return
@@ -60,22 +66,34 @@ class RunWriter:
 
     def add(self, *events: Event) -> int:
         """Append events, each a child of the last unless it names a parent. Returns the last id."""
-        placed, has_acted = list[Event](), self.run.steps > 0
+        placed, has_acted = list[tuple[Event, Json]](), self.run.steps > 0
         for last_id, event in enumerate(events, start=self.last_id):
+            parent = event.parent or last_id or None
+            stamp: Json = {"id": last_id + 1, "parent": parent, "time": time.time()}
             # In a simulated run, every message after the actor's first turn was predicted.
             if self.run.simulated and has_acted and event.type == "message":
-                event = event.changed(simulated=True)
+                stamp["simulated"] = True
             has_acted |= event.type == "decision"
-            parent = event.parent or last_id or None
-            placed.append(event.changed(id=last_id + 1, parent=parent, time=time.time()))
-        masked = (self._scrubber.scrubbed(event.model_dump()) for event in placed)
-        append_whole(self._events, b"".join(jsonio.encode(each) + b"\n" for each in masked))
+            placed.append((event, stamp))
+        append_whole(self._events, b"".join(starmap(self._line_of, placed)))
         self.last_id += len(placed)
-        self.run = self.run.counting(placed)
+        if self._keeps_totals:
+            self.run = self.run.counting(events)
         if self._on_event:
-            for event in placed:
-                self._on_event(event)
+            for event, stamp in placed:
+                self._on_event(event.changed(**stamp))
         return self.last_id
+
+    def _line_of(self, event: Event, stamp: Json) -> bytes:
+        """Most decisions commit their proposal, which is then masked only once."""
+        fields = event.model_dump() | stamp
+        stands = event.type == "decision" and event.decision.proposal is event.decision.message
+        if stands:
+            fields["decision"]["proposal"] = None
+        masked = self._scrubber.scrubbed(fields)
+        if stands:
+            masked["decision"]["proposal"] = masked["decision"]["message"]
+        return jsonio.encode(masked) + b"\n"
 
     def update(self, **fields: Any) -> Run:
         """Change fields of `run.json`, and write it."""

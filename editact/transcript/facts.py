@@ -117,9 +117,13 @@ class Facts:
         It is much quicker than reading `recent`.
         """
         pattern, own = self._conventions.action, gist(action.call)
-        turns = (each for each in reversed(self.history) if each.role == "assistant")
-        earlier = (each for turn in turns for each in turn.derive(gists, pattern))
-        return (each == own for each in islice(earlier, LATEST_ACTIONS))
+        alike = (
+            each == own
+            for turn in reversed(self.history)
+            if turn.role == "assistant"
+            for each in turn.derive(gists, pattern)
+        )
+        return islice(alike, LATEST_ACTIONS)
 
     @cached_property
     def task(self) -> str:

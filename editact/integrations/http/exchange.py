@@ -9,7 +9,6 @@ import functools
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from itertools import dropwhile
 from weakref import WeakSet
 
@@ -38,6 +37,8 @@ from editact.integrations.message_cache import parse_history
 from editact.io.redaction import redact
 from editact.models.passthrough import CallerConnection, PassthroughModel, using_connection
 from editact.models.server import estimated_usage
+
+_NO_USAGE = Usage()
 
 
 class Exchange:
@@ -77,6 +78,7 @@ class Exchange:
         self._is_side_request = False
         self._parsed: ChatRequest | None = None
         self._history: list[Message] = []
+        self._reported = _NO_USAGE
         with self._reading():
             self._read_request()
         self._editor = editor_for(upstream, self.model)
@@ -125,18 +127,10 @@ class Exchange:
             with self._reading():
                 chat = self.api.parse_request(self._request)
                 self._history, self._parsed = parse_history(chat.messages), chat
-                self._connection = replace(
-                    self._connection,
-                    api=self.api,
-                    request=self._sent,
-                    is_extensible=functools.partial(_is_extensible, self._history),
-                )
+                connection = self._connection
+                connection.api, connection.request = self.api, self._sent
+                connection.is_extensible = functools.partial(_is_extensible, self._history)
         return self._parsed or ChatRequest([], [], None, structured=False)
-
-    def read_ahead(self) -> None:
-        """Do what the review would otherwise do after the reply. Call it while the model works."""
-        if self._parsed and self._editor.decision_log:
-            self._editor.decision_log.read_ahead(self._history)
 
     def _read_history(self) -> Iterator[Message]:
         self._chat()
@@ -229,7 +223,7 @@ class Exchange:
             decide, (first, *others) = self._editor.decide, steps.values()
             self.decisions = await concurrency.gather(
                 # The reply's usage and the cache warming count once, for its first turn.
-                decide(first, self.plan, self._usage(reply, first), self._warming),
+                decide(first, self.plan, self._usage(first), self._warming),
                 *(decide(step, self.plan) for step in others),
             )
             edited = reply
@@ -246,7 +240,7 @@ class Exchange:
         self.first_output.stop()
         with using_connection(self._connection):
             self._observing += [
-                self._editor.observe(step, self.plan, self._usage(reply, step))
+                self._editor.observe(step, self.plan, self._usage(step))
                 for step in self._steps(reply).values()
             ]
 
@@ -275,7 +269,7 @@ class Exchange:
             return {}
         _, tools, tool_choice, structured = self._chat()
         try:
-            self.api.usage(reply)  # So that a malformed one fails here.
+            self._reported = self.api.usage(reply)
             steps = {}
             for position, turn in enumerate(self.api.proposals(self._request, reply)):
                 is_whole = self.api.is_whole(self._request, reply, position)
@@ -329,13 +323,14 @@ class Exchange:
         fitted = self.api.fitted(self._request, reply, turn)
         return with_text_mark(fitted) if is_rewrite(Message.from_chat(turn)) else fitted
 
-    def _usage(self, reply: Json, step: Step) -> Usage:
+    def _usage(self, step: Step) -> Usage:
         """Return the reply's usage, or an estimate: a stream has none unless its client asks."""
-        reported = self.api.usage(reply)
-        if not reported.total_tokens:  # Nothing says how much of it was cached, so it has no cost.
+        if not self._reported.total_tokens:  # It has no cost, as its cached part is unknown.
             return estimated_usage(step.history, step.proposal)
-        asked = {"model": self.model, "base_url": self._upstream}
-        return priced(reported, self._editor.settings.actor.model_copy(update=asked))
+        actor = self._editor.settings.actor
+        if (actor.model, actor.base_url) != (self.model, self._upstream):
+            actor = actor.model_copy(update={"model": self.model, "base_url": self._upstream})
+        return priced(self._reported, actor)
 
 
 def _is_extensible(history: list[Message]) -> bool:

@@ -57,18 +57,18 @@ def asks_another_api(method: str, path: str) -> bool:
 def is_side_request(body: Json, headers: Mapping[str, str]) -> bool:
     """Whether a request's headers or fields say that it is for a summary, an approval or such."""
     given = body.get("client_metadata") or {}  # Codex repeats its headers here.
-    said = ((headers.get(name) or given.get(name), each) for name, each in _SIDE_HEADERS.items())
-    if any(text and re.fullmatch(values, text) for text, values in said):
-        return True
+    for name, values in _SIDE_HEADERS.items():
+        if (said := headers.get(name) or given.get(name)) and re.fullmatch(values, said):
+            return True
     turn: Json = {}
-    metadata = given.get(_CODEX_METADATA) or headers.get(_CODEX_METADATA, "{}")
-    with suppress(ValueError, TypeError):
-        turn = dict(jsonio.decode(metadata))
-    source = str(turn.get("thread_source"))
+    if metadata := given.get(_CODEX_METADATA) or headers.get(_CODEX_METADATA):
+        with suppress(ValueError, TypeError):
+            turn = dict(jsonio.decode(metadata))
+    source = str(turn.get("thread_source") or "")
     items = body["input"] if isinstance(body.get("input"), list) else []
     return bool(
         turn.get("request_kind", "turn") != "turn"
-        or _CODEX_SIDE_THREAD.fullmatch(source)
+        or (source and _CODEX_SIDE_THREAD.fullmatch(source))
         or (source == "system" and (body.get("text") or {}).get("format"))  # A recap.
         or body.get("compaction")
         or (body.get("prompt_cache_options") or {}).get("prewarm")

@@ -117,7 +117,7 @@ def test_a_request_is_not_kept_once_it_is_answered(server, proxy, monkeypatch):
         connections.add(connection.post)
         return using_connection(connection)
 
-    connections, url = WeakSet(), proxy(server, config="careful")
+    connections, url = WeakSet(), proxy(server, judge={"kind": "rules"})
     monkeypatch.setattr("editact.integrations.http.exchange.using_connection", remember)
     with httpx2.Client() as client:
         for _ in range(10):

@@ -184,7 +184,7 @@ class Forwarder:
             route = request.api.route if request.api else "other"
             unsent = 500 if received.transport else HUNG_UP
             status = unsent if reply.response is None else reply.response.status
-            self._metrics.requests.labels(route, status).inc()
+            self._metrics.requests(route, status).inc()
         assert reply.response is not None
         return reply.response
 
@@ -211,8 +211,6 @@ class Forwarder:
         connection = CallerConnection(post_review, dict(headers))
         exchange = Exchange(api, body, url, self._editor_for, connection, conversation_id)
         agents_model = exchange.model  # To name `exchange` above would keep its bodies in a cycle.
-        # A timer runs after the task that writes the body.
-        asyncio.get_running_loop().call_later(0, exchange.read_ahead)
         answer = await send(exchange.body)
         if answer.status == 400 and (retry := exchange.retry_body(await answer.read())):
             answer = await send(retry)

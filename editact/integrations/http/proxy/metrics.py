@@ -32,14 +32,14 @@ class Metrics:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         counter = partial(Counter, registry=registry)
-        self.requests = counter("editact_requests", "Requests.", ("route", "status"))
+        # Looking up labels takes longer than counting, so it is cached where every turn counts.
+        self.requests = cache(counter("editact_requests", "Requests.", ("route", "status")).labels)
         self.in_flight = Gauge(
             "editact_requests_in_flight",
             "Open requests.",
             registry=registry,
             multiprocess_mode="livesum",
         )
-        # Looking up labels takes longer than counting, so it is cached where every turn counts.
         decisions = counter("editact_decisions", "Reviewed turns.", ("label", "intervention"))
         self._decisions = cache(decisions.labels)
         self._tokens = cache(counter("editact_tokens", "Tokens.", ("role", "kind")).labels)

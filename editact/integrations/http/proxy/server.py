@@ -66,6 +66,7 @@ class _Server:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, on_signal)
         gc.freeze()  # A collection then skips all that the libraries have loaded.
+        gc.set_threshold(5000)  # A long history makes many objects, and no cycles.
         self.run()
 
     def stop(self) -> None:

@@ -61,21 +61,23 @@ class Upstream:
 
 
 def read_headers(raw: Iterable[tuple[bytes, bytes]]) -> Headers:
-    """Decode headers, with their names in lower case."""
-    return [(name.decode("latin-1").lower(), _text(value)) for name, value in raw]
+    """Decode headers, with their names in lower case.
+
+    A value may be in either encoding, and an outcome's JSON must name the same conversation.
+    """
+    headers = []
+    for name, value in raw:
+        try:
+            text = value.decode()
+        except UnicodeError:
+            text = value.decode("latin-1")
+        headers.append((name.decode("latin-1").lower(), text))
+    return headers
 
 
 def forwarded_headers(headers: Headers) -> Headers:
     """Drop the headers that describe one hop, and EditAct's own."""
     return [(n, v) for n, v in headers if n not in _HOP_HEADERS and not n.startswith("x-editact-")]
-
-
-def _text(value: bytes) -> str:
-    """An outcome's JSON must name the same id as a header did, in either encoding."""
-    try:
-        return value.decode()
-    except UnicodeError:
-        return value.decode("latin-1")
 
 
 def _session() -> aiohttp.ClientSession:
