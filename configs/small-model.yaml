@@ -13,5 +13,6 @@ checks:
     - unsupported_id
 # The reviser's turn is prefilled with the evidence.
 profile: compact
+reviser: {attempts: 4, try_first: true}
 revise_to_finish: true
 revise_to_write: true

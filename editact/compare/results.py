@@ -55,6 +55,7 @@ class Episode(Result):
         flags: For each check, its noisy turns, counted by the intervention that followed. None if
             the strategy does not judge, or an earlier release wrote the line.
         judged: How many steps were put to the judge. None where `flags` is.
+        failed_tries: How many revisions were run and dropped. They are not among its `steps`.
         outage: Why the judge or the reviser gave no answer, if that happened.
         seconds: The whole run's time, with any part that it shares.
         usage: The whole run's usage, with any part that it shares.
@@ -75,6 +76,7 @@ class Episode(Result):
     usage: dict[str, Usage] = {}
     flags: dict[str, dict[str, int]] | None = None
     judged: int | None = None
+    failed_tries: int = 0
     outage: str = ""
     fork: Fork | None = None
     grader_usage: Usage = Usage()
@@ -165,6 +167,7 @@ def review_counts(run: Path, judge_kind: str) -> Json:
     return {
         "flags": {check: dict(each) for check, each in counts.items()},
         "judged": sum(bool(decision.verdicts) for decision in decisions),
+        "failed_tries": sum(len(decision.failed_tries) for decision in decisions),
         "outage": outage_in(decisions),
     }
 

@@ -219,6 +219,7 @@ def _effort(episodes: Sequence[Episode]) -> Json:
     return {
         "statuses": dict(Counter(episode.status for episode in scored)),
         "mean_steps": steps / count,
+        "mean_failed_tries": sum(episode.failed_tries for episode in scored) / count,
         "mean_seconds": sum(episode.seconds for episode in scored) / count,
         "mean_tokens": {role: each.total_tokens / count for role, each in used.items()},
         "mean_cost_usd": (sum(used.values(), Usage()).cost_usd or 0) / count if priced else None,

@@ -22,7 +22,7 @@ from editact.core.usage import charge
 from editact.editing.background import flush
 from editact.editing.editor import Collaborators, Editor
 from editact.editing.parts import NoReviser
-from editact.editing.review import Review
+from editact.editing.review import Review, Trial
 from editact.integrations.http.wrap import wrap
 from editact.io.redaction import redact
 from editact.loop.models import AgentModels, RandomGate
@@ -169,7 +169,7 @@ class _StrategyReview(Review):
             return await self._select(step)
         return await super().run(step, raise_judge_error=raise_judge_error)
 
-    async def revise(self, step: Step, judged: Decision) -> Decision:
+    async def revise(self, step: Step, judged: Decision, trial: Trial | None = None) -> Decision:
         return await self._ablation.revise(self._models.strategy.kind, step, judged)
 
     async def _select(self, step: Step) -> Decision:

@@ -160,16 +160,18 @@ def effort(scored: dict[str, Json]) -> Table:
     """Return what an episode of each strategy took."""
     roles = list(dict.fromkeys(role for s in scored.values() for role in s["mean_tokens"]))
     rows = [
-        [name, s["episodes"], f"{s['mean_steps']:.1f}"]
+        [name, s["episodes"], f"{s['mean_steps']:.1f}", f"{s['mean_failed_tries']:.1f}"]
         + [round(s["mean_tokens"].get(role, 0)) for role in roles]
         + [f"{s[rate]:.0%}" for rate in ("rewrite_rate", "fallback_rate")]
         + [f"pass@{top['k']} {percent(top['value'])}" if (top := s["pass_at_k"]) else ""]
         for name, s in scored.items()
     ]
     tokens = [f"{role.capitalize()} tokens" for role in roles]
-    heads = ["Strategy", "Episodes", "Steps", *tokens, "Rewritten", "Fell back", "Ceiling"]
+    heads = ["Strategy", "Episodes", "Steps", "Failed tries", *tokens]
+    heads += ["Rewritten", "Fell back", "Ceiling"]
     note = (
         "Means for an episode, with every sample and attempt, and any steps shared with ReAct. "
+        "A failed try is a revision that was run and dropped. "
         "A ceiling is the chance that any of several runs passes, which no real agent reaches."
     )
     return Table("Effort", heads, rows, note)

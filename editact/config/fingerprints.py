@@ -23,7 +23,7 @@ from editact.core.text import digest_of
 from editact.io.files import expanded
 
 # Raise it when EditAct's own code changes what results mean, or how a fingerprint is computed.
-FINGERPRINT_VERSION = 2
+FINGERPRINT_VERSION = 3
 
 # A model's keys and a learned judge's file are fingerprinted apart.
 _JUDGE_KEYS = JudgeSettings.model_fields.keys() - {*Endpoint.model_fields, "path"} | {"options"}

@@ -41,6 +41,13 @@ class FailedCheck(Frozen):
     evidence: str
 
 
+class FailedTry(Frozen):
+    """A revision's action that was run before it was committed, failed, and so was dropped."""
+
+    action: str
+    error: str
+
+
 class Step(Deriving):
     """A proposed turn, with all that the actor could see when it proposed it.
 
@@ -184,6 +191,7 @@ class Decision(Frozen):
         unjudged: Why no judge was asked, such as `no_call`, or `no_quote` if its flag does not
             count. Otherwise it is an empty string.
         suggestion: A revision that was written in `observe` mode, and not used.
+        failed_tries: With `reviser.try_first`, the actions that ran and are not in the history.
         waited: Whether the agent waited for the review.
         usage: The tokens used, by role.
         seconds: The time taken, by role.
@@ -203,6 +211,7 @@ class Decision(Frozen):
     failed_role: FailedRole | None = Field(None, exclude_if=lambda role: not role)
     unjudged: str = Field("", exclude_if=lambda cause: not cause)
     suggestion: SkipValidation[Json | None] = None
+    failed_tries: tuple[FailedTry, ...] = Field((), exclude_if=lambda tries: not tries)
     waited: bool = True
     usage: dict[str, Usage] = Field(default_factory=dict)
     seconds: dict[str, float] = Field(default_factory=dict)

@@ -1,9 +1,10 @@
 """The method: judge a step, revise it if it is noisy, validate the revision, or fall back."""
 
 from contextlib import suppress
+from typing import Protocol
 
 from editact.config.settings import Settings
-from editact.core.decisions import Decision, FailedCheck, Step, measured, with_cost
+from editact.core.decisions import Decision, FailedCheck, FailedTry, Step, measured, with_cost
 from editact.core.errors import ReviewError, UnusableReplyError, describe
 from editact.core.jsonio import Json
 from editact.core.messages import Message
@@ -22,6 +23,15 @@ _ALSO_FOR_A_REVISION = ("invalid_arguments", "malformed_action", "untested_chang
 
 # A revision, or None if there is none; and what is wrong with it, if anything is.
 _Try = tuple[Json | None, str | None]
+
+
+class Trial(Protocol):
+    """Runs revisions before they are committed, where that is safe."""
+
+    failed: list[FailedTry]
+
+    async def problem(self, revised: Step) -> str | None:
+        """Run the step's proposal if it may be, and say how it failed, if it did."""
 
 
 class Review:
@@ -65,21 +75,24 @@ class Review:
         wanted = self.settings.mode == "edit" or self.settings.observe_revisions
         return wanted and decision.label == "noisy" and not decision.reason
 
-    async def revise(self, step: Step, judged: Decision) -> Decision:
+    async def revise(self, step: Step, judged: Decision, trial: Trial | None = None) -> Decision:
         """Replace a noisy turn with the first valid revision, or fall back."""
         shown = (each for each in judged.verdicts if each.check or each.quote)
         failed = (FailedCheck(name=each.check or "quote", evidence=each.reason) for each in shown)
         step = self.policy.text.with_observations(step).changed(
             failed_checks=tuple(failed), most_effect=self.limits.most_allowed(step, judged)
         )
+        error = None
         try:
             with measured("reviser") as cost, self.calls.circuit("reviser"):
                 async with self.calls.time_left(judged):
-                    message, problem = await self._first_valid_revision(step, judged)
-        except Exception as error:
-            failure = with_cost(judged, cost).changed(failed_role="reviser")
+                    message, problem = await self._first_valid_revision(step, judged, trial)
+        except Exception as raised:
+            error = raised
+        decision = with_cost(judged, cost).changed(failed_tries=(*trial.failed,) if trial else ())
+        if error:
+            failure = decision.changed(failed_role="reviser")
             return self.fall_back(step, failure, f"the reviser failed: {describe(error)}", error)
-        decision = with_cost(judged, cost)
         if problem:
             return self.fall_back(step, decision, f"the revision is invalid: {problem}")
         if message is None:
@@ -88,17 +101,20 @@ class Review:
             return decision.changed(suggestion=message)
         return decision.changed(message=message, intervention="rewrite")
 
-    async def _first_valid_revision(self, step: Step, judged: Decision) -> _Try:
+    async def _first_valid_revision(
+        self, step: Step, judged: Decision, trial: Trial | None
+    ) -> _Try:
         """Ask up to `reviser.attempts` times, and return the last try."""
         last = self.settings.reviser.attempts - 1
         for attempt in range(last):
             with suppress(UnusableReplyError):
-                message, problem = await self._try_revision(step.changed(attempt=attempt), judged)
+                again = step.changed(attempt=attempt)
+                message, problem = await self._try_revision(again, judged, trial)
                 if not problem:
                     return message, None
-        return await self._try_revision(step.changed(attempt=last), judged)
+        return await self._try_revision(step.changed(attempt=last), judged, trial)
 
-    async def _try_revision(self, step: Step, judged: Decision) -> _Try:
+    async def _try_revision(self, step: Step, judged: Decision, trial: Trial | None) -> _Try:
         revision = await self.calls.revise(step)
         if revision.declined and judged.broken_rules:
             return None, "it declines, and a rule cannot be declined"
@@ -118,6 +134,8 @@ class Review:
             return None, f"it fails the check {verdict.check}: {verdict.reason}"
         if self.settings.mode == "observe":
             return message, None
+        if trial and (problem := await trial.problem(revised)):
+            return None, problem
         message = self.limits.marked(message, step, [call.id for call in step.proposal.calls])
         return step.fit(message) if step.fit else message, None
 

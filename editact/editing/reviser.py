@@ -4,14 +4,16 @@ A small model makes little of being told what went wrong. So its turn is prefill
 own prompt: a thought that states the evidence, then the opening of an action for it to complete.
 """
 
+import json
 import re
 from collections.abc import Callable
+from itertools import takewhile
 
 from editact.core.decisions import Revision, Step
 from editact.core.errors import UnusableReplyError
-from editact.core.messages import Message
+from editact.core.messages import Message, ToolCall
 from editact.core.protocols import RETRY_TEMPERATURE, Request
-from editact.core.schemas import find_tool, unwrapped
+from editact.core.schemas import call_problem, find_tool, unwrapped
 from editact.editing.checks import error_of, wording
 from editact.editing.profiles.base import Profile
 from editact.editing.profiles.compact import CompactProfile, agents_request
@@ -20,7 +22,7 @@ from editact.models import text_actions
 from editact.models.repair import hermes_opening, recover_calls
 from editact.models.role import RoleModel
 from editact.models.server import RefusedError
-from editact.transcript import Facts
+from editact.transcript import Action, Facts
 
 
 class LlmReviser:
@@ -67,30 +69,33 @@ class PrefillReviser(LlmReviser):
 
     async def revise(self, step: Step) -> Revision:
         """Write the turn that the actor should have taken."""
-        if not (self._profile.begins_revision(step) and (prefill := self._prefill(step))):
+        facts = Facts.of(step, self._profile.settings)
+        if not (self._profile.begins_revision(step) and (begun := self._begun(step, facts))):
             return await super().revise(step)
+        prefill = begun + self._command_begun(step, facts, begun)
+        is_stuck = step.attempt and not self._policy.rules.reminder(facts)
+        history = _before_dead_ends(facts) if is_stuck else step.history
 
         def request(shown: Step) -> Request:
             return agents_request(shown).changed(prefill=prefill)
 
         try:
-            turn = await ask_for_turn(self._model, step, request)
+            turn = await ask_for_turn(self._model, step.changed(history=history), request)
         except RefusedError as error:
             if error.status not in (400, 422):
                 raise
             return await super().revise(step)  # Some servers take no prefill.
-        opening = prefill.rpartition("\n")[2]
+        opening = begun.rpartition("\n")[2]
         if any(opening in action for action in self._policy.text.actions(turn.text)):
             # The server ignored the prefill, and wrote a whole turn after it.
             turn = Message.of("assistant", turn.text.removeprefix(prefill), turn.calls)
         return self.read(turn, step)
 
-    def _prefill(self, step: Step) -> str:
+    def _begun(self, step: Step, facts: Facts) -> str:
         """Begin the turn in the format of its actions.
 
         Returns "" if that is not known, or if the output that the thought quotes opens an action.
         """
-        facts = Facts.of(step, self._profile.settings)
         if not step.functions:
             opening, rest = self._policy.text.example_action(step)
             text = opening and self._rendered(step, facts, opening)
@@ -105,6 +110,17 @@ class PrefillReviser(LlmReviser):
         thought = text.partition("\n<tool_call>")[0]
         return "" if recover_calls(thought, step.tools)[1] else text
 
+    def _command_begun(self, step: Step, facts: Facts, begun: str) -> str:
+        """Go on with the command that the task quotes, if the turn so far opens a shell's call."""
+        if not (command := wording.quoted_command(facts)) or self._policy.rules.reminder(facts):
+            return ""
+        if begun.endswith("```bash"):
+            return f"\n{command}"
+        call = ToolCall.of(facts.shell, {"command": command})
+        if begun.endswith(hermes_opening(facts.shell)) and not call_problem(call, step.tools):
+            return " " + json.dumps(call.values, ensure_ascii=False).removesuffix('"}')
+        return ""
+
     def _rendered(self, step: Step, facts: Facts, call: str) -> str:
         task, failure, first = facts.task, _latest_failure(facts), next(iter(facts.proposed), None)
         check = next(iter(step.failed_checks), None)
@@ -115,11 +131,14 @@ class PrefillReviser(LlmReviser):
             evidence=check.evidence if check else "",
             rule=self._policy.rules.reminder(facts),
             attempt=step.attempt,
-            task=" ".join(task.split()) if len(task) <= wording.MAX_TASK_CHARACTERS else "",
+            task=wording.gist_of(task),
             has_shell=facts.has_shell,
             has_acted=bool(facts.recent),
             failure=failure.rpartition("line 1: ")[2][:160],
+            empty=_repeats_a_blank(facts, first),
+            command=wording.quoted_command(facts),
             is_question=wording.is_question(task),
+            missing=bool(missing),
             missing_is_in_task=bool(missing and missing[1] in task),
             unchanged=wording.is_unchanged(facts, first),
             unused=wording.unused_names(facts, first),
@@ -138,3 +157,23 @@ def _latest_failure(facts: Facts) -> str:
     """Return the latest action's error, skipping reads that returned nothing."""
     telling = (e for e in facts.recent if e.effect != "read" or not e.result or e.result.output)
     return next(map(error_of, telling), "")
+
+
+def _is_blank(facts: Facts, action: Action) -> bool:
+    """Whether it was to answer a question, and printed nothing. A write is silent when it works."""
+    may_look = action.effect in ("read", "unknown") and wording.is_question(facts.task)
+    return may_look and action.result is not None and not action.result.output
+
+
+def _repeats_a_blank(facts: Facts, proposed: Action | None) -> bool:
+    """Whether the step rests on a blank result: that of the same call, or else the latest."""
+    same = (each for each in facts.recent if proposed and each.same_as(proposed))
+    earlier = next(same, None) or next(iter(facts.recent), None)
+    return earlier is not None and _is_blank(facts, earlier)
+
+
+def _before_dead_ends(facts: Facts) -> list[Message]:
+    """Leave out the latest turns that led nowhere, which a small model would only copy."""
+    dead = takewhile(lambda each: error_of(each) or _is_blank(facts, each), facts.recent)
+    turns = {id(each.turn) for each in dead}
+    return list(takewhile(lambda message: id(message) not in turns, facts.history))

@@ -10,6 +10,7 @@ from editact.editing.editor import Editor
 from editact.loop.models import AgentModels
 from editact.loop.state import Histories, State, pending, proposed, time_up_at
 from editact.loop.toolbox import SimulatedToolbox, Toolbox, for_a_small_model
+from editact.loop.trial import SandboxTrial
 from editact.records.format import DecisionEvent, Event, MessageEvent
 from editact.records.writer import RunWriter
 from editact.tools import marked_if_sandboxed
@@ -58,10 +59,17 @@ class Agent:
 
     async def revise(self, state: State) -> State:
         """Replace the noisy turn."""
+        return await self.revise_with(self.toolbox, state)
+
+    async def revise_with(self, toolbox: Toolbox, state: State) -> State:
+        """Replace the noisy turn, with these tools for any revision that is tried first."""
         editor, step = self.editor, self.step(state)
-        decision = await editor.reviewer.revise(step, pending(state))
+        is_tried = editor.settings.reviser.try_first and toolbox.runs_tools
+        trial = SandboxTrial(toolbox, editor.settings) if is_tried else None
+        decision = await editor.reviewer.revise(step, pending(state), trial)
         decision = await editor.settle(step, decision)
-        return State(pending=decision.model_dump())
+        results = trial.results if trial and decision.intervention == "rewrite" else []
+        return State(pending=decision.model_dump(), results=results)
 
     async def act(self, state: State) -> State:
         """Commit the turn, and run its calls in order."""

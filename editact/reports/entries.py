@@ -109,6 +109,7 @@ def decision_entry(decision: Decision, title: str, notes: Json | None = None) ->
             rows.append(turn_row("not chosen", candidate, "faint"))
             rows += _prediction_rows(*predictions.get(number, ()))
     rows += [Row("selector", str(notes.get("reason")), "faint")] * bool(notes.get("reason"))
+    rows += [Row("tried", f"{t.action}\n{t.error}", "faint") for t in decision.failed_tries]
     rows += [Row("because", decision.reason, "note")] * bool(decision.reason)
     if decision.intervention == "hold" and decision.message == decision.proposal:  # By a hook.
         rows.append(turn_row("denied", decision.proposal, "bad"))

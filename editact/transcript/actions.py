@@ -37,7 +37,7 @@ _WRITING_VERBS = words("""
 _IRREVERSIBLE_VERBS = programs.DESTROYING_VERBS | words("""
     refund pay charge purchase buy book cancel transfer return exchange withdraw reset""")
 _JOINS = words("and or then")
-_READING_QUERY = re.compile(
+READING_QUERY = re.compile(
     r"\s*(?:select|show|describe|desc|explain)\b(?![^;]*\b(?:into|analyze)\b)[^;]*;?\s*\Z", re.I
 )
 # Arguments that only tell the user what a shell or an editor is about to do.
@@ -141,7 +141,7 @@ class Action:
             return "destroy"
         if named & _WRITING_VERBS:
             return "write"
-        is_query = named & {"sql", "query"} and _READING_QUERY.match(self.text[:5000])
+        is_query = named & {"sql", "query"} and READING_QUERY.match(self.text[:5000])
         return "read" if is_query else "unknown"
 
     @cached_property

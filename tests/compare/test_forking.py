@@ -308,3 +308,19 @@ def test_a_question_forks_without_searching_again(fork, service, tmp_path):
         ("finished", None),
         ("finished", 2),
     ]
+
+
+@pytest.mark.parametrize(
+    ("later", "forked_at", "reward"), [("cat made", 4, 0), ("cat gone", None, 1)]
+)
+def test_a_try_meets_the_state_of_its_own_step_and_is_counted(
+    fork, models, tmp_path, later, forked_at, reward
+):
+    server, settings = models(following, reviser=[bash("cat made"), bash(later)])
+    settings["reviser"] |= {"try_first": True}
+    steps = ("ls", "echo WRONG", "echo 7 > made", "echo WRONG > done")
+    done = fork(quick(tmp_path, listed_task("t", *steps)), (server, settings))
+    edited, failed = done.episodes[1], 1 if forked_at else 2
+    assert (edited.fork.step, edited.reward, edited.steps) == (forked_at, reward, 5)
+    assert edited.failed_tries == done.strategies["editact"]["mean_failed_tries"] == failed
+    assert "tried cat made" in " ".join(cli("show", done.runs[1]).stdout.split())

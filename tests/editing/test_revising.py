@@ -47,11 +47,11 @@ def test_a_refused_revision_is_followed_by_a_sampled_one(small, refused):
 
 
 def test_when_no_try_passes_the_checks_the_turn_goes_ahead(small):
-    editor, server = small([GUESS] * 3)
+    editor, server = small([GUESS] * 4)
     decision = editor.review(FAILED, GUESS, TOOLS)
     assert (decision.intervention, decision.message) == ("fallback", GUESS)
     assert "fails the check ignored_failure" in decision.reason
-    assert len(server.requests()) == 3
+    assert len(server.requests()) == 4
 
 
 def test_a_server_that_fails_is_not_tried_again(small):
@@ -177,7 +177,7 @@ def test_a_native_call_is_begun_too(small, caplog, reply):
         lambda request: reply(request.body["messages"][-1]["content"]), profile="compact"
     )
     decision = editor.review(FAILED, GUESS, TOOLS)
-    thought = f'That gave "{MISSING}". So I search for it with find.'
+    thought = f'That gave "{MISSING}". So it is somewhere else, and I have to find it.'
     opening = '<tool_call>\n{"name": "execute_bash", "arguments":'
     assert server.requests()[0].body["messages"][-1]["content"] == f"{thought}\n{opening}"
     assert (decision.message["content"], command_in(decision)) == (thought, '{"command": "ls"}')
@@ -241,3 +241,62 @@ def test_a_failure_that_was_dealt_with_is_not_brought_up_again(small):
     editor, _ = small([say(" 5")], "text")
     history = [*FAILED, *did(("cat docs/a.txt", "5"))]
     assert command_in(editor.review(history, bash("cat docs/a.txt"), TOOLS)) == '{"answer": "5"}'
+
+
+def begun_for(small, task, actions="text", **settings):
+    editor, server = small([say("ls\n```")] * 4, actions, profile="compact", **settings)
+    editor.review([{"role": "user", "content": task}], GUESS, TOOLS)
+    return server.requests()[0].body["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("shown", "begun"),
+    [
+        ('Use ./sql "SELECT ..." on the table.', './sql "SELECT'),
+        ('Ask with ./look "WORD" here.', './look "'),
+        ("Run `zoo count --kind <kind>` to see.", "zoo count --kind"),
+        ("Then run `make deploy`.", ""),
+        ("Then run `git reset --hard HEAD`.", ""),
+        ('Then run `git commit -m "MESSAGE"`.', ""),
+        ("Don't run `zoo count ...` here.", ""),
+        ('Never use ./sql "SELECT ..." here.', ""),
+        ("Use `notes.txt` or `logs/...` for that.", ""),
+    ],
+)
+def test_a_command_that_the_task_shows_is_begun_up_to_its_blank(small, shown, begun):
+    written = begun_for(small, f"How many zebras are in this file? {shown}")
+    assert written.partition("```bash")[2].strip() == begun
+
+
+def test_the_tasks_command_is_begun_inside_a_native_call_too(small):
+    editor, server = small([say(' 1\\""}}\n</tool_call>')], profile="compact")
+    task = {"role": "user", "content": 'How many rows has this table? Use ./sql "SELECT ...".'}
+    decision = editor.review([task], GUESS, TOOLS)
+    assert server.requests()[0].body["messages"][-1]["content"].endswith(r'"./sql \"SELECT')
+    assert command_in(decision) == r'{"command": "./sql \"SELECT 1\""}'
+
+
+def test_a_long_task_gives_the_thought_its_first_paragraph(small):
+    written = begun_for(small, "Which file is largest?\n\n" + "Much more. " * 50)
+    assert "Which file is largest?" in written and "Much more" not in written
+
+
+def test_a_further_try_does_not_see_the_turns_that_led_nowhere(small):
+    editor, server = small([say("cat a.txt\n```"), say("ls -R\n```")], "text")
+    history = [FAILED[0], *did(("ls", "docs"), ("grep -r yak .", ""), ("cat a.txt", MISSING))]
+    editor.review(history, GUESS, TOOLS)
+    first, second = (str(each.body["messages"]) for each in server.requests())
+    assert "yak" in first and "yak" not in second and "docs" in second and MISSING in second
+
+
+def test_a_repeat_that_gave_nothing_is_not_taken_for_the_answer(small):
+    editor, _ = small([say("grep -ri yak .\n```")], "text")
+    history = [{"role": "user", "content": "Where is the yak?"}, *did(("grep -r yak .", ""))]
+    assert "grep -ri" in command_in(editor.review(history, bash("grep -r yak ."), TOOLS))
+
+
+def test_a_blank_in_the_tasks_command_is_no_name_to_be_used(small):
+    editor, _ = small([], "text")
+    task = {"role": "user", "content": 'How many rows are there? Use ./sql "SELECT ..." for it.'}
+    history = [task, *did(('./sql "SELECT count(*) FROM t"', "5"))]
+    assert editor.review(history, call("finish", {"answer": "5"}), TOOLS).label is None

@@ -49,7 +49,7 @@ class SharedRun(NamedTuple):
 
 
 class ForkedRun:
-    """Reviews the ReAct run's steps, and starts a sandbox only at the first changed turn.
+    """Reviews the ReAct run's steps, and starts a sandbox only to change a turn.
 
     Its record is an ordinary run's, with the shared time and tokens, and a `Fork` in `extra.fork`.
     """
@@ -86,7 +86,7 @@ class ForkedRun:
             ended = (record.run.ended or 0) - self._fork.restore_seconds
             if not agent.changed:
                 if agent.shared_steps == len(self._shared.steps):
-                    return self._copy_shared_result(record)
+                    return self._copy_shared_result(record, ended)
                 with suppress(NotRestoredError):  # Judging used up the budget before the end.
                     await self._restore(agent.shared_steps)
             run = self._save(record, self.fork, ended)
@@ -94,18 +94,19 @@ class ForkedRun:
                 return run
             return await self._attempt.grade(run, self._task_sandbox)
 
-    def _copy_shared_result(self, record: RunWriter) -> Run:
-        base, fork = self._shared.run, self.fork
+    def _copy_shared_result(self, record: RunWriter, ended: float) -> Run:
+        base, fork = self._shared.run, Fork(base=self._shared.strategy)
+        unshared = subtract_usage(base.usage, self._agent.shared_usage)
         for name, content in self._shared.work.items():
             write_whole(record.folder / name, content)
         record.run = record.run.changed(
             **base.model_dump(include={"status", "answer", "error", "reward"}),
-            usage=add_usage(record.run.usage, subtract_usage(base.usage, fork.shared_usage)),
+            usage=add_usage(record.run.usage, unshared),
             extra=base.extra | record.run.extra,
         )
         seconds = (base.ended or base.started) - base.started
         whole = fork.changed(shared_usage=base.usage, shared_seconds=seconds)
-        return self._save(record, whole, record.run.ended or 0)
+        return self._save(record, whole, ended)
 
     def _save(self, record: RunWriter, fork: Fork, ended: float) -> Run:
         return record.update(
@@ -117,6 +118,7 @@ class ForkedRun:
     async def _restore(self, steps: int) -> Agent:
         """Return an agent whose tools are in the state after this many of the shared steps."""
         attempt, started = self._attempt, time.monotonic()
+        await self._stack.aclose()  # An earlier step's, where every try failed.
         setup = await self._stack.enter_async_context(attempt.tools())
         self._task_sandbox = setup.task_sandbox
         agent = Agent(attempt.variant.models, setup.tools, attempt.budget, setup.scene)
@@ -126,7 +128,7 @@ class ForkedRun:
             step=steps + 1,
             differences=(differences or [])[:KEPT_DIFFERENCES],
             files_checked=differences is not None,
-            restore_seconds=time.monotonic() - started,
+            restore_seconds=self._fork.restore_seconds + time.monotonic() - started,
         )
         if differences:
             raise NotRestoredError(

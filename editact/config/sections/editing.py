@@ -180,6 +180,9 @@ class ReviserSettings(Endpoint):
     """The kind of reviser: `llm`, or your own `module:Class`."""
     attempts: Annotated[int, Field(ge=1, le=16)] = 1
     """How many tries the reviser gets to write a valid revision."""
+    try_first: bool = False
+    """In EditAct's own loop and sandbox, run a revision that only reads before committing it. If it
+    fails, it never enters the history, and the reviser gets its next try."""
 
 
 class Breaker(Section):

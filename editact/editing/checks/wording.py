@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 
 from editact.editing.checks import error_of, quoted, siblings_before
-from editact.transcript import Action, Facts, claims
+from editact.transcript import Action, Facts, claims, shell
 from editact.transcript.facts import LATEST_ACTIONS, took_place
 
 # A longer task is a report, which names and asks more than the work has to deal with.
@@ -43,10 +43,16 @@ _NAME = re.compile(
     r"|(?<!\w)\"(?![A-Z_]+\")(?P<text>\w[^\"\n]*)\"(?!\w)"
 )
 _RULES_OUT = re.compile(
-    r"\b(?:not|n't|never|without|except|but|keep|leave|ignore|e\.g|example|such as|like|format)\b"
-    r"|[{<]",
+    r"\b(?:not|never|without|except|but|keep|leave|ignore|e\.g|example|such as|like|format)\b"
+    r"|n['\u2019]t\b",
     re.IGNORECASE,
 )
+# A command that a task tells the agent to use, or shows with an argument in quotes.
+_COMMAND = re.compile(
+    r"\b(?i:run|use|using|execute|call) (?:the command:? )?`(?P<ticked>(?:\./|[\w-]+[ `])[^`\n]*)"
+    r"|(?<![\w./])(?P<bare>\./[\w./-]+ ([\"'])[^\"'\n]*\3)"
+)
+_PLACEHOLDER = re.compile(r"\.\.\.|…|<\w|\{\w|(?<=[\"' ])[A-Z_]{2,}(?=[\"']|$)")
 
 
 def guessed_answer(facts: Facts, action: Action | None) -> str | None:
@@ -141,6 +147,27 @@ def unused_names(facts: Facts, action: Action | None) -> list[str]:
     return [name for name in names if not _stands_in(name, seen.lower())]
 
 
+def quoted_command(facts: Facts) -> str:
+    """Return a command that the task shows how to use, up to the part that is left to fill in.
+
+    One that is whole or known to write may belong at a later step, as in "then run `git push`".
+    """
+    for found in _COMMAND.finditer(" ".join(_not_ruled_out(facts.task[-MAX_CHARACTERS:]))):
+        command = (found["ticked"] or found["bare"]).partition("`")[0]
+        writes = any(each.effect in ("write", "destroy") for each in shell.parse(command).commands)
+        if facts.has_shell and not writes and (blank := _PLACEHOLDER.search(command)):
+            return command[: blank.start()].rstrip()
+    return ""
+
+
+def gist_of(task: str) -> str:
+    """Return a task's own words on one line: all if it is short, or else its first paragraph."""
+    for text in (task, task.strip().partition("\n\n")[0]):
+        if len(text) <= MAX_TASK_CHARACTERS:
+            return " ".join(text.split())
+    return ""
+
+
 def _is_self_contained(task: str) -> bool:
     """Whether a task names no file, and holds its own data or asks about a thing with a name."""
     holds_data = re.search(r"\d\W.*\d|\d.*[?.]|(?<!\w)(['\"`]).+\1", task)
@@ -151,9 +178,14 @@ def _is_self_contained(task: str) -> bool:
 def _names_in(task: str) -> list[str]:
     if len(task) > MAX_TASK_CHARACTERS or re.match(r"<|/[\w:-]+(?: |$)", task):
         return []  # A slash command is no path.
+    wanted = " ".join(each for each in _not_ruled_out(task) if not re.search("[{<]", each))
+    names = (found["bare"] or found["text"] for found in _NAME.finditer(wanted))
+    return list(dict.fromkeys(name for name in names if not name.endswith(("...", "…"))))
+
+
+def _not_ruled_out(task: str) -> list[str]:
     sentences = re.split(r"(?<=[.?!;]) |\n", task)
-    wanted = " ".join(each for each in sentences if not _RULES_OUT.search(each))
-    return list(dict.fromkeys(found["bare"] or found["text"] for found in _NAME.finditer(wanted)))
+    return [each for each in sentences if not _RULES_OUT.search(each)]
 
 
 def _stands_in(name: str, text: str) -> bool:

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from editact.config.sections.runs import Budget
 from editact.core.decisions import Decision
+from editact.core.errors import EditActError
 from editact.core.messages import Message, ToolCall, ToolSpec
 from editact.core.usage import Usage, add_usage, charge
 from editact.loop.agent import Agent
@@ -82,6 +84,7 @@ class ForkingAgent(Agent):
         self._steps, self._answer, self._restore = steps, answer, restore
         self.shared_steps, self.shared_usage, self.shared_seconds = 0, dict[str, Usage](), 0.0
         self.changed: Decision | None = None
+        self._restored: dict[int, Toolbox] = {}
 
     async def propose(self, state: State) -> State:
         """Propose the recorded turn, with no call to the actor."""
@@ -92,6 +95,16 @@ class ForkingAgent(Agent):
         step = self._steps[self.shared_steps]
         spent = self._share(state, step.decision.usage, step.decision.seconds.get("actor", 0))
         return proposed(step.decision, step.is_cut) | spent
+
+    async def revise(self, state: State) -> State:
+        """Restore the tools first, if a revision may have to be tried with them."""
+        if self.changed or not self.editor.settings.reviser.try_first:
+            return await super().revise(state)
+        toolbox, started = self.toolbox, time.monotonic()
+        with suppress(EditActError):  # If the turn is changed, `act` meets it again.
+            toolbox = await self._live_toolbox()
+        restoring = time.monotonic() - started
+        return await self.revise_with(toolbox, state) | State(seconds=state["seconds"] - restoring)
 
     async def act(self, state: State) -> State:
         """Take over the recorded results, or restore the tools if the turn was changed."""
@@ -112,10 +125,16 @@ class ForkingAgent(Agent):
         self.shared_seconds += seconds
         return State(seconds=state["seconds"] + seconds)
 
+    async def _live_toolbox(self) -> Toolbox:
+        """Return tools in the state after the shared steps."""
+        if (steps := self.shared_steps) not in self._restored:
+            self._restored = {steps: (await self._restore(steps)).toolbox}
+        return self._restored[steps]
+
     async def _fork(self, state: State, decision: Decision) -> State:
         self.changed, started = decision, time.monotonic()
         try:
-            self.toolbox = (await self._restore(self.shared_steps)).toolbox
+            self.toolbox = await self._live_toolbox()
         except Exception:
             # The record still shows both turns.
             self.write(DecisionEvent.of(decision).changed(**state["event_fields"]))
