@@ -9,6 +9,7 @@ import asyncio
 import logging
 import re
 import sys
+from collections import Counter
 from itertools import islice
 
 from billing import (
@@ -42,13 +43,15 @@ VERDICT = Message.of("assistant", "It follows. " * 17 + "<action_type>critical</
 REVISION = Message.of(
     "assistant", "I look again. " * 40, [ToolCall.of(TOOL.name, {"command": "git status"}, "r")]
 )
-# A provider's route, model and cache. The local servers are priced as the hosted model above them.
+# The caches behind each route and model. The local servers are priced as the hosted model.
 PROVIDERS = {
-    "Anthropic": ("/messages", "claude-sonnet-5", Anthropic),
-    "OpenAI, breakpoints": ("/responses", "gpt-6.1-sol", OpenAiBreakpoints),
-    "OpenAI, automatic": ("/chat/completions", "gpt-5.4", lambda: PrefixCache(128, 1024)),
-    "vLLM, Qwen3.5": ("/chat/completions", "gpt-5.4", lambda: PrefixCache(528, 0, vllm_prompt)),
-    "SGLang, Qwen3.5": ("/chat/completions", "gpt-5.4", lambda: PrefixCache(1, 0, sglang_prompt)),
+    ("/messages", "claude-sonnet-5"): {"Anthropic": Anthropic},
+    ("/responses", "gpt-6.1-sol"): {"OpenAI, breakpoints": OpenAiBreakpoints},
+    ("/chat/completions", "gpt-5.4"): {
+        "OpenAI, automatic": lambda: PrefixCache(128, 1024),
+        "vLLM, Qwen3.5": lambda: PrefixCache(528, 0, vllm_prompt),
+        "SGLang, Qwen3.5": lambda: PrefixCache(1, 0, sglang_prompt),
+    },
 }
 SETTINGS = {
     "the agent's request, extended": {},
@@ -97,40 +100,64 @@ def reply_with(route, turn):
     return {"choices": [{"message": turn.chat}]}
 
 
-async def bill(runs, route, model, new_cache, is_reviewed=True, config=None, **settings):
-    """Return what the agent and its reviews pay together."""
-    editor_for = editors_for(load_settings(config, **settings))
-    endpoint, dollars = Endpoint(model=model, base_url=URL), []
+class Bill:
+    """What an agent and its reviews pay together, at each provider that takes the same requests."""
 
-    def answer(body, turn):
-        prompt, read, written = cache(body)
+    def __init__(self, route, model, providers, config=None, **settings):
+        self.route, self.providers = route, providers
+        self.endpoint, self.dollars = Endpoint(model=model, base_url=URL), Counter()
+        self.editor_for = editors_for(load_settings(config, **settings))
+
+    def empty_caches(self):
+        self.caches = {name: new_cache() for name, new_cache in self.providers.items()}
+
+    def charge(self, body, turn):
         size = len(turn.text) + sum(len(call.arguments) for call in turn.calls)
-        usage = Usage(
-            prompt_tokens=prompt,
-            cached_tokens=read,
-            cache_write_tokens=written,
-            completion_tokens=size // CHARACTERS_PER_TOKEN,
-        )
-        dollars.append(priced(usage, endpoint).cost_usd)
-        return jsonio.encode(reply_with(route, turn))
+        for name, cache in self.caches.items():
+            prompt, read, written = cache(body)
+            usage = Usage(
+                prompt_tokens=prompt,
+                cached_tokens=read,
+                cache_write_tokens=written,
+                completion_tokens=size // CHARACTERS_PER_TOKEN,
+            )
+            self.dollars[name] += priced(usage, self.endpoint).cost_usd
 
-    async def post(_model, _route, body):
+    async def review(self, body, reply):
+        api, connection = api_for("POST", self.route), CallerConnection(self.post, {})
+        exchange = Exchange(api, body, URL, self.editor_for, connection, None)
+        await exchange.finish(reply)
+        (decision,) = exchange.decisions
+        assert "failed:" not in decision.reason, decision.reason
+
+    async def post(self, _model, _route, body):
         turn = REVISION if b"<your_role>reviser" in body else VERDICT
-        return 200, {}, answer(jsonio.decode(body), turn)
+        self.charge(jsonio.decode(body), turn)
+        return 200, {}, jsonio.encode(reply_with(self.route, turn))
 
+
+async def print_bills(runs, route, model, providers):
+    # A review can warm the cache for the agent, so the baseline has caches of its own.
+    alone = Bill(route, model, providers)
+    reviewed = {name: Bill(route, model, providers, **each) for name, each in SETTINGS.items()}
+    bills = [alone, *reviewed.values()]
     for messages in runs:
-        cache = new_cache()
+        for bill in bills:
+            bill.empty_caches()
         for number in (n for n, message in enumerate(messages) if message.role == "assistant"):
-            request = {"model": model} | request_for(route, messages[:number])
-            reply = answer(request, messages[number])
-            if not is_reviewed:
-                continue
-            connection, body = CallerConnection(post, {}), jsonio.encode(request)
-            exchange = Exchange(api_for("POST", route), body, URL, editor_for, connection, None)
-            await exchange.finish(reply)
-            (decision,) = exchange.decisions
-            assert "failed:" not in decision.reason, decision.reason
-    return sum(dollars)
+            request, turn = (
+                {"model": model} | request_for(route, messages[:number]),
+                messages[number],
+            )
+            for bill in bills:
+                bill.charge(request, turn)
+            body, reply = jsonio.encode(request), jsonio.encode(reply_with(route, turn))
+            for bill in reviewed.values():
+                await bill.review(body, reply)
+    for provider, dollars in alone.dollars.items():
+        for name, bill in reviewed.items():
+            ratio = bill.dollars[provider] / dollars
+            row(f"{provider}: {name}", f"{ratio:.2f}", f"the agent alone: ${dollars:,.2f}")
 
 
 file = real_runs()
@@ -139,9 +166,5 @@ runs = [with_native_calls(run) for _, run in islice(read_records(file), count)]
 logging.disable(logging.WARNING)
 steps = sum(message.role == "assistant" for run in runs for message in run)
 heading(f"The whole bill, relative to the agent's alone, over {len(runs)} runs and {steps:,} steps")
-for provider, parts in PROVIDERS.items():
-    # A review can warm the cache for the agent, so the baseline is a run of its own.
-    alone = asyncio.run(bill(runs, *parts, is_reviewed=False))
-    for name, settings in SETTINGS.items():
-        ratio = asyncio.run(bill(runs, *parts, **settings)) / alone
-        row(f"{provider}: {name}", f"{ratio:.2f}", f"the agent alone: ${alone:,.2f}")
+for (route, model), providers in PROVIDERS.items():
+    asyncio.run(print_bills(runs, route, model, providers))

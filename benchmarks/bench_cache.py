@@ -75,8 +75,9 @@ async def replay():
             for name, editor in editors.items():
                 label = f"<action_type>{'noisy' if noisy else 'critical'}</action_type>"
                 caches[name].replies = [label, messages[n].text]
-                await editor.decide(step, editor.arms.assign(None, []))
-                assert len(caches[name].replies) == 1 - noisy
+                decision = await editor.decide(step, editor.arms.assign(None, []))
+                is_revised = noisy and decision.intervention != "none"  # A limit may keep it.
+                assert len(caches[name].replies) == 1 - is_revised
         texts = (m.text.encode(errors="replace").decode() for m in messages[: turns[-1] + 1])
         floor += sum(map(len, tokenizer.encode_batch_fast(list(texts))))
         steps, count = steps + len(turns), count + 1

@@ -76,10 +76,24 @@ class OpenAiBreakpoints(BreakpointCache):
         return self.count(list(map(text_of, blocks)), looked_at, [*marked[-3:], ends[-1]])
 
 
+def once_a_request(render):
+    """Several caches in a row are given the same request."""
+    latest = [None, None]
+
+    def remembered(body):
+        if body is not latest[0]:
+            latest[:] = body, render(body)
+        return latest[1]
+
+    return remembered
+
+
+@once_a_request
 def plain_prompt(body):
     return "".join(map(text_of, [*body.get("tools", ()), *body["messages"]]))
 
 
+@once_a_request
 def vllm_prompt(body):
     """Render a request with Qwen3.5's own chat template, which TRL ships."""
     messages = [for_template(Message.from_chat(message)) for message in body["messages"]]
