@@ -129,7 +129,7 @@ def replay(
         if found := project_file(Path.cwd()):
             console.print(printable(f"Using {found}"), soft_wrap=True)
         batch = Replay(folders, settings, read_tools(tools) if tools else (), limit, drafts)
-        cost = printable(batch.estimate())
+        cost = printable(batch.survey())
         if estimate:
             return print(cost)
         console.print(cost, soft_wrap=True)

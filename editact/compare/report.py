@@ -165,7 +165,7 @@ class Comparison:
         if others := self._stored - len(self.episodes):
             yield f"Not shown: {plural(others, 'earlier episode')} of other tasks or strategies."
         if len(self._suites) > 1:
-            yield f"These figures pool {len(self._suites)} suites. The HTML page has each apart."
+            yield f"These figures pool {len(self._suites)} suites. report.html gives each apart."
         if self.plan.until:
             yield "Sampling stopped at each task's quota of passes, so this is no fair score."
         scored = [episode for episode in self.episodes if episode.reward is not None]

@@ -24,7 +24,7 @@ from editact.core.errors import ContextOverflowError, ModelError, describe
 from editact.core.messages import Message, ToolSpec
 from editact.core.protocols import Request
 from editact.core.usage import Usage, metered
-from editact.editing.judges.checks import ChecksJudge
+from editact.editing.judges.checks import is_built_in
 from editact.editing.judges.kinds import without_models
 from editact.editing.parts import Parts
 from editact.editing.unjudged import cause_of, set_aside
@@ -128,7 +128,7 @@ class GuardedCalls:
         self._text = self._policy.text
         self._breaker = CircuitBreaker(settings.breaker)
         # The built-in checks wait for nothing, so they need no deadline and no pause.
-        self._only_checks = type(parts.judge) is ChecksJudge and not parts.judge.has_own_checks
+        self._only_checks = is_built_in(parts.judge)
 
     async def label(
         self, step: Step, only: list[int | None] | None = None

@@ -32,7 +32,7 @@ class RewriteLimits:
 
     def reason_to_keep(self, step: Step, judged: Decision) -> str:
         """Say why a noisy turn must not be rewritten, or return an empty string."""
-        settings, facts = self._settings, Facts.of(step, self._settings)
+        settings, facts = self._settings, self._policy.facts(step)
         can_act = step.functions or self._policy.text.applies(step) or settings.revise_to_reply
         if step.tools and not can_act:
             return "the request offers no tool that a revision could call"
@@ -59,7 +59,7 @@ class RewriteLimits:
 
     def overreach(self, revised: Message, step: Step, judged: Decision) -> str | None:
         """Say how a revision does more than the calls that it replaces would have, if it does."""
-        facts = Facts.of(step, self._settings)
+        facts = self._policy.facts(step)
         replaced = self.replaced(facts, judged)
         for action in Facts(step.history, revised, step.tools, self._settings).proposed:
             if denied := _denial_evaded(action, facts):
@@ -77,7 +77,7 @@ class RewriteLimits:
 
     def most_allowed(self, step: Step, judged: Decision) -> str:
         """Return the strongest effect that a revision may have, or "" if any will do."""
-        facts = Facts.of(step, self._settings)
+        facts = self._policy.facts(step)
         if any(each.outcome == "denied" for each in facts.actions):
             return "test"
         if self._settings.revise_to_write or any(self.may_write(t.name, step) for t in step.tools):

@@ -7,6 +7,7 @@ own prompt: a thought that states the evidence, then the opening of an action fo
 import json
 import re
 from collections.abc import Callable
+from functools import partial
 from itertools import takewhile
 
 from editact.core.decisions import Revision, Step
@@ -69,12 +70,14 @@ class PrefillReviser(LlmReviser):
 
     async def revise(self, step: Step) -> Revision:
         """Write the turn that the actor should have taken."""
-        facts = Facts.of(step, self._profile.settings)
-        if not (self._profile.begins_revision(step) and (begun := self._begun(step, facts))):
+        if not self._profile.begins_revision(step):
             return await super().revise(step)
-        prefill = begun + self._command_begun(step, facts, begun)
-        is_stuck = step.attempt and not self._policy.rules.reminder(facts)
-        history = _before_dead_ends(facts) if is_stuck else step.history
+        facts = self._policy.facts(step)
+        rule, command = self._policy.rules.reminder(facts), wording.quoted_command(facts)
+        if not (begun := self._begun(step, facts, self._thought(step, facts, rule, command))):
+            return await super().revise(step)
+        prefill = begun if rule else begun + _command_begun(command, facts, begun)
+        history = _before_dead_ends(facts) if step.attempt and not rule else step.history
 
         def request(shown: Step) -> Request:
             return agents_request(shown).changed(prefill=prefill)
@@ -91,59 +94,49 @@ class PrefillReviser(LlmReviser):
             turn = Message.of("assistant", turn.text.removeprefix(prefill), turn.calls)
         return self.read(turn, step)
 
-    def _begun(self, step: Step, facts: Facts) -> str:
+    def _begun(self, step: Step, facts: Facts, thought_before: Callable[..., str]) -> str:
         """Begin the turn in the format of its actions.
 
         Returns "" if that is not known, or if the output that the thought quotes opens an action.
         """
         if not step.functions:
             opening, rest = self._policy.text.example_action(step)
-            text = opening and self._rendered(step, facts, opening)
+            text = opening and thought_before(call=opening)
             actions = self._policy.text.actions
             example = f"{text.removesuffix(opening)}{opening}{rest}"
             return text if actions(example) == actions(opening + rest) else ""
         if self._model.writes_text:
-            return self._rendered(step, facts, text_actions.call_opening(step.functions))
-        text = self._rendered(step, facts, hermes_opening(facts.shell)).removeprefix("Thought: ")
+            return thought_before(call=text_actions.call_opening(step.functions))
+        text = thought_before(call=hermes_opening(facts.shell)).removeprefix("Thought: ")
         if find_tool(text_actions.FINISH, step.tools):
             text = re.sub(r"Answer:\Z", hermes_opening(text_actions.FINISH), text)
         thought = text.partition("\n<tool_call>")[0]
         return "" if recover_calls(thought, step.tools)[1] else text
 
-    def _command_begun(self, step: Step, facts: Facts, begun: str) -> str:
-        """Go on with the command that the task quotes, if the turn so far opens a shell's call."""
-        if not (command := wording.quoted_command(facts)) or self._policy.rules.reminder(facts):
-            return ""
-        if begun.endswith("```bash"):
-            return f"\n{command}"
-        call = ToolCall.of(facts.shell, {"command": command})
-        if begun.endswith(hermes_opening(facts.shell)) and not call_problem(call, step.tools):
-            return " " + json.dumps(call.values, ensure_ascii=False).removesuffix('"}')
-        return ""
-
-    def _rendered(self, step: Step, facts: Facts, call: str) -> str:
+    def _thought(self, step: Step, facts: Facts, rule: str, command: str) -> Callable[..., str]:
+        """Return a function that writes the thought, up to the opening given as `call`."""
         task, failure, first = facts.task, _latest_failure(facts), next(iter(facts.proposed), None)
         check = next(iter(step.failed_checks), None)
         missing = re.search(r"([^\s'\"]+)['\"]?: (?:\[Errno 2\] )?No such file", failure)
-        return self._profile.prompts.render(
+        return partial(
+            self._profile.prompts.render,
             OPENING,
             check=check.name if check else "",
             evidence=check.evidence if check else "",
-            rule=self._policy.rules.reminder(facts),
+            rule=rule,
             attempt=step.attempt,
             task=wording.gist_of(task),
             has_shell=facts.has_shell,
             has_acted=bool(facts.recent),
             failure=failure.rpartition("line 1: ")[2][:160],
             empty=_repeats_a_blank(facts, first),
-            command=wording.quoted_command(facts),
+            command=command,
             is_question=wording.is_question(task),
             missing=bool(missing),
             missing_is_in_task=bool(missing and missing[1] in task),
             unchanged=wording.is_unchanged(facts, first),
             unused=wording.unused_names(facts, first),
             may_finish=self._may_finish(step, facts),
-            call=call,
         )
 
     def _may_finish(self, step: Step, facts: Facts) -> bool:
@@ -151,6 +144,18 @@ class PrefillReviser(LlmReviser):
         if find_tool(text_actions.FINISH, step.tools):
             return not self._policy.may_not_end_with(text_actions.FINISH)
         return self._policy.limits(step)["may_reply"] and facts.answer(None) is not None
+
+
+def _command_begun(command: str, facts: Facts, begun: str) -> str:
+    """Go on with the command that the task quotes, if the turn so far opens a shell's call."""
+    if not command:
+        return ""
+    if begun.endswith("```bash"):
+        return f"\n{command}"
+    call = ToolCall.of(facts.shell, {"command": command})
+    if begun.endswith(hermes_opening(facts.shell)) and not call_problem(call, facts.tools):
+        return " " + json.dumps(call.values, ensure_ascii=False).removesuffix('"}')
+    return ""
 
 
 def _latest_failure(facts: Facts) -> str:

@@ -65,7 +65,7 @@ class Agent:
         """Replace the noisy turn, with these tools for any revision that is tried first."""
         editor, step = self.editor, self.step(state)
         is_tried = editor.settings.reviser.try_first and toolbox.runs_tools
-        trial = SandboxTrial(toolbox, editor.settings) if is_tried else None
+        trial = SandboxTrial(toolbox, editor.reviewer) if is_tried else None
         decision = await editor.reviewer.revise(step, pending(state), trial)
         decision = await editor.settle(step, decision)
         results = trial.results if trial and decision.intervention == "rewrite" else []

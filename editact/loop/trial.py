@@ -1,13 +1,14 @@
 """`reviser.try_first`: running a revision in the sandbox before it is committed."""
 
-from editact.config.settings import ReviewSettings
 from editact.core.decisions import FailedTry, Step
+from editact.core.errors import SandboxError
 from editact.core.messages import Message
 from editact.core.schemas import find_tool
 from editact.editing.checks import quoted
+from editact.editing.review import Review
 from editact.loop.toolbox import Toolbox
-from editact.transcript import Action, Facts
-from editact.transcript.actions import READING_QUERY
+from editact.transcript import Action
+from editact.transcript.actions import is_reading_query
 from editact.transcript.programs import Command, words
 from editact.transcript.results import Result
 
@@ -23,20 +24,23 @@ class SandboxTrial:
         results: The result of the one that passed, so that it does not run again.
     """
 
-    def __init__(self, toolbox: Toolbox, settings: ReviewSettings) -> None:
-        self._toolbox, self._settings = toolbox, settings
+    def __init__(self, toolbox: Toolbox, review: Review) -> None:
+        self._toolbox, self._settings, self._policy = toolbox, review.settings, review.policy
         self.failed: list[FailedTry] = []
         self.results: list[str] = []
 
     async def problem(self, revised: Step) -> str | None:
         """Run the step's one call if it only reads, and say how it failed, if it did."""
-        if len(actions := Facts.of(revised, self._settings).proposed) != 1:
+        if len(actions := self._policy.facts(revised).proposed) != 1:
             return None
         action, tool = actions[0], find_tool(actions[0].call.name, revised.tools)
         if not (tool and tool.sandboxed and _leaves_no_trace(action)):
             return None
         turn = self._toolbox.run_turn(revised.proposal, revised.history, (), None)
-        [(call, ran)] = [each async for each in turn]
+        try:
+            [(call, ran)] = [each async for each in turn]
+        except SandboxError:  # It is no fault of the reviser's, and the loop will meet it again.
+            return None
         result = Result(Message.from_chat(ran.message(call)), action.commands)
         # That nothing is there may be the truth, so the last try may show it.
         may_be_blank = revised.attempt == self._settings.reviser.attempts - 1
@@ -50,15 +54,9 @@ class SandboxTrial:
 def _leaves_no_trace(action: Action) -> bool:
     if not action.commands:
         return action.effect == "read"
-    return not action.in_background and all(_reads(c) or _queries(c) for c in action.commands)
+    return not action.in_background and all(map(_only_looks, action.commands))
 
 
-def _reads(command: Command) -> bool:
-    return command.effect == "read" and command.program not in _CHANGE_THE_SHELL
-
-
-def _queries(command: Command) -> bool:
-    """Whether a SQL client is given one query that reads. Only a sandbox may rely on that."""
-    *others, last = command.arguments or ("",)
-    has_more = command.writes or any(" " in each or each.endswith(".sql") for each in others)
-    return "sql" in command.program and not has_more and bool(READING_QUERY.match(last))
+def _only_looks(command: Command) -> bool:
+    reads = command.effect == "read" and command.program not in _CHANGE_THE_SHELL
+    return reads or is_reading_query(command)

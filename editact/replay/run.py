@@ -23,7 +23,7 @@ from editact.core.progress import show_status
 from editact.core.text import digest_of
 from editact.core.usage import Usage
 from editact.editing.editor import Editor
-from editact.editing.judges.checks import ChecksJudge
+from editact.editing.judges.checks import is_built_in
 from editact.editing.judges.kinds import WITHOUT_A_MODEL, asks_model
 from editact.editing.judges.learned import LearnedJudge
 from editact.editing.review import Review
@@ -75,8 +75,7 @@ def can_screen(settings: Settings) -> bool:
     settings = _observing(settings)
     if (kind := settings.judge.kind.lower()) not in WITHOUT_A_MODEL or settings.observe_revisions:
         return False
-    judge = WITHOUT_A_MODEL[kind](settings)
-    return isinstance(judge, ChecksJudge) and not judge.has_own_checks
+    return is_built_in(WITHOUT_A_MODEL[kind](settings))
 
 
 def _observing(settings: Settings) -> Settings:
@@ -117,8 +116,8 @@ class Replay:
         # The run of each step that is left to review.
         self._to_review: dict[str, str] = {}
 
-    def estimate(self) -> str:
-        """Survey the turns, and describe what judging them will cost. Call it before `run`.
+    def survey(self) -> str:
+        """Find the turns that `run` must review, and describe what that will cost.
 
         Raises:
             InputError: If no step would be judged.
@@ -203,8 +202,8 @@ class Replay:
 
 def _passes(step: Step, review: Review) -> bool:
     """Whether a step breaks no rule and fails no built-in check."""
-    judge, facts = review.parts.judge, Facts.of(step, review.settings)
-    assert isinstance(judge, ChecksJudge)
+    judge, facts = review.parts.judge, review.policy.facts(step)
+    assert is_built_in(judge)
     try:
         return not (review.policy.broken_rules(step) or judge.first_failed(facts, None))
     except Exception:  # The review will meet it too, and report it for this step.

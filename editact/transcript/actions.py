@@ -37,7 +37,7 @@ _WRITING_VERBS = words("""
 _IRREVERSIBLE_VERBS = programs.DESTROYING_VERBS | words("""
     refund pay charge purchase buy book cancel transfer return exchange withdraw reset""")
 _JOINS = words("and or then")
-READING_QUERY = re.compile(
+_READING_QUERY = re.compile(
     r"\s*(?:select|show|describe|desc|explain)\b(?![^;]*\b(?:into|analyze)\b)[^;]*;?\s*\Z", re.I
 )
 # Arguments that only tell the user what a shell or an editor is about to do.
@@ -141,7 +141,7 @@ class Action:
             return "destroy"
         if named & _WRITING_VERBS:
             return "write"
-        is_query = named & {"sql", "query"} and READING_QUERY.match(self.text[:5000])
+        is_query = named & {"sql", "query"} and _READING_QUERY.match(self.text[:5000])
         return "read" if is_query else "unknown"
 
     @cached_property
@@ -250,6 +250,13 @@ def names_tool(name: str, pattern: str) -> bool:
     snake = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z0-9]+", "_", name)
     endings = (each[n.end() :] for each in (name, snake) for n in re.finditer(r"\A|[_./:-]", each))
     return any(matches(ending, (pattern,)) for ending in endings)
+
+
+def is_reading_query(command: Command) -> bool:
+    """Whether a SQL client is given one query that reads. Only a sandbox may rely on that."""
+    *others, last = command.arguments or ("",)
+    has_more = command.writes or any(" " in each or each.endswith(".sql") for each in others)
+    return "sql" in command.program and not has_more and bool(_READING_QUERY.match(last))
 
 
 def name_words(name: str) -> list[str]:

@@ -5,7 +5,9 @@ import json
 import pytest
 
 from editact import Verdict
+from editact.core.errors import SandboxError
 from editact.loop import build_graph
+from editact.loop.toolbox import Toolbox
 from editact.sandbox import open_sandbox
 from editact.testing import call, say
 from editact.tools import sandbox_tools
@@ -98,6 +100,19 @@ def test_a_tool_outside_the_sandbox_is_not_tried(play):
 
     _, result, decision, _, _ = play(call("get_page"), bash("ls"), tools=[get_page])
     assert result == "Error: down" and "failed_tries" not in decision
+
+
+def test_a_sandbox_that_fails_during_a_try_is_not_blamed_on_the_reviser(play, monkeypatch):
+    run, errors = Toolbox.run, [SandboxError("it is gone")]
+
+    async def fails_once(*arguments):
+        if errors:
+            raise errors.pop()
+        return await run(*arguments)
+
+    monkeypatch.setattr(Toolbox, "run", fails_once)
+    _, result, decision, _, _ = play(bash('./sql "SELECT 1"'))
+    assert (result, decision["intervention"], errors) == ("1", "rewrite", [])
 
 
 def test_a_revision_that_breaks_a_rule_is_not_run(play):

@@ -1,7 +1,7 @@
 """The judges with no model. They flag a step only on evidence that they can quote."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 from editact.config import plugins
 from editact.config.sections.editing import CheckSettings
@@ -49,14 +49,9 @@ class ChecksJudge:
     def __init__(self, settings: ReviewSettings, also: tuple[str, ...] = ()) -> None:
         """`also` turns on further checks, unless the settings turn them off."""
         self._settings = settings
-        self._built_in, self._own = _chosen(
+        self._built_in, self.own = _chosen(
             settings.checks.model_copy(update={"enable": (*settings.checks.enable, *also)})
         )
-
-    @property
-    def has_own_checks(self) -> bool:
-        """Whether any of the user's own checks is on."""
-        return bool(self._own)
 
     async def judge(self, step: Step, call: int | None) -> Verdict:
         """Check one call, or each action of the turn if `call` is None.
@@ -71,7 +66,7 @@ class ChecksJudge:
         if verdict := self.first_failed(facts, call):
             return verdict
         for action in subjects_of(facts, call):
-            for name, check in self._own.items():
+            for name, check in self.own.items():
                 if evidence := await _run_own(name, check, step.changed(facts=facts), action):
                     return Verdict(label="noisy", check=name, reason=evidence)
         return Verdict(label=None)
@@ -89,8 +84,13 @@ class RulesJudge(ChecksJudge):
     """Flags only a call that cannot run, or that continues a loop."""
 
     def __init__(self, settings: ReviewSettings) -> None:
-        self._settings, self._own = settings, {}
+        self._settings, self.own = settings, {}
         self._built_in = {name: BUILT_IN[name] for name in _OF_RULES}
+
+
+def is_built_in(judge: object) -> TypeGuard[ChecksJudge]:
+    """Whether only built-in checks judge: no model, and none of the user's code."""
+    return isinstance(judge, ChecksJudge) and not judge.own
 
 
 def subjects_of(facts: Facts, call: int | None) -> list[Action | None]:

@@ -18,7 +18,7 @@ from editact.editing.profiles.base import Profile
 from editact.editing.profiles.shared import SharedProfile
 from editact.io.redaction import redact
 from editact.models.role import RoleModel
-from editact.transcript import Action, Facts
+from editact.transcript import Action
 
 # How code in a command, as in `python -c`, writes a file.
 _WRITING_CODE = re.compile(r"\.(?:write(?:lines|_text|_bytes)?|(?:write|append)File(?:Sync)?)\(")
@@ -74,7 +74,7 @@ def asks_model(step: Step, call: int | None, profile: Profile) -> bool:
     """Whether `judge.only_at` lets a model be asked about this call, or about the whole turn."""
     if not (kinds := profile.settings.judge.only_at):
         return True
-    facts = Facts.of(step, profile.settings)
+    facts = profile.policy.facts(step)
 
     def is_key(action: Action | None) -> bool:
         if action and profile.policy.is_protected_call(action.call, step):

@@ -84,7 +84,7 @@ class ForkingAgent(Agent):
         self._steps, self._answer, self._restore = steps, answer, restore
         self.shared_steps, self.shared_usage, self.shared_seconds = 0, dict[str, Usage](), 0.0
         self.changed: Decision | None = None
-        self._restored: dict[int, Toolbox] = {}
+        self._restored: tuple[int, Toolbox] | None = None
 
     async def propose(self, state: State) -> State:
         """Propose the recorded turn, with no call to the actor."""
@@ -127,9 +127,9 @@ class ForkingAgent(Agent):
 
     async def _live_toolbox(self) -> Toolbox:
         """Return tools in the state after the shared steps."""
-        if (steps := self.shared_steps) not in self._restored:
-            self._restored = {steps: (await self._restore(steps)).toolbox}
-        return self._restored[steps]
+        if self._restored is None or self._restored[0] != self.shared_steps:
+            self._restored = self.shared_steps, (await self._restore(self.shared_steps)).toolbox
+        return self._restored[1]
 
     async def _fork(self, state: State, decision: Decision) -> State:
         self.changed, started = decision, time.monotonic()
