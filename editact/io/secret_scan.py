@@ -8,8 +8,10 @@ import functools
 import json
 import re
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
+from editact.core.grouping import group_by
 from editact.io.redaction import MASK, MIN_KEY_LENGTH, redact
 
 if TYPE_CHECKING:
@@ -63,7 +65,7 @@ _FLAGS = {
     r"mysql\w*|mariadb[\w-]*|7z": "-p",
     r"sshpass|login|mongo\w*|cqlsh": "-p ?",
     r"htpasswd|mosquitto_passwd": r"-\w*b\w* (?:[^\s|;&>\"'\\]{1,200} ){1,5}(?![|&>]|2>)",
-    r"openssl": r"(?:-[kK]|passwd(?: -salt \S+| -\w+)*+) ",
+    r"openssl": "-[kK] ",
     r"keytool|jarsigner": r"-\w*(?:store|key)pass ",
     r"wget": r"--(?:\w+-)?password ",
     r"gh secret": "(?:-b|--body)[ =]",
@@ -88,48 +90,50 @@ _A_PROGRAM = re.compile(f"(?:{'|'.join(_FLAGS)}) ")
 _A_VARIABLE = re.compile(r"=(?<=(?:KEY|KEN|RET|ORD|SWD|ASS|PWD|ASE)=)")
 # In these places, even a plain word is the secret itself. Each has a word or a sign that the text
 # must hold.
-_PLACES = [
-    (word, re.compile(pattern, re.MULTILINE))
-    for word, pattern in (
-        ("://", r"://[^\s:/@]{0,200}:(?!\d+[/?])(?P<secret>[^\s\"'\\]{1,200})@[\w.\[-]"),
-        ("://", r"://(?P<secret>[\w-]{20,200})(?::x-oauth-basic)?@"),
-        ("hooks", r"(?:slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/(?P<secret>[\w/-]{20,})"),
-        ("login", rf"\blogin\s+\S{{1,200}}\s+(?:\d+\s+)?password\s+{_VALUE}"),
-        ("machine", rf"\bmachine\s+\S{{1,200}}\s+password\s+{_VALUE}"),
-        (":", rf":(?:\d{{4,5}}|\*):(?![\da-f]+:){_FIELD}{_FIELD}(?P<secret>[^\s\"'\\]++){_END}"),
-        ("--", rf"--(?:[a-z]+-)?pass(?:word|phrase)?={_VALUE}"),
-        ("--password-stdin", rf"echo (?:-n )?{_VALUE}[^\n]{{0,200}}--password-stdin"),
-        ("chpasswd", rf"echo (?:{_QUOTE})?[\w.-]{{1,99}}:{_VALUE}[^\n]{{0,20}}chpasswd"),
-        ("sudo -s", rf"echo {_VALUE} ?\| ?sudo -S"),
-        ("rabbitmqctl", rf"rabbitmqctl (?:add_user|change_password) \S{{1,99}} {_VALUE}"),
-        ("vault login", rf"vault login (?!-){_VALUE}"),
-        ("alias set", rf"\bmc alias set (?:\S{{1,200}} ){{3}}{_VALUE}"),
-        ("@", r"(?:sqlplus (?:-\w )?|oracle:thin:)\w{1,99}/(?P<secret>[^\s\"'\\@]{1,200})@"),
-        (
-            _A_PASSWORD,
-            rf"{_PASSWORD}: [|>]-?(?:\n|\\n) {{1,40}}(?P<secret>[^\s\"'\\:]++){_END}",
-        ),
-        ("auth", rf"(?i:auth)=?\({_QUOTE}[^\s\"']{{0,99}}{_QUOTE}, ?(?={_QUOTE}){_VALUE}"),
-        ("requirepass ", rf"\brequirepass {_VALUE}"),
-        (" pass:", rf"\b-pass(?:in|out)? pass:{_VALUE}"),
-        ("identified", rf"(?i:identified (?:with \w+ )?by )(?={_QUOTE}){_VALUE}"),
-        ("password", rf"(?:(?i:with|encrypted|login) (?i:password)| PASSWORD) (?=\\?'){_VALUE}"),
-        ("basic", r"(?i:authorization)\W{1,8}Basic (?P<secret>[A-Za-z0-9+/]{8,}=*)"),
-        ("$", r"\$(?:[156y]|2[aby]|apr1|argon2id?)\$(?P<secret>[\w$./+=,]{28,})"),
-        ("true\t", rf"\t(?:TRUE|FALSE)\t\d+\t\S+\t(?P<secret>[^\s\"'\\]{{16,}}){_END}"),
-        *(
-            (_A_PROGRAM, rf"(?:{program}) (?:[^\n|;&]{{0,300}}? )?{flag}(?![\s-]){_VALUE}")
-            for program, flag in _FLAGS.items()
-        ),
-        (
-            _A_VARIABLE,
-            r"(?:^|(?<=[\t:\u2192\"])|(?<=\\n)|(?<=export )|(?<=ENV )|(?<=- )|(?<=^[+-]))"
-            r"[A-Z_0-9]{0,60}(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS|_PWD|PASSPHRASE)="
-            rf"(?:{_QUOTE})?(?P<secret>[^\s\"'\\/~.(\[][^\s\"'\\]{{7,4000}}+)(?<![,()\[\]]){_END}",
-        ),
-    )
-]
-_PLACE_WORDS = {word for word, _ in _PLACES if isinstance(word, str)}
+_SIGNS_AND_PLACES = (
+    ("://", r"://[^\s:/@]{0,200}:(?!\d+[/?])(?P<secret>[^\s\"'\\]{1,200})@[\w.\[-]"),
+    ("://", r"://(?P<secret>[\w-]{20,200})(?::x-oauth-basic)?@"),
+    ("hooks", r"(?:slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/(?P<secret>[\w/-]{20,})"),
+    ("login", rf"\blogin\s+\S{{1,200}}\s+(?:\d+\s+)?password\s+{_VALUE}"),
+    ("machine", rf"\bmachine\s+\S{{1,200}}\s+password\s+{_VALUE}"),
+    (":", rf":(?:\d{{4,5}}|\*):(?![\da-f]+:){_FIELD}{_FIELD}(?P<secret>[^\s\"'\\]++){_END}"),
+    ("--", rf"--(?:[a-z]+-)?pass(?:word|phrase)?={_VALUE}"),
+    ("--password-stdin", rf"echo (?:-n )?{_VALUE}[^\n]{{0,200}}--password-stdin"),
+    ("chpasswd", rf"echo (?:{_QUOTE})?[\w.-]{{1,99}}:{_VALUE}[^\n]{{0,20}}chpasswd"),
+    ("sudo -s", rf"echo {_VALUE} ?\| ?sudo -S"),
+    ("rabbitmqctl", rf"rabbitmqctl (?:add_user|change_password) \S{{1,99}} {_VALUE}"),
+    ("vault login", rf"vault login (?!-){_VALUE}"),
+    ("alias set", rf"\bmc alias set (?:\S{{1,200}} ){{3}}{_VALUE}"),
+    ("@", r"(?:sqlplus (?:-\w )?|oracle:thin:)\w{1,99}/(?P<secret>[^\s\"'\\@]{1,200})@"),
+    (
+        _A_PASSWORD,
+        rf"{_PASSWORD}: [|>]-?(?:\n|\\n) {{1,40}}(?P<secret>[^\s\"'\\:]++){_END}",
+    ),
+    ("auth", rf"(?i:auth)=?\({_QUOTE}[^\s\"']{{0,99}}{_QUOTE}, ?(?={_QUOTE}){_VALUE}"),
+    ("openssl passwd", rf"openssl passwd(?: -salt \S+| -\w+)*+ (?![\s-]){_VALUE}"),
+    ("requirepass ", rf"\brequirepass {_VALUE}"),
+    (" pass:", rf"-pass(?:in|out)? pass:{_VALUE}"),
+    ("identified", rf"(?i:identified (?:with \w+ )?by )(?={_QUOTE}){_VALUE}"),
+    ("password", rf"(?:(?i:with|encrypted|login) (?i:password)| PASSWORD) (?=\\?'){_VALUE}"),
+    ("basic", r"(?i:authorization)\W{1,8}Basic (?P<secret>[A-Za-z0-9+/]{8,}=*)"),
+    ("$", r"\$(?:[156y]|2[aby]|apr1|argon2id?)\$(?P<secret>[\w$./+=,]{28,})"),
+    ("true\t", rf"\t(?:TRUE|FALSE)\t\d+\t\S+\t(?P<secret>[^\s\"'\\]{{16,}}){_END}"),
+    *(
+        (_A_PROGRAM, rf"(?:{program}) (?:[^\n|;&]{{0,300}}? )?{flag}(?![\s-]){_VALUE}")
+        for program, flag in _FLAGS.items()
+    ),
+    (
+        _A_VARIABLE,
+        r"(?:^|(?<=[\t:\u2192\"])|(?<=\\n)|(?<=export )|(?<=ENV )|(?<=- )|(?<=^[+-]))"
+        r"[A-Z_0-9]{0,60}(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS|_PWD|PASSPHRASE)="
+        rf"(?:{_QUOTE})?(?P<secret>[^\s\"'\\/~.(\[][^\s\"'\\]{{7,4000}}+)(?<![,()\[\]]){_END}",
+    ),
+)
+_PLACES = {
+    sign: [re.compile(pattern, re.MULTILINE) for _, pattern in places]
+    for sign, places in group_by(_SIGNS_AND_PLACES, itemgetter(0)).items()
+}
+_PLACE_WORDS = [sign for sign in _PLACES if isinstance(sign, str)]
 # A password that is plain words: between quotes or tags, as a whole line's value, or in a list.
 _PLAIN_PASSWORDS = [
     re.compile(pattern, re.MULTILINE)
@@ -162,6 +166,9 @@ _IN_A_CONFIG = re.compile(
 _AN_EXAMPLE = re.compile(
     r".{1,3}|(?:my|your)?_?(?:pass(?:\W\w*)?|passwo?r?d|token)|.*(?:example|x{6}|\.\.\.).*", re.I
 )
+# A text's outline has an x for all but its spaces, so that a long word is quick to search for.
+_OUTLINE = bytes(ord(" " if chr(code).isspace() else "x") for code in range(256))
+_LONG_WORD = re.compile(b"x" * SHORTEST_KEY + b"x*")
 _DIGIT = re.compile(r"\d")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _SNAKE_CASE = re.compile(r"_*(?:\d{1,4}_)?[A-Za-z]+\d{0,3}(?:_(?:[A-Za-z]+\d{0,3}|\d{1,4}))+")
@@ -270,14 +277,15 @@ def secret_spans(text: str) -> Iterator[tuple[int, int]]:
     """Yield the start and the end of each likely credential."""
     yield from key_spans(text)
     lower = text.replace("\u0130", "I").lower()  # That letter alone would grow longer.
-    program = _A_PROGRAM.search(text) if " -" in text else None
-    signs = program, _A_PASSWORD.search(lower), _A_VARIABLE.search(text)
-    held = {word for word in _PLACE_WORDS if word in lower} | {sign.re for sign in signs if sign}
-    for pattern in [pattern for word, pattern in _PLACES if word in held]:
+    flagged = [line for line in text.split("\n") if " -" in line] if " -" in text else ()
+    program, password = _A_PROGRAM.search("\n".join(flagged)), _A_PASSWORD.search(lower)
+    found_signs = (each.re for each in (program, password, _A_VARIABLE.search(text)) if each)
+    signs = (*filter(lower.__contains__, _PLACE_WORDS), *found_signs)
+    for pattern in [pattern for sign in signs for pattern in _PLACES[sign]]:
         for found in pattern.finditer(text):
             if not (_is_placeholder(found["secret"]) or _SNAKE_CASE.fullmatch(found["secret"])):
                 yield found.span("secret")
-    for pattern in _PLAIN_PASSWORDS if _A_PASSWORD in held else ():
+    for pattern in _PLAIN_PASSWORDS if password else ():
         plain = pattern.finditer(text)
         yield from (each.span("secret") for each in plain if not _is_placeholder(each["secret"]))
     position = 0
@@ -302,12 +310,11 @@ def key_spans(text: str) -> Iterator[tuple[int, int]]:
         is_whole = text.startswith("-----END", found.end()) and re.search(r"\d", found["secret"])
         if is_whole or re.search(r"[A-Za-z0-9+/]{16}(?<=\d)|\d[A-Za-z0-9+/]{15}", found["secret"]):
             yield found.span("secret")
-    end = 0
-    for word in [word for word in text.split() if len(word) >= SHORTEST_KEY]:
-        if not _DIGIT.search(word):
+    for word in _LONG_WORD.finditer(text.encode("ascii", "replace").translate(_OUTLINE)):
+        first, end = word.span()
+        if not _DIGIT.search(text, first, end):
             continue
-        end = text.index(word, end) + len(word)
-        for start in range(end - len(word), end, PIECE_CHARACTERS - OVERLAP_CHARACTERS):
+        for start in range(first, end, PIECE_CHARACTERS - OVERLAP_CHARACTERS):
             piece = text[start : min(start + PIECE_CHARACTERS, end)]
             yield from ((start + a, start + b) for a, b in _known_formats(piece))
 

@@ -50,6 +50,7 @@ WITH_A_PLAIN_WORD = [
     *("db:\n  password: {}\n  port: 1", 'PASSWORD = "{}"', "connect(user='me', password='{}')"),
     *('{{"dbPassword": "{}"}}', "<password>{}</password>", "Server=a;Password={};", "DB_PWD={}"),
     *("htpasswd -b users me {}", "htpasswd -nbB me {} > users", "openssl passwd -6 {}"),
+    *("openssl passwd {}", "openssl rsa -in k.pem -passin pass:{}", "openssl enc -pass pass:{}"),
     *("keytool -list -storepass {}", "rabbitmqctl add_user me {}", "echo {} | sudo -S ls"),
     *("sqlplus me/{}@db", "gh secret set A --body {}", "password: |\n  {}", "vault login {}"),
     *("kubectl create secret generic a --from-literal=password={}", "wget --password {} a.test"),
