@@ -161,6 +161,21 @@ def test_a_request_with_an_unusual_head_is_reviewed_whole(serve, proxy, header):
     assert server.requests()[0].content == BODY
 
 
+def test_a_stream_to_a_client_of_http_1_0_ends_with_its_connection(serve, proxy):
+    body = json.dumps(json.loads(BODY) | {"stream": True}).encode()
+    head = "POST /v1/chat/completions HTTP/1.0\r\nConnection: keep-alive\r\nContent-Length: "
+    with raw_request(proxy(serve(actor=[say("Hi.")])), f"{head}{len(body)}", body) as connection:
+        connection.settimeout(20)
+        assert connection.makefile("rb").read().endswith(b"[DONE]\n\n")
+
+
+def test_a_reply_outlives_a_header_that_cannot_be_sent_on(serve, proxy):
+    reply = Raw({"choices": []}, headers={"x-odd": "a\x01b", "x-plain": "a\tb"})
+    got = httpx2.post(f"{proxy(serve(actor=[reply]))}/chat/completions", content=BODY)
+    assert got.json() == {"choices": []}
+    assert (got.headers.get("x-odd"), got.headers["x-plain"]) == (None, "a\tb")
+
+
 def test_a_malformed_request_is_refused_and_its_key_is_not_logged(serve, proxy, caplog):
     head = "POST /v1/messages HTTP/1.1\r\nX-Api-Key: client-key\0"
     with raw_request(proxy(serve()), head) as connection:

@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import io
 import logging
+import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 import aiohttp
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
+from aiohttp.http import HttpProcessingError, HttpVersion11
 
 from editact.apis import APIS
 from editact.core import jsonio
@@ -55,6 +56,7 @@ _DECODERS: dict[str, Callable[[bytes, int], bytes]] = {
 }
 KEEPALIVE_SEC = 5.0
 HUNG_UP = 499
+_CONTROL = re.compile(r"[\0-\b\n-\x1f\x7f]")
 
 
 async def read_body(request: web.BaseRequest) -> bytes:
@@ -134,7 +136,7 @@ class Reply:
 
     async def _prepare(self, response: web.StreamResponse) -> None:
         self.response = response
-        if self._is_last():
+        if self._is_last() or self._request.version < HttpVersion11:  # Closing ends its streams.
             response.force_close()
         with suppress(ConnectionError):
             await response.prepare(self._request)
@@ -270,7 +272,9 @@ def _below_root(path: str, upstream: str) -> str:
 
 
 def _headers_of(answer: aiohttp.ClientResponse) -> Headers:
-    return forwarded_headers(read_headers(answer.raw_headers))
+    """Leave out a header with a control character, which would cost the client its reply."""
+    headers = forwarded_headers(read_headers(answer.raw_headers))
+    return [(name, value) for name, value in headers if not _CONTROL.search(value)]
 
 
 async def _stream_through(answer: aiohttp.ClientResponse, reply: Reply) -> None:
