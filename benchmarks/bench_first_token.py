@@ -12,14 +12,12 @@ import time
 
 import httpx2
 import openai
-from instant import THOUGHT, instant_server
+from instant import THOUGHT, instant_server, request_in
 from measure import heading, proxy, row
 
 from editact import Message, wrap
 from editact.apis import APIS
-from editact.apis.anthropic.convert import to_anthropic
 from editact.apis.corrections import correction
-from editact.apis.responses.convert import to_responses
 from editact.testing import call
 
 ROUNDS, TARGET_MS = 60, 10
@@ -34,21 +32,7 @@ def request(name, steps):
         text = f"No.{correction('No.', before_text=True)}{THOUGHT}" if part == 1 else THOUGHT
         turn = Message.from_chat(call("read", {"part": part}, text))
         history += [turn, Message.of("tool", OUTPUT, tool_call_id=turn.calls[0].id)]
-    schema = {"type": "object"}
-    fields = {
-        "chat": {
-            "tools": [{"type": "function", "function": {"name": "read", "parameters": schema}}],
-            "messages": [message.chat for message in history],
-        },
-        "responses": {
-            "tools": [{"type": "function", "name": "read", "parameters": schema}],
-            "input": [item for message in history for item in to_responses(message)],
-        },
-        "messages": {
-            "tools": [{"name": "read", "input_schema": schema}],
-            "messages": list(map(to_anthropic, history)),
-        },
-    }[name]
+    fields = request_in(name, "read", history)
     return json.dumps({"model": "actor", **fields, "stream": True}).encode()
 
 

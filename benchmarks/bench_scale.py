@@ -14,7 +14,7 @@ import statistics
 import sys
 import tempfile
 import time
-from itertools import islice, pairwise
+from itertools import islice, pairwise, product
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -22,6 +22,11 @@ from measure import heading, proxy, real_runs, row, timed_process, with_rules
 
 FILE = real_runs()
 STEPS, CALLS = (1000, 10_000), 9
+WAYS = [
+    ("no EditAct", "chat"),
+    *product(("wrap", "proxy"), ("chat", "messages", "responses")),
+    ("middleware", "chat"),
+]
 BASH = {"type": "function", "function": {"name": "bash", "parameters": {"type": "object"}}}
 ACTION = re.compile(r"(?s)(.*)```bash\n(.*?)\n```")
 COMMANDS = {
@@ -51,8 +56,8 @@ def conversation(steps):
 
 def compare(name, small, large):
     """Print two pairs of seconds and megabytes."""
-    times = f"{small[0]:.3f} s, {large[0]:.3f} s: {large[0] / small[0]:.1f} times"
-    row(f"{name:<12}{times}", f"{small[1]:.0f} MB, {large[1]:.0f} MB", "target: at most 10 times")
+    times = f"{small[0]:.4f} s, {large[0]:.4f} s: {large[0] / small[0]:.1f} times"
+    row(f"{name:<20}{times}", f"{small[1]:.0f} MB, {large[1]:.0f} MB", "target: at most 10 times")
 
 
 def time_each(texts, program=(sys.executable, "-m", "editact")):
@@ -94,16 +99,17 @@ def seconds_a_call(ask, histories):
     return statistics.median(samples[1:])
 
 
-def time_calls(way, steps, url, config):
+def time_calls(way, api, steps, url, config):
     """Print the seconds that a call takes. The SDK's own work on the history is left out."""
     import httpx2
     import openai
+    from instant import TURNS, request_in
 
-    from editact import Editor, wrap
+    from editact import Editor, Message, wrap
+    from editact.apis import APIS
 
     client, whole = openai.OpenAI(base_url=url, api_key="k"), list(conversation(steps))
-    first = client.chat.completions.create(model="actor", tools=[BASH], messages=whole[:1])
-    turn = first.choices[0].message.to_dict()
+    turn = TURNS["bash"]
     # The agent sends back each turn that it got. A real step follows, so that none is a repeat.
     for place in range(-4 * CALLS, 0, 4):
         whole[place], result = turn, whole[place + 1]
@@ -125,20 +131,22 @@ def time_calls(way, steps, url, config):
         print(seconds_a_call(lambda r: middleware.wrap_model_call(r, lambda _: reply), requests))
         return
     client = wrap(client, config=config) if way == "wrap" else client
-    bodies = ({"model": "actor", "tools": [BASH], "messages": whole[:end]} for end in ends)
+    whole = list(map(Message.from_chat, whole))
+    bodies = ({"model": "actor", **request_in(api, "bash", whole[:end])} for end in ends)
 
     def ask(body):
-        client.post("/chat/completions", cast_to=httpx2.Response, content=body)
+        client.post(APIS[api].route, cast_to=httpx2.Response, content=body)
 
     print(seconds_a_call(ask, (json.dumps(body).encode() for body in bodies)))
 
 
-def calls_in_a_process(way, steps, upstream):
+def calls_in_a_process(way, api, steps, server):
+    upstream = server.replace("/v1", f"/bash-{api}/v1")
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as printed:
         config = with_rules(folder)
         with proxy(upstream, upstream, f"--config={config}") as proxied:
             url = proxied if way == "proxy" else upstream
-            command = [sys.executable, __file__, FILE, way, str(steps), url, config]
+            command = [sys.executable, __file__, FILE, way, api, str(steps), url, config]
             _, megabytes = timed_process(command, stdout=printed)
             if way == "proxy":
                 with urlopen(proxied.replace("/v1", "/metrics")) as page:
@@ -157,15 +165,15 @@ def main():
     from instant import instant_server
 
     with instant_server() as server:
-        for way in ("no EditAct", "wrap", "proxy", "middleware"):
-            upstream = server.replace("/v1", "/bash/v1")
-            compare(way, *(calls_in_a_process(way, steps, upstream) for steps in STEPS))
+        for way, api in WAYS:
+            times = (calls_in_a_process(way, api, steps, server) for steps in STEPS)
+            compare(f"{way}, {api}", *times)
 
 
 if __name__ == "__main__":
     match sys.argv[2:]:
-        case [way, steps, url, config]:
-            time_calls(way, int(steps), url, config)
+        case [way, api, steps, url, config]:
+            time_calls(way, api, int(steps), url, config)
         case [program]:
             against(program)
         case _:

@@ -2,7 +2,7 @@
 
 It looks only at the start of a request, so that its own work stays out of the figures. A path
 that begins with the name of a turn, as /bash/v1 does, gets that turn. One that begins with the name
-of an API gets a stream in that API.
+of an API gets a stream in that API, and one such as /bash-messages/v1 gets that turn in that API.
 """
 
 import contextlib
@@ -12,8 +12,11 @@ import multiprocessing
 import socketserver
 import threading
 
+from editact import Message, ToolCall
 from editact.apis import APIS
+from editact.apis.anthropic.convert import to_anthropic
 from editact.apis.chat.stream import chunks_of
+from editact.apis.responses.convert import to_responses
 from editact.testing import call, verdict
 
 THOUGHT = "I will read the next part of the file. " * 25
@@ -21,8 +24,23 @@ TURNS = {
     "actor": call("read", {"part": 1}, THOUGHT),
     "judge": verdict("critical", "Needed."),
     "execute_bash": call("execute_bash", {"command": "ls /"}, "I look around."),
-    "bash": call("bash", {"command": "ls /"}, "I look around."),
+    "bash": Message.of(
+        "assistant", "I look around.", [ToolCall.of("bash", {"command": "ls /"}, "call_ls")]
+    ).chat,
 }
+
+
+def request_in(api, tool, history):
+    """Return the fields of a request that offers one tool, after a history of `Message`s."""
+    function = {"name": tool, "parameters": (schema := {"type": "object"})}
+    if api == "responses":
+        items = [item for message in history for item in to_responses(message)]
+        return {"tools": [{"type": "function", **function}], "input": items}
+    if api == "messages":
+        turns = list(map(to_anthropic, history))
+        return {"tools": [{"name": tool, "input_schema": schema}], "messages": turns}
+    chats = [message.chat for message in history]
+    return {"tools": [{"type": "function", "function": function}], "messages": chats}
 
 
 def _completion(model):
@@ -49,6 +67,13 @@ for _name, _whole in {
 }.items():
     _events = (event.encoded() for event in APIS[_name].events(_whole))
     REPLIES[_name] = _reply(b"text/event-stream", b"".join(_events))
+_BASH, _USAGE = Message.from_chat(TURNS["bash"]), {"usage": {"input_tokens": 10**6}}
+for _name, _whole in {
+    "chat": _completion("bash"),
+    "responses": {"output": [{"type": "message"} | item for item in to_responses(_BASH)]} | _USAGE,
+    "messages": to_anthropic(_BASH) | {"stop_reason": "tool_use"} | _USAGE,
+}.items():
+    REPLIES[f"bash-{_name}"] = _reply(b"application/json", json.dumps(_whole).encode())
 
 
 class _Handler(socketserver.StreamRequestHandler):

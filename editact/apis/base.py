@@ -11,12 +11,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from pydantic import SkipValidation
+
 from editact.apis import corrections
 from editact.apis.streams import Assembler, Event
 from editact.core import jsonio
 from editact.core.errors import UnusableReplyError
 from editact.core.jsonio import Json
-from editact.core.messages import Message
+from editact.core.messages import Deriving, Message
 from editact.core.progress import warn_once
 from editact.core.protocols import Completion, Request
 from editact.core.text import digest_of
@@ -68,21 +70,27 @@ class Style(NamedTuple):
         return _marked(request, "text", CACHE_CONTROL if self.marks_cache else {}, 2)
 
 
-class AgentRequest(NamedTuple):
+class AgentRequest(Deriving):
     """An agent's request. `replies` collects the provider's own answers to extensions of it."""
 
-    body: Json
-    headers: Mapping[str, str]
-    replies: Sequence[Json] = ()
+    body: SkipValidation[Json]
+    headers: SkipValidation[Mapping[str, str]]
+    replies: SkipValidation[Sequence[Json]] = ()
 
 
 class ChatRequest(NamedTuple):
-    """A request in chat form. `structured` says that the client will parse the reply's text."""
+    """A request in chat form.
+
+    Attributes:
+        structured: Whether the client will parse the reply's text.
+        items: The history after `messages`, as yet in the API's own form, for `Api.to_chat`.
+    """
 
     messages: list[Json]
     tools: list[Json]
     tool_choice: Any
     structured: bool
+    items: list[Json] = []
 
 
 class Api(ABC):
@@ -147,6 +155,14 @@ class Api(ABC):
     @abstractmethod
     def parse_request(self, request: AgentRequest) -> ChatRequest:
         """Convert the request to chat form."""
+
+    def to_chat(self, items: list[Json]) -> list[Json]:
+        """Convert a history's items, or a stretch of them, to chat messages."""
+        return items
+
+    def may_split_after(self, item: Json) -> bool:
+        """Whether the items after this one can be converted without it."""
+        return True
 
     @abstractmethod
     def proposals(self, request: AgentRequest, reply: Json) -> list[Json]:

@@ -1,12 +1,16 @@
 """JSON in and out: fast for the usual text, and safe for text with lone surrogates."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import pydantic_core
 
 Json = dict[str, Any]
+
+_TOO_DEEP = "the JSON is nested too deeply"
+_COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
 
 
 def without(fields: Json, *keys: str) -> Json:
@@ -44,6 +48,24 @@ def decode_as_written(text: str) -> Any:
     return _loads(text, _WrittenFloat, _refuse_constant)
 
 
+def decode_items(text: str) -> Iterator[tuple[Any, int, int]]:
+    """Parse the values that open a text, with commas between, or raise `ValueError`.
+
+    Yields:
+        Each value, with its start and its end.
+    """
+    start = 0
+    while True:
+        try:
+            item, end = _STRICT.raw_decode(text, start)
+        except RecursionError:
+            raise ValueError(_TOO_DEEP) from None
+        yield item, start, end
+        if not (comma := _COMMA.match(text, end)):
+            return
+        start = comma.end()
+
+
 class _WrittenFloat(float):
     def __init__(self, text: str) -> None:
         self._text = text
@@ -56,8 +78,11 @@ def _loads(data: str | bytes, number: type[float], constant: Callable[[str], Non
     try:
         return json.loads(data, parse_constant=constant, parse_float=number)
     except RecursionError:
-        raise ValueError("the JSON is nested too deeply") from None
+        raise ValueError(_TOO_DEEP) from None
 
 
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not JSON")
+
+
+_STRICT = json.JSONDecoder(parse_constant=_refuse_constant)

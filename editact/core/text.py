@@ -3,7 +3,9 @@
 import hashlib
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress, count
+from operator import ne
 
 
 class Clip:
@@ -67,7 +69,8 @@ def digest_of(*texts: str) -> str:
     return digest.hexdigest()[:16]
 
 
-def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+def shared_length(
+    first: Sequence[object], second: Sequence[object], differ: Callable[..., bool] = ne
+) -> int:
     """Count the items up to the first that differs."""
-    differing = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differing, min(len(first), len(second)))
+    return next(compress(count(), map(differ, first, second)), min(len(first), len(second)))

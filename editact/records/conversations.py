@@ -8,13 +8,14 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate, islice
-from operator import xor
+from operator import is_not, xor
+from typing import NamedTuple
 
 from editact.config.settings import Settings
 from editact.core import jsonio
 from editact.core.decisions import Decision, Step
 from editact.core.jsonio import Json
-from editact.core.messages import INSTRUCTION_ROLES, VOLATILE_LINE, Message, task_in
+from editact.core.messages import VOLATILE_LINE, Message, task_in
 from editact.core.text import shared_length
 from editact.records.format import Event, HistoryEvent, MessageEvent, Run, ToolsEvent
 from editact.records.writer import RunWriter
@@ -94,11 +95,21 @@ def _mark(message: Message) -> int:
     return hash((message.role, text, str(message.chat.get("tool_call_id")), calls))
 
 
-def _digests(history: list[Message], marks: list[int]) -> list[int]:
-    """Hash each prefix of a history. System prompts are left out, since many hold the time."""
-    marked = zip(history, marks, strict=True)
-    counted = [0 if message.role in INSTRUCTION_ROLES else each for message, each in marked]
-    return list(accumulate(map(hash, enumerate(counted)), xor, initial=0))
+class _Hashed(NamedTuple):
+    """A history, with a hash of each message and of each prefix."""
+
+    history: list[Message] = []
+    marks: list[int] = []
+    prefixes: list[int] = [0]
+
+    def followed_by(self, history: list[Message]) -> "_Hashed":
+        """Hash what a history adds to this one. Prefixes omit system prompts, which hold times."""
+        kept = shared_length(history, self.history, is_not)
+        marks = [message.derive(_mark) for message in history[kept:]]
+        marked = zip(history[kept:], marks, strict=True)
+        counted = enumerate((0 if m.is_instruction else each for m, each in marked), kept)
+        prefixes = accumulate(map(hash, counted), xor, initial=self.prefixes[kept])
+        return _Hashed(history[:], self.marks[:kept] + marks, [*self.prefixes[:kept], *prefixes])
 
 
 def as_items(
@@ -125,13 +136,11 @@ class RecentTurns:
     def __init__(self) -> None:
         self._conversations = OrderedDict[str | Conversation, Conversation]()
         self._entries: dict[Hashable, OrderedDict[Entry, None]] = {}
-        self._turns = 0
+        self._turns, self._latest = 0, _Hashed()
 
     def add(self, step: Step, turn: Message, given_id: str | None, settings: Settings) -> Entry:
         """Put a turn at the end of the conversation that it continues, or else of a new one."""
-        history = step.history
-        marks = [message.derive(_mark) for message in history]
-        prefixes = _digests(history, marks)
+        history, marks, prefixes = self._latest = self._latest.followed_by(step.history)
         tools = hash(tuple(jsonio.encode(tool.chat) for tool in step.tools))
         parent = self._parent_of(history, prefixes, given_id)
         known = parent.conversation if parent else self._conversations.get(given_id or "")

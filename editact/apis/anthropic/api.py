@@ -133,14 +133,15 @@ class MessagesApi(Api):
         messages = convert.from_anthropic({"role": "system", "content": system}) if system else []
         if (request.body.get("thread") or {}).get("previous_message_id"):
             messages.append(compacted())
-        for message in request.body["messages"]:
-            messages += convert.from_anthropic(message)
         tools = list(map(chat_tool, anthropic_tools(request.body)))
         choice = request.body.get("tool_choice") or {}
         named = named_choice(choice.get("name"))
         tool_choice = {"any": "required", "none": "none", "tool": named}.get(choice.get("type", ""))
         structured = _is_structured(request.body)
-        return ChatRequest(with_harness_text_apart(messages), tools, tool_choice, structured)
+        return ChatRequest(messages, tools, tool_choice, structured, request.body["messages"])
+
+    def to_chat(self, items: list[Json]) -> list[Json]:
+        return with_harness_text_apart([m for item in items for m in convert.from_anthropic(item)])
 
     def proposals(self, request: AgentRequest, reply: Json) -> list[Json]:
         return [convert.anthropic_turn(reply)]

@@ -94,7 +94,7 @@ class ChatApi(Api):
             tools = [{"type": "function", "function": each} for each in request.body["functions"]]
             choice = request.body.get("function_call")
             choice = named_choice(choice["name"]) if isinstance(choice, dict) else choice
-        return ChatRequest(messages, tools or [], choice, _is_structured(request.body))
+        return ChatRequest([], tools or [], choice, _is_structured(request.body), messages)
 
     def proposals(self, request: AgentRequest, reply: Json) -> list[Json]:
         return [with_tool_calls({"role": "assistant"} | c["message"]) for c in reply["choices"]]

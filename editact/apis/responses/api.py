@@ -129,10 +129,17 @@ class ResponsesApi(Api):
             named = [named_choice(t.get("name", t["type"])) for t in names.renamed(choice["tools"])]
             allowed = {"mode": choice["mode"], "tools": named}
             choice = {"type": "allowed_tools", "allowed_tools": allowed}
-        if any(map(state.expand_ids(request).get, ("previous_response_id", "conversation"))):
+        if any(map(request.derive(state.expand_ids).get, ("previous_response_id", "conversation"))):
             messages.append(compacted())
-        messages += with_harness_text_apart(from_responses(names.renamed(state.items_of(request))))
-        return ChatRequest(messages, tools, choice, _is_structured(request.body))
+        items = names.renamed(state.items_of(request))
+        return ChatRequest(messages, tools, choice, _is_structured(request.body), items)
+
+    def to_chat(self, items: list[Json]) -> list[Json]:
+        return with_harness_text_apart(from_responses(items))
+
+    def may_split_after(self, item: Json) -> bool:
+        """An assistant's items join into one message, and so do marks of unseen turns."""
+        return any(m["role"] != "assistant" and m != compacted() for m in from_responses([item]))
 
     def proposals(self, request: AgentRequest, reply: Json) -> list[Json]:
         plain = _plain_items(names := _names(request))
@@ -208,7 +215,7 @@ class ResponsesApi(Api):
         return provider_lock(reply, reply["output"]) or state.stored_state_lock(request, strict)
 
     def upstream_request(self, request: AgentRequest, upstream: str) -> Json:
-        return state.expand_ids(request)
+        return request.derive(state.expand_ids)
 
     def error_event(self, message: str) -> Event:
         """The SDK raises only if the event also has an `error` field."""
@@ -234,6 +241,10 @@ def _choice(request: Request) -> str | Json | None:
 
 
 def _names(request: AgentRequest) -> ToolNames:
+    return request.derive(_read_names)
+
+
+def _read_names(request: AgentRequest) -> ToolNames:
     return ToolNames(request.body | {"input": state.items_of(request)})
 
 

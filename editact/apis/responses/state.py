@@ -12,6 +12,7 @@ import functools
 import hmac
 import secrets
 from contextlib import suppress
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import platformdirs
@@ -50,6 +51,10 @@ def own_message(part: Json) -> Json:
 
 def items_of(request: AgentRequest) -> list[Json]:
     """Return a request's input items, after any that are embedded in one of its ids."""
+    return request.derive(_read_items)
+
+
+def _read_items(request: AgentRequest) -> list[Json]:
     return _embedded_items(request) + [
         _with_short_call_id(item) for item in responses_input(request.body)
     ]
@@ -65,9 +70,8 @@ def stored_state_lock(request: AgentRequest, strict: bool) -> str:
         return f"the server stores this conversation ({keys[0]}), and the judge saw only its end"
     # Vercel's SDK sends stored items back by their ids alone, and the server would lack ours.
     only_labels = strict or "ai-sdk/" in request.headers.get("user-agent", "")
-    if may_be_referenced(request) and (
-        only_labels or len(jsonio.encode(items)) > MAX_EMBEDDED_BYTES
-    ):
+    sizes = accumulate(len(jsonio.encode(item)) for item in items)
+    if may_be_referenced(request) and (only_labels or any(n > MAX_EMBEDDED_BYTES for n in sizes)):
         return "the server stores this turn; send store: false to allow an edit"
     return ""
 

@@ -33,7 +33,7 @@ from editact.editing.profiles.shared import holds_markup, may_extend
 from editact.editing.unjudged import ADVICE, CUT_OFF
 from editact.integrations.http.relay import Relay
 from editact.integrations.http.routes import is_side_request
-from editact.integrations.message_cache import parse_history
+from editact.integrations.message_cache import decode_request
 from editact.io.redaction import redact
 from editact.models.passthrough import CallerConnection, PassthroughModel, using_connection
 from editact.models.server import estimated_usage
@@ -110,10 +110,13 @@ class Exchange:
 
     def _read_request(self) -> None:
         """Whatever the settings now are, the model never reads what a live stream took back."""
-        connection, given = self._connection, jsonio.decode(self.body)
+        connection = self._connection
+        given, self._converter = decode_request(self.body, self.api.messages_field)
         self.model = str(given.get("model") or "default")
         body = self.api.without_rejected(given) if MARK.encode() in self.body else given
-        self._request = AgentRequest(body, connection.headers, connection.replies)
+        self._request = AgentRequest(
+            body=body, headers=connection.headers, replies=connection.replies
+        )
         self._sent = self.api.upstream_request(self._request, self._upstream)
         if self._sent is not given and not connection.is_signed:
             self.body = jsonio.encode(self._sent)
@@ -126,7 +129,7 @@ class Exchange:
         if not (self._parsed or self._obstacle):
             with self._reading():
                 chat = self.api.parse_request(self._request)
-                self._history, self._parsed = parse_history(chat.messages), chat
+                self._history, self._parsed = self._converter.history(self.api, chat), chat
                 connection = self._connection
                 connection.api, connection.request = self.api, self._sent
                 connection.is_extensible = functools.partial(_is_extensible, self._history)
@@ -267,7 +270,7 @@ class Exchange:
         if self._obstacle:
             self.pass_unjudged(*self._obstacle)
             return {}
-        _, tools, tool_choice, structured = self._chat()
+        chat = self._chat()
         try:
             self._reported = self.api.usage(reply)
             steps = {}
@@ -276,9 +279,9 @@ class Exchange:
                 step = Step.from_chat(
                     self._history,
                     turn,
-                    tools,
-                    tool_choice,
-                    structured=structured,
+                    chat.tools,
+                    chat.tool_choice,
+                    structured=chat.structured,
                     locked=self.api.locked(self._request, reply, self._is_strict),
                     unrevisable=self._why_unrevisable(reply) if is_whole else CUT_OFF,
                     fit=functools.partial(self._fitted, reply),

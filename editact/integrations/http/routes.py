@@ -85,7 +85,8 @@ def unreviewed_body(path: str, body: bytes, headers: Mapping[str, str], upstream
         routes = tuple(api.route + each for each in ("", *api.side_routes))
         if path.rstrip("/").endswith(routes) and MARK.encode() in body and not is_signed(headers):
             with suppress(*SHAPE_ERRORS):
-                request = AgentRequest(api.without_rejected(jsonio.decode(body)), headers)
+                kept = api.without_rejected(jsonio.decode(body))
+                request = AgentRequest(body=kept, headers=headers)
                 return jsonio.encode(api.upstream_request(request, upstream))
     return body
 

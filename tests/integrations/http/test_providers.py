@@ -67,7 +67,8 @@ def through(request, serve, proxy):
 
 
 def parsed(route, **fields):
-    return APIS[route].parse_request(AgentRequest(ASKED[route] | fields, {}))
+    chat = APIS[route].parse_request(AgentRequest(body=ASKED[route] | fields, headers={}))
+    return chat._replace(messages=chat.messages + APIS[route].to_chat(chat.items))
 
 
 def test_anthropics_error_flag_and_compaction_are_read():
