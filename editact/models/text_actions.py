@@ -9,6 +9,7 @@ from editact.core.protocols import Completion, Request
 from editact.core.schemas import find_tool
 
 SHELL, SEARCH, FINISH = "execute_bash", "search_api", "finish"
+MISREAD = "as text, it would not be read as the same calls"
 
 _ACTION = re.compile(
     r"^[ \t]*(?:(?P<fence>`{3,})(?P<kind>[\w.-]*)[ \t]*\r?\n|Answer:)", re.MULTILINE
@@ -79,6 +80,19 @@ def from_text(completion: Completion, tools: Sequence[ToolSpec]) -> Completion:
     return completion.changed(message=message, cut=cut)
 
 
+def reads_back(turn: Message, request: Request) -> bool:
+    """Return whether a turn of a request, written as text, is read as the same calls.
+
+    It is not if it has several, an argument that text leaves out, or an action in its thought.
+    """
+    if request.tool_choice == "none" or not request.tools:
+        return True
+    if turn.calls and _ACTION.search(f"Thought: {turn.thought}"):
+        return False
+    read = from_text(Completion(message=turn.derive(_message_as_text)), request.tools).message
+    return list(map(_meaning, read.calls)) == list(map(_meaning, turn.calls))
+
+
 def call_opening(tools: Sequence[ToolSpec]) -> str:
     """Return the text that a call to any of these tools must start with."""
     names = [tool.name for tool in tools if tool.name != FINISH]
@@ -110,8 +124,18 @@ def _message_as_text(message: Message) -> Message:
 def _call_as_text(call: ToolCall) -> str:
     values = call.values or {}
     if call.name == FINISH:
-        return f"Answer: {values.get('answer', '')}"
+        texts = (value for value in values.values() if isinstance(value, str))
+        return f"Answer: {values.get('answer', max(texts, key=len, default=''))}"
     kind = "bash" if call.name == SHELL else call.name
     body = values.get("command", "") if call.name == SHELL else call.arguments
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", str(body)))])
     return f"{fence}{kind}\n{body}\n{fence}"
+
+
+def _meaning(call: ToolCall) -> tuple[str, object]:
+    """Reduce a call to what it does. Outer spaces and the name of a sole answer do not count."""
+    given = {name: value for name, value in (call.values or {}).items() if value is not None}
+    is_answer = call.name == FINISH and len(given) <= 1
+    if is_answer or (call.name == SHELL and given.keys() == {"command"}):
+        return call.name, "".join(map(str, given.values())).strip()
+    return call.name, given

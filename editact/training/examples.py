@@ -19,7 +19,7 @@ from editact.core.text import shared_length
 from editact.editing.parts import PROFILES
 from editact.io.json_files import check_version, located, read_records
 from editact.models.local.templating import Template
-from editact.models.text_actions import as_text
+from editact.models.text_actions import MISREAD, as_text, reads_back
 from editact.reports.text import plural
 from editact.training.rows import FORMAT_VERSION
 
@@ -79,7 +79,7 @@ class RowTokenizer:
         self._tokenizer, self._template = tokenizer, Template(tokenizer)
         self._in_text, self._all_tokens = in_text, all_tokens
         self._ends = tuple({tokenizer.eos_token, *self._template.control_tokens})
-        self.without_reasoning = 0
+        self.without_reasoning = self.misread = 0
 
     def examples(self, row: ChatRow) -> Iterator[Json]:
         """Yield one sequence, or one for each turn where the template rewrites earlier turns.
@@ -92,7 +92,10 @@ class RowTokenizer:
             text = self._template.render(messages, tools, open_turn=False)
             yield self._tokens(text, [(0, len(text))])
             return
-        ends = [len(messages) + n + 1 for n in row.marked]
+        ends = [len(messages) + n + 1 for n in row.marked if self._reads_back(row.request, n)]
+        self.misread += len(row.marked) - len(ends)
+        if not ends:
+            raise ModelError(MISREAD)
         whole, spans = self._render_turn(messages[: ends[-1]], tools)[0], []
         for end in ends:
             text, start = self._render_turn(messages[:end], tools)
@@ -106,10 +109,15 @@ class RowTokenizer:
 
     def last_turn(self, request: Request) -> tuple[str, str]:
         """Return the text before a chat's last turn, and that turn's, or raise `ModelError`."""
+        if not self._reads_back(request, -1):
+            raise ModelError(MISREAD)
         request = as_text(request) if self._in_text else request
         text, start = self._render_turn(request.messages, request.tools)
         self._check_rendered(request.messages[-1], text[start:])
         return text[:start], text[start:]
+
+    def _reads_back(self, request: Request, turn: int) -> bool:
+        return not self._in_text or reads_back(request.messages[turn], request)
 
     def _render_turn(self, messages: list[Message], tools: Sequence[ToolSpec]) -> tuple[str, int]:
         """Return the text up to the last turn's end token, and where that turn begins."""
@@ -146,7 +154,7 @@ def tokenize_files(
 ) -> Any:
     """Return a data set of the sequences that have at most `max_length` tokens."""
     problems, kept, limit = dict[str, str](), 0, f"{max_length:,} (train.max_length)"
-    tokenizer.without_reasoning = 0
+    tokenizer.without_reasoning = tokenizer.misread = 0
     with (file := cache.with_suffix(".jsonl")).open("wb") as tokens:
         for row in read_rows(files):
             show_status(f"tokenizing {row.location}")
@@ -164,6 +172,8 @@ def tokenize_files(
         raise InputError(f"nothing is left to train on: {named or 'there is no row'}")
     if problems:
         log.warning("%s left out, whole or in part: %s", plural(len(problems), "row"), named)
+    if tokenizer.misread:
+        log.warning("no loss on %s: %s", plural(tokenizer.misread, "turn"), MISREAD)
     if lost := tokenizer.without_reasoning:
         hint = "train.actions: text keeps it"
         log.warning("the chat template drops the reasoning of %s; %s", plural(lost, "turn"), hint)

@@ -22,7 +22,7 @@ from editact.core.protocols import Request
 from editact.io.files import read_text
 from editact.io.json_files import located
 from editact.models.local.templating import for_template
-from editact.models.text_actions import as_text
+from editact.models.text_actions import MISREAD, as_text, reads_back
 
 ROW_GROUP_BYTES = 16 * 2**20
 
@@ -70,6 +70,10 @@ class TrainerRows:
             self._dropped["turn: no later one carries loss"] += sum(map(_is_turn, later))
             rows = self._chats(chat, tools, ends) if ends else ()
         else:
+            both = _request(row["chosen"] + row["rejected"], row)
+            if self._in_text and not all(reads_back(turn, both) for turn in both.messages):
+                self._dropped[f"pair: {MISREAD}"] += 1
+                return iter(())
             chat, tools = self._tidied(row["prompt"] + row["chosen"], row, self._dropped)
             other, _ = self._tidied(row["prompt"] + row["rejected"], row, Counter())
             rows = self._pairs(chat[:-1], tools, chat[-1], other[-1])
@@ -100,15 +104,14 @@ class TrainerRows:
         """Return a chat and its tools in the strictest form that any trainer asks for."""
         ordered = _with_results_in_order(chat, dropped)
         chat = _with_users_joined(_with_loss_checked(ordered, dropped))
-        specs = tuple(map(ToolSpec.from_chat, row["tools"]))
         if not self._in_text:
-            return chat, list(map(_declaration, specs))
-        choice = None if row.get("calls_tools", True) else "none"
-        messages = list(map(Message.from_chat, chat))
-        request = as_text(Request(messages=messages, tools=specs, tool_choice=choice))
-        written = [for_template(message) for message in request.messages]
-        for before, after in zip(reversed(chat), reversed(written), strict=False):
-            after |= {"weight": before["weight"]} if "weight" in before else {}
+            return chat, [_declaration(ToolSpec.from_chat(tool)) for tool in row["tools"]]
+        request = _request(chat, row)
+        written = [for_template(message) for message in as_text(request).messages]
+        for before, after in zip(reversed(request.messages), reversed(written), strict=False):
+            if weight := before.chat.get("weight"):
+                after["weight"] = weight * reads_back(before, request)
+                dropped[f"loss: {MISREAD}"] += not after["weight"]
         return _with_users_joined(written), []
 
     def _stretches(self, chat: Chat, ends: list[int]) -> Iterator[Chat]:
@@ -334,6 +337,14 @@ class _Verl(TrainerRows):
 
 
 TRAINERS = {"trl": _Trl, "openai": _OpenAi, "sharegpt": _ShareGpt, "verl": _Verl}
+
+
+def _request(chat: Chat, row: Json) -> Request:
+    return Request(
+        messages=list(map(Message.from_chat, chat)),
+        tools=tuple(map(ToolSpec.from_chat, row["tools"])),
+        tool_choice=None if row.get("calls_tools", True) else "none",
+    )
 
 
 def _with_loss_checked(chat: Iterable[Json], dropped: Counter[str]) -> Iterator[Json]:

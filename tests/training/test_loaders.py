@@ -129,14 +129,13 @@ def test_trls_rows_load_unchanged_though_the_first_all_look_alike(exported, tmp_
 def test_in_trl_every_template_with_tools_suits_the_default_rows_or_text(
     exported, tiny, tokenizer, tmp_path
 ):
-    def suits(file, name):
+    def suits(file, name, wanted=("Own plan.", "Revised.", "Done.", "It built.")):
         tokenizer.chat_template = template(name)
         try:
             sequences = in_trl(file, tiny, tokenizer)
         except jinja2.TemplateError:
             return False
         texts = ["".join(text for text, has_loss in each if has_loss) for each in sequences]
-        wanted = ("Own plan.", "Revised.", "Done.", "It built.")
         has_all = all(word in text for word, text in zip(wanted, texts, strict=True))
         return has_all and not re.search("pwd|/home|listed|Fix it|Sure", "".join(texts))
 
@@ -152,14 +151,15 @@ def test_in_trl_every_template_with_tools_suits_the_default_rows_or_text(
     assert len(names) == 72
     (config := tmp_path / "text.yaml").write_text("train: {actions: text}")
     file = exported("trl", "--config", config)
-    assert all(suits(file, name) for name in unsuited)
+    without_parallel_calls = ("Revised.", "Done.", "It built.")
+    assert all(suits(file, name, without_parallel_calls) for name in unsuited)
 
 
 @pytest.mark.soak
 def test_in_trl_a_template_with_no_tools_learns_calls_as_text(exported, tiny, tokenizer, tmp_path):
     (config := tmp_path / "text.yaml").write_text("train: {actions: text}")
     texts = learned(in_trl(exported("trl", "--config", config), tiny, tokenizer))
-    assert texts[1:] == ["Thought: Revised.\n```bash\nmake\n```", *TURNS[2:]]
+    assert texts == ["Thought: Revised.\n```bash\nmake\n```", *TURNS[2:]]
 
 
 @pytest.mark.soak

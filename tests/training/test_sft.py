@@ -107,6 +107,19 @@ def written(folder, *chats, **more):
     return folder / "r.jsonl"
 
 
+def test_as_text_a_turn_that_would_be_misread_carries_no_loss(tokenizer, tmp_path, caplog):
+    from editact.training.examples import tokenize_files
+
+    both = together(bash("ls"), bash("pwd"))
+    file = written(tmp_path, [TASK[1], both, TASK[1], say("GOOD")], [TASK[1], both])
+    tokenizing = RowTokenizer(tokenizer, True, False)
+    (example,) = tokenize_files([file], tokenizing, 9999, tmp_path / "c")
+    assert tokenizer.decode([n for n in example["labels"] if n != NO_LOSS]) == "GOOD<|im_end|>"
+    assert "no loss on 2 turns" in caplog.text and "r.jsonl:2 cannot be written" in caplog.text
+    with pytest.raises(ModelError, match="the same calls"):
+        tokenizing.last_turn(list(read_rows([file]))[1].request)
+
+
 def test_loss_never_reaches_back_into_the_turn_before(tokenizer, tmp_path):
     tokenizer.chat_template = template("qwen3")
     file = written(tmp_path, [TASK[1], say("NOISY") | {"weight": 0}, say("GOOD")])

@@ -22,10 +22,13 @@ from pyarrow import parquet
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
-from editact.testing import say
+from editact import Message
+from editact.models.local.templating import for_template
+from editact.models.text_actions import MISREAD
+from editact.testing import call, say
 from editact.training import trainer_rows
 from editact.training.trainer_rows import TRAINERS
-from tests.helpers import ROOT, TASK, TOOLS, tool
+from tests.helpers import ROOT, TASK, TOOLS, bash, result, together, tool
 from tests.scripted import cli
 from tests.training.runs import eventful, kept, record, rewritten, rows_in
 
@@ -151,6 +154,66 @@ def test_any_chat_gives_well_formed_rows_with_loss_on_its_marked_turns(trainer, 
             for result in results:
                 asked = json.loads(calls[result["tool_call_id"]]["arguments"])["id"]
                 assert result["content"] in (asked, "")
+
+
+WITH_FINISH = [*TOOLS, tool("finish")]
+
+
+def converted(trainer, row, per_turn=False, in_text=True):
+    """Return a trainer's rows for one of ours, and what was counted."""
+    row = {name: [plain(m) for m in chat] for name, chat in row.items()} | {"tools": WITH_FINISH}
+    converter = TRAINERS[trainer](per_turn, in_text, "content", dropped := Counter())
+    return list(map(json.loads, converter.lines(row))), +dropped
+
+
+def plain(chat):
+    weight = {"weight": chat["weight"]} if "weight" in chat else {}
+    return for_template(Message.from_chat(chat), "content") | weight
+
+
+@pytest.mark.parametrize(
+    ("turn", "text"),
+    [
+        (call("finish", {"message": "It works."}, "So."), "Answer: It works."),
+        (call("finish", {"answer": 42}, "So."), "Answer: 42"),
+        (call("finish", {}, "So."), "Answer: "),
+        (call("execute_bash", {"command": "ls\n", "timeout": None}, "So."), "```bash\nls\n\n```"),
+        (call("lookup", {"code": "a\n```\nb"}, "So."), '````lookup\n{"code": "a\\n```\\nb"}\n````'),
+    ],
+)
+def test_as_text_a_turn_that_reads_back_carries_loss(turn, text):
+    (row,), dropped = converted("trl", {"messages": [*TASK, turn | {"weight": 1}]})
+    assert row["completion"][0]["content"] == f"Thought: So.\n{text}" and not dropped
+
+
+MISREAD_TURNS = [
+    call("finish", {"message": "ODD.", "task_completed": "no"}),
+    call("finish", {"success": True}, "ODD."),
+    call("execute_bash", {"command": "ODD", "is_input": "true"}),
+    bash("ls", "ODD:\n```python\nx = 1\n```"),
+    bash("ls", "ODD:\n```bash\nls\n```"),
+    bash("ls", "I look.", reasoning="ODD.\nAnswer: 3"),
+    together(bash("ODD"), bash("pwd")),
+    say("ODD:\n```\nrm a\n```"),
+]
+
+
+@pytest.mark.parametrize("turn", MISREAD_TURNS)
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_as_text_a_turn_that_would_be_misread_is_only_context(trainer, turn):
+    results = [result({"tool_calls": [each]}, "ok") for each in turn.get("tool_calls", ())]
+    chat = [*TASK, turn | {"weight": 1}, *results, TASK[1], bash("make") | {"weight": 1}]
+    (row,), dropped = converted(trainer, {"messages": chat})
+    (learned,) = with_loss(trainer, row)
+    assert "make" in learned and "ODD" in str(row) and dropped[f"loss: {MISREAD}"] == 1
+
+
+def test_as_text_a_pair_that_would_be_misread_is_left_out():
+    good, odd = [bash("ls")], MISREAD_TURNS[2:3]
+    for chosen, rejected in ((good, odd), (odd, good)):
+        pair = {"prompt": TASK, "chosen": chosen, "rejected": rejected}
+        assert converted("trl", pair) == ([], {f"pair: {MISREAD}": 1})
+        assert converted("trl", pair, in_text=False)[0]
 
 
 def test_what_is_left_out_or_moved_is_counted():
