@@ -56,6 +56,8 @@ class TrainerRows:
     suffix = ".jsonl"
     takes_pairs = True
     takes_reasoning_field = True
+    # Whether a row's history can hold a turn of the assistant that carries no loss.
+    _masks_history = True
 
     def __init__(self, per_turn: bool, in_text: bool, field: str, dropped: Counter[str]) -> None:
         self._per_turn, self._in_text = per_turn, in_text
@@ -112,6 +114,12 @@ class TrainerRows:
             if weight := before.chat.get("weight"):
                 after["weight"] = weight * reads_back(before, request)
                 dropped[f"loss: {MISREAD}"] += not after["weight"]
+        if not self._masks_history and "messages" in row:
+            # Here the format's example would carry loss, or else turn every row into a quotation.
+            turns = sum(not message.is_instruction for message in request.messages)
+            example = slice(1, len(written) - turns)
+            dropped["example: left out, so that it carries no loss"] += bool(written[example])
+            del written[example]
         return _with_users_joined(written), []
 
     def _stretches(self, chat: Chat, ends: list[int]) -> Iterator[Chat]:
@@ -210,6 +218,10 @@ class _OpenAi(TrainerRows):
 class _ShareGpt(TrainerRows):
     """LLaMA-Factory's form. It takes only turns that alternate, and no ids."""
 
+    def __init__(self, per_turn: bool, in_text: bool, field: str, dropped: Counter[str]) -> None:
+        super().__init__(per_turn, in_text, field, dropped)
+        self._masks_history = per_turn
+
     def index(self, files: Mapping[Path, bool], pairs: bool) -> dict[Path, bytes]:
         index = next(iter(files)).with_name("dataset_info.json")
         with located(index):
@@ -289,6 +301,7 @@ class _Verl(TrainerRows):
     suffix = ".parquet"
     takes_pairs = False
     takes_reasoning_field = False
+    _masks_history = False
 
     @contextmanager
     def writer(self, file: IO[bytes]) -> Iterator[Callable[[bytes], object]]:

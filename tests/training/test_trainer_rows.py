@@ -22,9 +22,10 @@ from pyarrow import parquet
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
-from editact import Message
+from editact.core.messages import Message, ToolSpec
+from editact.core.protocols import Request
 from editact.models.local.templating import for_template
-from editact.models.text_actions import MISREAD
+from editact.models.text_actions import MISREAD, as_text
 from editact.testing import call, say
 from editact.training import trainer_rows
 from editact.training.trainer_rows import TRAINERS
@@ -214,6 +215,24 @@ def test_as_text_a_pair_that_would_be_misread_is_left_out():
         pair = {"prompt": TASK, "chosen": chosen, "rejected": rejected}
         assert converted("trl", pair) == ([], {f"pair: {MISREAD}": 1})
         assert converted("trl", pair, in_text=False)[0]
+
+
+@pytest.mark.parametrize("per_turn", [False, True])
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_as_text_the_example_is_context_as_at_run_time_or_else_left_out(trainer, per_turn):
+    (row,), dropped = converted(
+        trainer, {"messages": [*TASK, bash("ls") | {"weight": 1}]}, per_turn
+    )
+    chat = row.get("prompt") or row.get("messages") or row["conversations"]
+    texts = [m.get("content") or m["value"] for m in chat if m.get("role") != "system"]
+    assert len(with_loss(trainer, row, per_turn)) == 1
+    if trainer == "verl" or (trainer == "sharegpt" and not per_turn):
+        assert texts[0] == TASK[1]["content"] and "teal" not in str(row)
+        assert dropped == {"example: left out, so that it carries no loss": 1}
+    else:
+        tools = tuple(map(ToolSpec.from_chat, WITH_FINISH))
+        sent = as_text(Request(messages=list(map(Message.from_chat, TASK)), tools=tools))
+        assert texts[:7] == [message.text for message in sent.messages[1:]] and not dropped
 
 
 def test_what_is_left_out_or_moved_is_counted():
