@@ -128,7 +128,7 @@ class Rows:
             yield row | {"prompt": prompt, "chosen": chosen, "rejected": rejected}
 
     def _plain(self, message: Message) -> Json:
-        return for_template(_with_function_calls(without_text_mark(message)), self._field)
+        return for_template(_as_trained(message), self._field)
 
     def _helped(
         self, source: PastRun, branches: dict[int, Branch]
@@ -158,7 +158,7 @@ class Rows:
         message, *later = messages
         if message.role != "assistant":
             return for_template(message, self._field)
-        message = _with_function_calls(without_text_mark(message))
+        message = _as_trained(message)
         results = [m.chat.get("tool_call_id") for m in takewhile(lambda m: m.role == "tool", later)]
         if later and len(results) < len(message.calls):
             self._dropped["call: no result"] += len(message.calls) - len(results)
@@ -248,6 +248,21 @@ def _let_through(turn: Turn, source: PastRun) -> Labelled | None:
     if not (source.run.passed and decision.verdicts) or decision.label or decision.reason:
         return None
     return Labelled(turn.step, sound_label(turn.step, source.settings), "", Origin.CHECKS)
+
+
+def _as_trained(message: Message) -> Message:
+    """Undo what a revision gets for the agent's sake: its mark, and a second copy of its words.
+
+    Reasoning that the content repeats stays in its field. A reply, with any action written in it,
+    stays in the content.
+    """
+    turn = _with_function_calls(without_text_mark(message))
+    reasoning, text = turn.reasoning.strip(), turn.text.strip()
+    if not reasoning or not f"{text}\n\n".startswith(f"{reasoning}\n\n"):
+        return turn
+    if (rest := text.removeprefix(reasoning).lstrip()) or turn.calls:
+        return Message.of("assistant", rest, turn.calls, reasoning=reasoning)
+    return Message.of("assistant", turn.text)
 
 
 def _with_function_calls(turn: Message) -> Message:

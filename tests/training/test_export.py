@@ -7,7 +7,9 @@ from collections import Counter
 
 import pytest
 
-from editact import Editor, InputError, Message
+from editact import Decision, Editor, InputError, Message, Revision, Step, ToolCall
+from editact.config.loading import load_settings
+from editact.editing import compose
 from editact.importers.files import import_logs
 from editact.records import read_run
 from editact.records.reader import runs_in
@@ -47,6 +49,32 @@ def test_the_mark_of_a_rewrite_is_not_trained_on(export, runs):
     decision, output = kept("ls")
     record(runs, turns=[(decision.changed(message=bash("ls", "I\u2060 look.")), output)])
     assert turns_of(export()[0][0])[0]["content"] == "I look."
+
+
+ACTION = "THOUGHT: Look.\n```bash\nls\n```"
+
+
+@pytest.mark.parametrize(
+    ("revision", "reasoning", "content"),
+    [
+        (Revision(reasoning="", reply=ACTION), None, ACTION),
+        (Revision(reasoning="Why.", reply=ACTION), "Why.", ACTION),
+        (Revision(reasoning="Why.", call=ToolCall(name="look")), "Why.", ""),
+    ],
+)
+@pytest.mark.parametrize("intervention", ["rewrite", "none"])
+def test_a_revisions_words_are_in_its_row_once(
+    export, runs, revision, reasoning, content, intervention
+):
+    proposal = say("WRONG", reasoning_content="WRONG")
+    step = Step(history=[], proposal=Message.from_chat(proposal))
+    turn = compose.with_text_mark(compose.rewritten(revision, step, load_settings()))
+    decision = Decision(message=turn, proposal=proposal, intervention=intervention)
+    record(runs, turns=[(decision, "ok" if revision.call else None)])
+    written = turns_of(export()[0][0])[0]
+    assert (written.get("reasoning_content"), written["content"]) == (reasoning, content)
+    joined = turns_of(export(reasoning_field="content")[0][0])[0]["content"]
+    assert joined == "\n\n".join(filter(None, (reasoning, content)))
 
 
 def test_one_row_a_turn_and_another_reasoning_field(export, runs):
