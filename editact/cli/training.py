@@ -101,7 +101,11 @@ def export(
     per_turn: Annotated[bool, Option("--per-turn", help="Write one row for each turn.")] = False,
     reasoning_field: Annotated[
         str | None,
-        takes("NAME", "Put reasoning here. Default: reasoning_content, or content with --for."),
+        takes(
+            "NAME",
+            "Put reasoning in reasoning_content (default), reasoning, thinking or "
+            "content (default with --for).",
+        ),
     ] = None,
     max_tokens: Annotated[int | None, count("Leave out rows of over N tokens.")] = None,
     balance: Annotated[

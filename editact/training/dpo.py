@@ -6,13 +6,13 @@ from pathlib import Path
 from editact.config.sections.runs import TrainSettings
 from editact.core.errors import InputError, ModelError
 from editact.core.jsonio import Json
-from editact.core.messages import Message, ToolSpec
+from editact.core.messages import ToolSpec
 from editact.core.progress import log, show_status
 from editact.core.protocols import Request
 from editact.core.text import digest_of, shared_length
 from editact.io.json_files import check_version, located, read_records
 from editact.models.local.embedded import Trained
-from editact.training.examples import RowTokenizer
+from editact.training.examples import RowTokenizer, read_message
 from editact.training.rows import FORMAT_VERSION
 from editact.training.trainer import Training
 
@@ -52,7 +52,7 @@ def _read_pairs(files: Sequence[Path]) -> Iterator[tuple[str, list[Request]]]:
                 if any(len(record[side]) != 1 for side in _SIDES):
                     raise ValueError("chosen and rejected must be one turn each")
                 tools = tuple(map(ToolSpec.from_chat, record.get("tools") or ()))
-                chats = (map(Message.from_chat, record["prompt"] + record[side]) for side in _SIDES)
+                chats = (map(read_message, record["prompt"] + record[side]) for side in _SIDES)
                 both = [Request(messages=list(chat), tools=tools) for chat in chats]
             yield f"{file}:{line}", both
 

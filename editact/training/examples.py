@@ -48,7 +48,7 @@ def read_rows(files: Sequence[Path]) -> Iterator[ChatRow]:
                     raise ValueError("a row needs messages; make rows with `editact export`")
                 if not isinstance(record.get("tools") or [], list):
                     raise ValueError("its tools must be a list")
-                messages = list(map(Message.from_chat, record["messages"]))
+                messages = list(map(read_message, record["messages"]))
                 marked = [
                     n - len(messages)
                     for n, message in enumerate(messages)
@@ -64,6 +64,14 @@ def read_rows(files: Sequence[Path]) -> Iterator[ChatRow]:
                 if (profile := str(record.get("profile") or "")) not in ("", *PROFILES):
                     raise ValueError(f"unknown profile {profile!r}; {suggest(profile, PROFILES)}")
             yield ChatRow(f"{file}:{line}", request, marked, profile)
+
+
+def read_message(chat: object) -> Message:
+    """Read a row's message, with its reasoning in any field that `export` may have put it in."""
+    message = Message.from_chat(chat)
+    if message.reasoning or "thinking" not in message.chat:
+        return message
+    return Message.from_chat(message.chat | {"reasoning": message.chat["thinking"]})
 
 
 def _has_loss(message: Message) -> bool:

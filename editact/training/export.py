@@ -11,7 +11,7 @@ from editact.config.settings import Settings
 from editact.core import jsonio
 from editact.core.errors import InputError, failing_as, known
 from editact.core.jsonio import Json
-from editact.core.messages import BYTES_PER_TOKEN
+from editact.core.messages import BYTES_PER_TOKEN, REASONING_FIELDS
 from editact.core.progress import log, show_status
 from editact.importers import atif
 from editact.importers.formats import found_at
@@ -34,6 +34,8 @@ KINDS = ("rft", "judge", "revision", "preference", "runs", "world", "atif")
 HELD_OUT_SHARE = 0.2
 # The kinds whose rows are about one step, and its proposal.
 _OF_STEPS = {"judge", "revision", "preference"}
+# The fields of a message in which chat templates look for its reasoning.
+_TEMPLATE_FIELDS = ("content", *REASONING_FIELDS, "thinking")
 _COMPRESSED = (".gz", ".zst", ".bz2", ".xz", ".zip")
 _TABLES = (".parquet", ".pq", ".arrow", ".feather", ".csv", ".tsv", ".xlsx")
 
@@ -151,6 +153,8 @@ class Export:
             raise InputError("rft and revision take verified runs only; --format runs takes any")
         if options.benchmark and list(kinds) != ["world"]:
             raise InputError("--benchmark needs --format world, alone")
+        if options.reasoning_field is not None:
+            known("reasoning field", options.reasoning_field, _TEMPLATE_FIELDS)
         self._kinds, self._settings, self._options = kinds, settings, options
         unverified = filters.unverified or set(kinds) <= {"runs", "world"}
         by_proposals = bool(_OF_STEPS & set(kinds))

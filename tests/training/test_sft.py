@@ -73,6 +73,14 @@ def test_real_templates_put_loss_on_reasoning_calls_and_end_tokens(
     assert not any(word in "".join(texts) for word in ("pwd", "tool_response", "Fix it."))
 
 
+@pytest.mark.parametrize("field", ["content", "reasoning_content", "reasoning", "thinking"])
+def test_reasoning_is_read_from_any_field_that_export_writes(export, runs, tmp_path, field):
+    record(runs, turns=[rewritten("make")])
+    export(reasoning_field=field)
+    (row,) = read_rows([tmp_path / "rows.jsonl"])
+    assert row.request.messages[2].thought == "Revised."
+
+
 def test_where_a_template_drops_earlier_reasoning_each_turn_is_a_sequence(tokenizer, tmp_path):
     turns = [
         {"role": "assistant", "content": "Yes.", "reasoning_content": f"Plan {n}."} for n in "12"

@@ -339,7 +339,10 @@ def test_pairs_take_each_trainers_form(export_for, tmp_path, trainer, better, wo
         ("--format=atif --for=trl --out=x.jsonl", "ATIF holds runs"),
         ("--format=preference --for=verl --out=x.parquet", "no form for preference pairs"),
         ("--format=world --benchmark --for=trl --out=x.jsonl", "export a benchmark without it"),
-        ("--format=rft --for=openai --reasoning-field=why --out=x.jsonl", "only in content"),
+        ("--format=rft --for=openai --reasoning-field=thinking --out=x.jsonl", "only in content"),
+        ("--format=rft --reasoning-field=weight --out=x.jsonl", "unknown reasoning field 'weight'"),
+        ("--format=rft --reasoning-field= --out=x.jsonl", "unknown reasoning field ''"),
+        ("--format=rft --for=trl --reasoning-field=foo --out=x.jsonl", "choose from content, reas"),
     ],
 )
 def test_what_cannot_be_written_as_asked_is_refused(runs, tmp_path, flags, cause):
