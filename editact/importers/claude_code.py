@@ -13,6 +13,8 @@ from editact.importers.parts import Records, as_one_record, branch_to, dig, summ
 from editact.transcript.speakers import with_harness_text_apart
 
 _SPEAKERS = ("user", "assistant")
+# What Claude Code writes in place of a text that the model left empty.
+_PLACEHOLDER = "(no content)"
 _OWN_KEYS = {"session_id", "sessionId", "message", "leafUuid", "messageId", "parentUuid", "agentId"}
 _LOCAL = re.compile(r"\s*<local-command-(?:caveat|stdout|stderr)>")
 _COMMAND = re.compile(r"\s*<command-(?:name|message)>")
@@ -77,18 +79,21 @@ class _Session:
     def _live_lines(self) -> list[Json]:
         """Results of parallel calls hang beside the branch, and are taken by their calls' ids."""
         lines, parents, positions = list[Json](), list[int | None](), dict[object, int]()
+        alike = defaultdict[object, list[Json]](list)
         for line in self._lines:
+            same_id = positions.get(line.get("uuid"))
             if line.get("parent_tool_use_id"):
                 self._log.left_out["line of a subagent, of which a stream has only some"] += 1
-            elif line.get("uuid") in positions:
+            elif same_id is not None and not _adds_blocks(line, alike[line["uuid"]]):
                 self._log.left_out["line that was written twice"] += 1
             elif "parentUuid" in line or _is_read(line):
                 is_root = line.get("parentUuid", "") is None and not _is_compaction(line)
                 named = positions.get(line.get("parentUuid") or line.get("logicalParentUuid"))
                 previous = None if is_root or not lines else len(lines) - 1
-                parents.append(previous if named is None else named)
+                parents.append(next((n for n in (same_id, named) if n is not None), previous))
                 positions[line.get("uuid") or len(lines)] = len(lines)
                 lines.append(line)
+                alike[line.get("uuid")].append(line)
         spoken = [n for n, line in enumerate(lines) if line["type"] in _SPEAKERS]
         live = set(branch_to(max(spoken, default=None), parents))
         turns = {_turn_id(lines[n]) for n in live if lines[n]["type"] == "assistant"} - {None}
@@ -130,7 +135,9 @@ class _Session:
         log, message = self._log, line["message"]
         log.model = message.get("model") or log.model
         usage = read_anthropic_usage(message.get("usage") or {})
-        (chat,) = from_anthropic({"role": "assistant", "content": line["blocks"]})
+        blocks = [block for block in line["blocks"] if block.get("text") != _PLACEHOLDER]
+        log.left_out.update(["placeholder for an empty text"] * (len(line["blocks"]) - len(blocks)))
+        (chat,) = from_anthropic({"role": "assistant", "content": blocks})
         ids = (line.get("uuid"), dig(line, "forkedFrom", "messageUuid"), line.get("requestId"))
         added = [log.add(chat, usage, ids=ids).message]
         results = [self._results.pop(c.id) for c in added[0].calls if c.id in self._results]
@@ -199,6 +206,18 @@ def _is_synthetic(line: Json) -> bool:
 def _turn_id(line: Json) -> object:
     name = dig(line, "message", "id")
     return (name, line.get("requestId") or line.get("requestRef")) if name else None
+
+
+def _adds_blocks(line: Json, earlier: list[Json]) -> bool:
+    """Whether a line is more of a turn, whose other blocks were written under the same uuid."""
+    own = _block_ids(line) if line.get("type") == "assistant" else set()
+    return bool(own) and all(own.isdisjoint(_block_ids(each)) for each in earlier)
+
+
+def _block_ids(line: Json) -> set[tuple[str, object]]:
+    return {
+        (block["type"], block.get("id")) for block in blocks_of(dig(line, "message", "content"))
+    }
 
 
 def _is_beside(line: Json, turns: set[object]) -> bool:

@@ -61,6 +61,31 @@ def test_parallel_calls_are_one_turn_though_a_result_hangs_beside_the_branch(imp
     assert roles == ["user", "assistant", "tool", "tool", "system"]
 
 
+def test_claude_codes_placeholder_is_not_the_models_text(imported, session):
+    session.agent([{"type": "text", "text": "(no content)"}], "m")
+    session.calls("ls", "c1", "m")
+    session.gets("(no content)", "c1")
+    session.agent("(no content)")
+    totals, (run,) = imported({"s.jsonl": session})
+    first, last = turns_in(read_events(run))
+    assert (first.committed.text, len(first.committed.calls), last.committed.text) == ("", 1, "")
+    assert last.step.history[-1].text == "(no content)"
+    assert totals.left_out == {"placeholder for an empty text": 2}
+
+
+def test_a_call_under_the_uuid_of_its_turns_text_is_kept_and_a_repeat_is_not(imported, session):
+    text = session.agent("I look.", "m")
+    session.calls("ls", "c1", "m", uuid=text, parentUuid=session[-1]["parentUuid"])
+    session += session[-2:]
+    session.gets("a.py", "c1")
+    session.agent("Done.")
+    totals, (run,) = imported({"s.jsonl": session})
+    first, last = turns_in(read_events(run))
+    assert (first.committed.text, len(first.committed.calls)) == ("I look.", 1)
+    assert last.step.history[-1].text == "a.py"
+    assert totals.left_out == {"line that was written twice": 2}
+
+
 def test_turns_stay_apart_where_a_gateway_gives_them_one_id(imported, session):
     session.calls("ls", "c1", "same")
     session.gets("a.py", "c1")
