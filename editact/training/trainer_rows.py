@@ -7,6 +7,7 @@ and the next quotes the history in its first message.
 
 import json
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -122,24 +123,24 @@ class TrainerRows:
             del written[example]
         return _with_users_joined(written), []
 
-    def _stretches(self, chat: Chat, ends: list[int]) -> Iterator[Chat]:
-        """Split a chat into chats in which all of the assistant's turns carry loss."""
-        system = [message for message in chat[:1] if message["role"] == "system"]
+    def _stretches(self, chat: Chat, ends: list[int], cuts: Sequence[int] = ()) -> Iterator[Chat]:
+        """Split a chat into chats in which all turns carry loss, and also before each of `cuts`."""
         turns = [n for n, message in enumerate(chat) if _is_turn(message)]
         if self._per_turn:
             stretches = [[end - 1] for end in ends]
         else:
-            alike = groupby(turns, lambda n: bool(chat[n].get("weight")))
-            stretches = [list(numbers) for has_loss, numbers in alike if has_loss]
-        quoted = [f"{m['role'].title()}: {_in_hermes(m)}" for m in chat[len(system) :]]
+            alike = groupby(turns, lambda n: (bool(chat[n].get("weight")), bisect(cuts, n)))
+            stretches = [list(numbers) for (has_loss, _), numbers in alike if has_loss]
         for stretch in stretches:
-            start, end = stretch[0], stretch[-1] + 1
-            if start == turns[0]:
-                yield chat[:end]
-                continue
-            self._dropped["history: quoted, so that it carries no loss"] += 1
-            history = "\n\n".join(quoted[: start - len(system)])
-            yield [*system, {"role": "user", "content": history}, *chat[start:end]]
+            part = chat[: stretch[-1] + 1]
+            yield part if stretch[0] == turns[0] else self._quoting(part, stretch[0])
+
+    def _quoting(self, chat: Chat, start: int) -> Chat:
+        """Quote all that is between the system prompt and `start` in one message of the user's."""
+        self._dropped["history: quoted in a row's first message"] += 1
+        system = [message for message in chat[:1] if message["role"] == "system"]
+        quoted = (f"{m['role'].title()}: {_in_hermes(m)}" for m in chat[len(system) : start])
+        return [*system, {"role": "user", "content": "\n\n".join(quoted)}, *chat[start:]]
 
 
 class _Trl(TrainerRows):
@@ -246,15 +247,24 @@ class _ShareGpt(TrainerRows):
         )
 
     def _chats(self, chat: Chat, tools: list[Json], ends: list[int]) -> Iterable[Json]:
-        parts = (chat[:end] for end in ends) if self._per_turn else self._stretches(chat, ends)
+        parts = (
+            (self._alternating(chat[:end]) for end in ends)
+            if self._per_turn
+            else self._stretches(chat, ends, _turns_after_turns(chat))
+        )
         self._count_joined(chat[: ends[-1]])
         return (self._row(part, tools) for part in parts)
 
     def _pairs(self, prompt: Chat, tools: list[Json], better: Json, worse: Json) -> Iterable[Json]:
         self._count_joined(prompt)
-        row = self._row([*prompt, better], tools)
+        row = self._row(self._alternating([*prompt, better]), tools)
         chosen = row["conversations"].pop()
         yield row | {"chosen": chosen, "rejected": self._turn(worse)}
+
+    def _alternating(self, chat: Chat) -> Chat:
+        """Quote the history before the last turn that follows another with nothing between."""
+        cuts = _turns_after_turns(chat)
+        return self._quoting(chat, cuts[-1]) if cuts else chat
 
     def _count_joined(self, chat: Chat) -> None:
         joined = sum((a["role"], b["role"]) == ("tool", "user") for a, b in pairwise(chat))
@@ -265,6 +275,7 @@ class _ShareGpt(TrainerRows):
         conversations, heard = list[Json](), list[Json]()
         for message in chat[chat[0]["role"] == "system" :]:
             if _is_turn(message):
+                self._dropped["message: an empty one, added before an opening turn"] += not heard
                 conversations += [self._heard(heard), self._turn(message)]
                 heard = []
             else:
@@ -427,6 +438,10 @@ def _in_hermes(message: Json) -> str:
 
 def _calls(message: Json) -> list[Json]:
     return [call["function"] for call in message.get("tool_calls", ())]
+
+
+def _turns_after_turns(chat: Chat) -> list[int]:
+    return [n for n, pair in enumerate(pairwise(chat), start=1) if all(map(_is_turn, pair))]
 
 
 def _is_turn(message: Json) -> bool:

@@ -147,6 +147,7 @@ def test_any_chat_gives_well_formed_rows_with_loss_on_its_marked_turns(trainer, 
         for row in rows if trainer == "sharegpt" else ():
             roles = " ".join(message["from"] for message in row["conversations"]) + " "
             assert re.fullmatch("((human|observation) (gpt|function_call) )+", roles)
+            assert {"from": "human", "value": ""} not in row["conversations"][1:]
         for row in rows if trainer == "openai" else ():
             *history, last = OPENAI.validate_python(row)["messages"]
             calls = {c["id"]: c["function"] for m in history for c in m.get("tool_calls", ())}
@@ -235,6 +236,22 @@ def test_as_text_the_example_is_context_as_at_run_time_or_else_left_out(trainer,
         assert texts[:7] == [message.text for message in sent.messages[1:]] and not dropped
 
 
+def test_sharegpt_invents_no_message_between_two_turns():
+    first, second, third = (say(text) | {"weight": 1} for text in "ABC")
+    chat = [*TASK, first, second, {"role": "user", "content": "On."}, third]
+    task, quoted = TASK[1]["content"], f"User: {TASK[1]['content']}\n\nAssistant: A"
+
+    def values(row, per_turn=False):
+        rows, dropped = converted("sharegpt", row, per_turn, in_text=False)
+        return [[m["value"] for m in each["conversations"]] for each in rows], dropped.total()
+
+    whole = [quoted, "B", "On.", "C"]
+    assert values({"messages": chat}) == ([[task, "A"], whole], 1)
+    assert values({"messages": chat}, per_turn=True) == ([[task, "A"], whole[:2], whole], 2)
+    assert values({"prompt": chat[:3], "chosen": [second], "rejected": [third]}) == ([[quoted]], 1)
+    assert values({"messages": [TASK[0], first]}) == ([["", "A"]], 1)
+
+
 def test_what_is_left_out_or_moved_is_counted():
     said = [("assistant", "Hello."), ("tool", "?"), ("assistant", ""), ("assistant", "Yes.")]
     chat = [
@@ -251,7 +268,7 @@ def test_what_is_left_out_or_moved_is_counted():
         "result: no call, so it is the user's text": 1,
         "turn: it is empty": 1,
         "turn: no later one carries loss": 1,
-        "history: quoted, so that it carries no loss": 1,
+        "history: quoted in a row's first message": 1,
     }
 
 
