@@ -153,9 +153,9 @@ def test_any_chat_gives_well_formed_rows_with_loss_on_its_marked_turns(trainer, 
             calls = {c["id"]: c["function"] for m in history for c in m.get("tool_calls", ())}
             results = [m for m in history if m["role"] == "tool"]
             assert list(calls) == [m["tool_call_id"] for m in results] and last["weight"] == 1
-            for result in results:
-                asked = json.loads(calls[result["tool_call_id"]]["arguments"])["id"]
-                assert result["content"] in (asked, "")
+            for answer in results:
+                asked = json.loads(calls[answer["tool_call_id"]]["arguments"])["id"]
+                assert answer["content"] in (asked, "")
 
 
 WITH_FINISH = [*TOOLS, tool("finish")]
