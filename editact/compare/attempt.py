@@ -18,7 +18,7 @@ from editact.tasks.grading import graded
 from editact.tasks.questions import Grader, source_for
 from editact.tasks.simulated import answers_of, scene_of
 from editact.tasks.suites.quick import is_same
-from editact.tasks.task import AnyTask, Grade, Question
+from editact.tasks.task import AnyTask, Grade, Question, VerifierError
 from editact.tasks.task_sandbox import TaskSandbox, open_task_sandbox
 from editact.tools import sandbox_tools
 from editact.tools.shell import Finish
@@ -40,13 +40,12 @@ class TaskTools(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """One run in a folder. `is_proven` says that the task's own solution has passed here."""
+    """One run in a folder."""
 
     task: AnyTask
     variant: Variant
     trial: int
     grader: Grader | None
-    is_proven: bool
     folder: Path
 
     @property
@@ -105,9 +104,9 @@ class Attempt(NamedTuple):
         else:
             try:
                 grade = await graded(task, task_sandbox, answer, self.folder)
-            except NoGradeError as error:
-                if not self.is_proven:
-                    raise
+            except (NoGradeError, VerifierError) as error:
+                # As an error it would run again, and only failed work would get a second chance.
+                extra["no_grade"] = str(error)
                 grade = Grade(0, f"This work failed the task: {error}")
             reward, extra["verifier"] = grade.reward, grade.log[-KEPT_LOG_CHARACTERS:]
         save_run(self.folder, run := run.changed(reward=reward, extra=extra))

@@ -23,17 +23,12 @@ from editact.world.simulator import SimulatedSandbox
 
 
 class Job(NamedTuple):
-    """An episode to run.
-
-    `is_proven` says that the task's own solution has passed here, and `is_shared` that other
-    strategies may fork from this run, so that it needs snapshots.
-    """
+    """An episode to run. If it `is_shared`, others may fork from it, so it needs snapshots."""
 
     task: AnyTask
     variant: Variant
     trial: int
     grader: Grader | None = None
-    is_proven: bool = False
     is_shared: bool = False
     forks_from: SharedRun | None = None
 
@@ -77,6 +72,7 @@ class Job(NamedTuple):
             seconds=(run.ended or run.started) - run.started,
             grader_usage=usage.get("grader", Usage()),
             fork=run.extra.get("fork"),
+            no_grade=run.extra.get("no_grade", ""),
             **reviews,
             **run.model_dump(
                 include={"reward", "status", "steps", "rewrites", "fallbacks", "usage"}
@@ -84,7 +80,7 @@ class Job(NamedTuple):
         )
 
     def _attempt(self, folder: Path) -> Attempt:
-        return Attempt(self.task, self.variant, self.trial, self.grader, self.is_proven, folder)
+        return Attempt(self.task, self.variant, self.trial, self.grader, folder)
 
     async def _run_attempt(self, attempt: Attempt, forked: ForkedRun | None) -> Run:
         if run := attempt.ungraded_run():

@@ -57,6 +57,7 @@ class Episode(Result):
         judged: How many steps were put to the judge. None where `flags` is.
         failed_tries: How many revisions were run and dropped. They are not among its `steps`.
         outage: Why the judge or the reviser gave no answer, if that happened.
+        no_grade: Why the verifier gave no grade, if that is why the reward is 0.
         seconds: The whole run's time, with any part that it shares.
         usage: The whole run's usage, with any part that it shares.
         grader_usage: What grading the answer used. It counts only toward the batch's budget.
@@ -78,6 +79,7 @@ class Episode(Result):
     judged: int | None = None
     failed_tries: int = 0
     outage: str = ""
+    no_grade: str = ""
     fork: Fork | None = None
     grader_usage: Usage = Usage()
 

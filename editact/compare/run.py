@@ -155,8 +155,8 @@ class Episodes:
         async def run_job(job: Job) -> Episode | None:
             if (check := checked.get(job.task.id)) and check.error:
                 return job.failed(check.error, own_fault=True)
-            is_proven, task = bool(check and check.solved), with_shared_pages(job.task, executor)
-            job = job._replace(task=task, grader=executor.shared(grader), is_proven=is_proven)
+            task = with_shared_pages(job.task, executor)
+            job = job._replace(task=task, grader=executor.shared(grader))
             return await quota.run(job, scheduler.run)
 
         sent = [variant.for_executor(executor) for variant in variants]

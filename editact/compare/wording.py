@@ -1,5 +1,6 @@
 """A comparison's summary in words and tables: verdicts, the warnings that limit them, figures."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -66,10 +67,14 @@ def _what_would_settle(pair: Json) -> Iterator[str]:
 
 
 def notes_on_episodes(episodes: Sequence[Episode]) -> Iterator[str]:
-    """Say which episodes have no score, and why."""
+    """Say which episodes have no score or no grade, and why."""
     if errors := [episode.error for episode in episodes if episode.error is not None]:
         yield f"Not scored, and run again on resuming: {plural(len(errors), 'episode')} in error."
     yield from commonest(errors, SHOWN_CAUSES)
+    if ungraded := Counter(episode.strategy for episode in episodes if episode.no_grade):
+        counts = (f"{plural(count, 'episode')} of {name}" for name, count in ungraded.items())
+        yield f"Scored 0, since the verifier gave no grade: {', '.join(counts)}."
+    yield from commonest((episode.no_grade for episode in episodes), SHOWN_CAUSES)
     if unscored := sum(e.reward is None and e.is_complete for e in episodes):
         yield f"Not scored, since only real files could show it: {plural(unscored, 'episode')}."
     forks = [(e, e.fork) for e in episodes if e.fork and e.error is None]

@@ -1,18 +1,29 @@
 """Running a task's verifier on an agent's work."""
 
 import gzip
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 from editact.core.concurrency import in_thread
-from editact.core.errors import NoGradeError, TaskError, failing_as
+from editact.core.errors import (
+    InputError,
+    NoGradeError,
+    SandboxError,
+    TaskError,
+    describe,
+    failing_as,
+)
 from editact.core.protocols import RenewableSandbox
 from editact.io.files import write_whole
 from editact.records.format import PATCH_FILE
 from editact.tasks.files import exclude_paths
-from editact.tasks.task import Grade, Solution, Task
+from editact.tasks.task import Grade, OfflineError, Solution, Task, VerifierError
 from editact.tasks.task_sandbox import Script, TaskSandbox, open_task_sandbox, scratch_file
 
 WORK_FILE = "workspace.tar.gz"
+
+T = TypeVar("T")
 
 _SCRIPTS = Path(__file__).with_name("scripts")
 REMOVE_LATER_COMMITS = Script((_SCRIPTS / "hide_the_future.sh").read_text())
@@ -39,33 +50,46 @@ def solution_from(patch: str) -> Solution | None:
 async def graded(
     task: Task, task_sandbox: TaskSandbox, answer: str, record: Path | None = None
 ) -> Grade:
-    """Grade an agent's work while its services still run. Save its patch or files in `record`."""
+    """Grade an agent's work while its services still run. Save its patch or files in `record`.
+
+    A failure that the work may have caused is a `NoGradeError` or a `VerifierError`.
+    """
     if isinstance(task_sandbox.sandbox, RenewableSandbox):
         # The functions or the PATH of the agent's shell could fool a check.
         await in_thread(task_sandbox.sandbox.renew_shell)
     if task.graded_in is None:
-        return await in_thread(task.verifier.grade, task_sandbox, answer)
+        return await _on_work(task.verifier.grade, task_sandbox, answer)
     if task.harness:
-        patch = await in_thread(_make_patch, task_sandbox, task.harness == "doc2repo")
+        patch = await _on_work(_make_patch, task_sandbox, task.harness == "doc2repo")
         if record:
             write_whole(record / PATCH_FILE, patch)
         async with open_task_sandbox(task.graded_in, task_sandbox.settings) as fresh:
-            await in_thread(_apply, fresh, patch)
-            return await in_thread(task.verifier.grade, fresh, answer)
+            await _on_work(_apply, fresh, patch)
+            return await _on_work(task.verifier.grade, fresh, answer)
     if "." in task.artifacts and task_sandbox.workspace == "/":
         raise TaskError("it works in /, which cannot be copied to a separate verifier")
     if task.withheld:
-        await in_thread(task_sandbox.run, _REMOVE_VIRTUALENVS)
-    work = await in_thread(task_sandbox.pack, task.artifacts)
+        await _on_work(task_sandbox.run, _REMOVE_VIRTUALENVS)
+    work = await _on_work(task_sandbox.pack, task.artifacts)
     if task.withheld:
         if record:
             write_whole(record / WORK_FILE, await in_thread(gzip.compress, work))
-        work = await in_thread(exclude_paths, work, task.withheld)
+        work = await _on_work(exclude_paths, work, task.withheld)
     async with open_task_sandbox(task.graded_in, task_sandbox.settings) as fresh:
         if "." in task.artifacts:  # What the agent deleted must be gone there too.
             await in_thread(fresh.command, "find . -mindepth 1 -delete")
-        await in_thread(fresh.put, work, "/", "root")
-        return await in_thread(task.verifier.grade, fresh, answer)
+        await _on_work(fresh.put, work, "/", "root")
+        return await _on_work(task.verifier.grade, fresh, answer)
+
+
+async def _on_work(function: Callable[..., T], *arguments: Any) -> T:
+    """Run a stage of grading whose input is the agent's work."""
+    try:
+        return await in_thread(function, *arguments)
+    except (NoGradeError, OfflineError, SandboxError, InputError):
+        raise
+    except Exception as error:
+        raise VerifierError(describe(error)) from None
 
 
 def _make_patch(task_sandbox: TaskSandbox, binary: bool) -> bytes:

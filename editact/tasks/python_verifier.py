@@ -78,7 +78,7 @@ class PythonVerifier:
         return replace(self, keywords=typed, source=_source_digest(reference), function=function)
 
     def grade(self, task_sandbox: TaskSandbox, answer: str) -> Grade:
-        """Return the grade. A crash, a hang or a bad value is a `TaskError`: not scored."""
+        """Return the grade. A crash, a hang or a bad value is a `TaskError`."""
         task_sandbox.command(f"cd {shlex.quote(task_sandbox.workspace)}")
         running = in_background(in_thread(self._call, answer, task_sandbox.sandbox))
         try:

@@ -13,7 +13,6 @@ from editact.core.concurrency import in_thread
 from editact.core.errors import NoGradeError, TaskError, describe
 from editact.tasks.files import fix_scripts
 from editact.tasks.grading import graded
-from editact.tasks.python_verifier import PythonVerifier
 from editact.tasks.task import AnyTask, Question, Task
 from editact.tasks.task_sandbox import ScriptResult, TaskSandbox, last_words, open_task_sandbox
 
@@ -35,7 +34,6 @@ class TaskCheck(NamedTuple):
     """Grades a task with its own solution and, if `idle`, also untouched.
 
     A task with no solution is always graded untouched, which shows whether its tests can start.
-    So is one with a Python verifier: if that crashed on failed work, only passes would be scored.
     """
 
     task: Task
@@ -50,8 +48,7 @@ class TaskCheck(NamedTuple):
         try:
             error = await self._check_solution()
             solved = error is None and self.task.solution is not None
-            is_python = isinstance(self.task.verifier, PythonVerifier)
-            if error is None and (self.idle or is_python or not solved):
+            if error is None and (self.idle or not solved):
                 error = await self._check_untouched()
         except Exception as failure:
             error = describe(failure)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
+from editact.core.errors import TaskError
 from editact.core.text import digest_of
 from editact.tasks.files import Files
 from editact.tasks.task_sandbox import Environment, Script, TaskSandbox
@@ -11,6 +12,14 @@ from editact.tools.search.corpus import Corpus
 AGENT_TIMEOUT_SEC = 1800.0
 
 Harness = Literal["swe-bench", "swe-bench-pro", "doc2repo"]
+
+
+class VerifierError(TaskError):
+    """Grading raised, or gave a value that is no reward. An agent's work then scores 0."""
+
+
+class OfflineError(TaskError):
+    """The tests could not reach the network, which says nothing about the agent's work."""
 
 
 class Grade(NamedTuple):

@@ -75,7 +75,7 @@ def test_a_bool_or_a_number_is_the_reward(tmp_path, kind, value, reward):
 def test_a_crash_or_a_bad_value_is_no_grade_and_names_its_cause(tmp_path, kind, body, cause):
     with pytest.raises(TaskError, match=cause) as raised:
         grade(suite(tmp_path, f"{kind} grade(answer, sandbox):\n    {body}"), "three")
-    assert not isinstance(raised.value, NoGradeError)  # That one can count as a failure.
+    assert not isinstance(raised.value, NoGradeError)  # That one passes on an untouched sandbox.
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
@@ -166,16 +166,40 @@ def test_a_verifier_reaches_a_process_that_lacks_its_files(tmp_path):
     assert done.stdout == b"0.5\n", done.stderr
 
 
-def test_check_finds_a_verifier_that_crashes_on_failed_work_and_so_does_compare(tmp_path, models):
+def test_a_verifier_that_crashes_untouched_fails_check_and_needs_a_solution_to_run(
+    tmp_path, models
+):
     code = MADE + "def careless(answer, sandbox): return sandbox.read_file('done') == b''"
-    file = suite(tmp_path, code, {"instruction": "touch done"}, {"verifier": "graders:careless"})
+    careless = {"instruction": "true", "verifier": "graders:careless"}
+    file = suite(
+        tmp_path, code, {"instruction": "touch done"}, careless, careless | {"solution": ""}
+    )
     checked = run("check", file, models)
     assert (
         "FAIL t1: with nothing done, its verifier careless(), at line 4, raised" in checked.stdout
     )
-    assert "1 of 2 tasks proved sound" in checked.stdout
+    assert "1 of 3 tasks proved sound" in checked.stdout
     assert run("collect", file, models, "--samples=1", "--out=out").returncode == 0
-    assert {e["task"]: e["reward"] for e in episodes_in(tmp_path / "out")} == {"t0": 1, "t1": None}
+    rewards = {e["task"]: e["reward"] for e in episodes_in(tmp_path / "out")}
+    assert rewards == {"t0": 1, "t1": 0, "t2": None}
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-check",)])
+@pytest.mark.parametrize("fault", ["float('abc')", "None"])
+def test_work_that_breaks_it_scores_0_and_earns_no_new_sample(tmp_path, models, flags, fault):
+    code = f"def grade(answer, sandbox): return sandbox.run('ls trap').exit_code > 0 or {fault}"
+    tasks = ({"instruction": each, "solution": ""} for each in ("touch trap", "true"))
+    file = suite(tmp_path, code, *tasks)
+    server, settings = models(scripted.following)
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(settings))
+    words = ("--trust-code", "--config=config.yaml", "--strategies=react", "--out=out", *flags)
+    for _ in range(2):
+        printed = cli("compare", file, *words, cwd=tmp_path).stdout
+        assert "Scored 0, since the verifier gave no grade: 1 episode of react." in printed
+        assert "1 x its verifier grade()" in printed and "resuming" not in printed
+        assert sorted(each["reward"] for each in episodes_in(tmp_path / "out")) == [0, 1]
+        assert len(server.requests("actor")) == 4
+    assert "Scored 0: its verifier grade()" in (tmp_path / "out/report.html").read_text()
 
 
 def test_it_grades_forks_and_branches_in_the_working_directory(tmp_path, models):
@@ -187,9 +211,9 @@ def test_it_grades_forks_and_branches_in_the_working_directory(tmp_path, models)
     done = run("compare", file, models, "--fork", "--out=out")
     rewards = {(e["task"], e["strategy"]): e["reward"] for e in episodes_in(tmp_path / "out")}
     assert [rewards[task, name] for task in commands for name in ("react", "editact")] == [
-        *(0, 1, 1, 1, None, None)
+        *(0, 1, 1, 1, 0, 0)
     ]
-    assert "1 x its verifier grade(), at line 3, raised AssertionError" in done.stdout
+    assert "2 x its verifier grade(), at line 3, raised AssertionError" in done.stdout
     (edited,) = (tmp_path / "out/runs").glob("rescued*editact*")
     assert "pass --trust-code" in cli("branch", edited, cwd=tmp_path).stderr
     words = ("--trust-code", "--steps=1", "--samples=1", "--config=config.yaml")

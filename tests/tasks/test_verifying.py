@@ -90,6 +90,26 @@ def test_a_task_may_have_a_dockerfile_a_user_variables_and_windows_line_ends(com
         ({"tests/test.sh": "echo nan > /logs/verifier/reward.txt"}, "not a number from 0 to 1"),
         ({"tests/test.sh": f"uvx pytest\n{TEST_SH}"}, "may need --network"),
         ({"tests/test.sh": "sleep 99", "task.toml": "verifier.timeout_sec = 1"}, "timed out"),
+    ],
+)
+def test_tests_that_give_no_grade_score_0_and_say_why(compare, tmp_path, files, error):
+    done = compare(harbor(tmp_path, **files), "true")
+    assert done.rewards == [0] and error in done.episodes[0].no_grade
+    assert "gave no grade: 1 episode of react" in next(done.report.notes)
+
+
+def test_work_that_keeps_a_check_from_starting_scores_0(compare, tmp_path):
+    done = compare(quick(tmp_path), "rm /usr/bin/tar; touch done", separate=True)
+    assert done.rewards == [0] and "cannot copy the agent's work" in done.episodes[0].no_grade
+
+
+OFFLINE = "echo 'Could not resolve host: astral.sh'; uvx pytest"
+
+
+@pytest.mark.parametrize(
+    ("files", "error"),
+    [
+        ({"tests/test.sh": f"{OFFLINE}\n{TEST_SH}"}, "may need --network"),
         ({"environment/Dockerfile": f"FROM {REPOSITORY}\nRUN exit 9"}, "does not build"),
     ],
 )

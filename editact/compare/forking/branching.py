@@ -131,7 +131,7 @@ class BranchJob(NamedTuple):
         """Restore the state in a new sandbox, commit the turn, and let the actor go on."""
         await self.playing.models.prepare()
         with tempfile.TemporaryDirectory(prefix="editact-branch-") as folder:
-            attempt = Attempt(self.task, self.playing, 1, self.grader, True, Path(folder))
+            attempt = Attempt(self.task, self.playing, 1, self.grader, Path(folder))
             steps_left = max(attempt.budget.steps - len(self.earlier), 1)
             budget = attempt.budget.model_copy(update={"steps": steps_left})
             async with attempt.tools() as setup:

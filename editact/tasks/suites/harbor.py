@@ -21,7 +21,7 @@ from editact.importers.rewards import NO_RUNNER
 from editact.io.files import read_text
 from editact.io.json_files import located
 from editact.tasks.files import BuildContext, Files, fix_scripts
-from editact.tasks.task import AGENT_TIMEOUT_SEC, Grade, Solution, Task
+from editact.tasks.task import AGENT_TIMEOUT_SEC, Grade, OfflineError, Solution, Task
 from editact.tasks.task_sandbox import KEEP_ALIVE, Environment, Script, TaskSandbox, health_check
 
 LOGS = "/logs/verifier"
@@ -82,7 +82,7 @@ class HarborTests:
 def refuse_if_not_started(output: str) -> None:
     """Raise `TaskError` if the tests could not fetch their runner."""
     if found := NO_RUNNER.search(output):
-        kind = TaskError if OFFLINE.search(output) else NoGradeError
+        kind = OfflineError if OFFLINE.search(output) else NoGradeError
         raise kind(f"its tests could not start ({found[0]}); they may need --network")
 
 

@@ -20,7 +20,7 @@ from editact.tasks.files import Files
 from editact.tasks.grading import REMOVE_LATER_COMMITS, solution_from
 from editact.tasks.suites.columns import Names, SuiteRow
 from editact.tasks.suites.harbor import OFFLINE
-from editact.tasks.task import Grade, Skipped, Task
+from editact.tasks.task import Grade, OfflineError, Skipped, Task
 from editact.tasks.task_sandbox import Environment, Script, ScriptResult, TaskSandbox
 
 AGENT_TIMEOUT_SEC = 23 * 3600.0
@@ -65,7 +65,8 @@ def share_passed(runs: Iterable[ScriptResult], total: int) -> Grade:
     untested = "\n".join(each for each in logs if not _SUMMARY.search(each))
     fault = OFFLINE.search(untested) or (not summaries and NO_RUNNER.search(log))
     if fault and not passed:
-        raise TaskError(f"its tests could not be installed or started ({fault[0]})")
+        kind = OfflineError if OFFLINE.search(untested) else TaskError
+        raise kind(f"its tests could not be installed or started ({fault[0]})")
     return Grade(min(passed / total, 1), f"{log}\n{passed} of {total} tests passed.")
 
 
