@@ -3,7 +3,9 @@
 import html
 import posixpath
 import re
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from editact.config.project import in_main_checkout
@@ -16,11 +18,17 @@ from editact.transcript.facts import Facts, took_place
 # The shells that stay in the folder to which a command went.
 _KEEP_THEIR_FOLDER = ("Bash", "execute_bash", "terminal")
 _REMOVERS = ("rm", "mv", "git", "find", "shred")
-# How Claude Code, Codex and Cline state it.
+# How Claude Code, Cline and Codex state it.
 _WORKING_DIRECTORY = re.compile(
-    r"[Ww]orking directory: (/[^\n<]{0,4096})|<cwd>(?P<xml>/[^\n<]{0,4096})"
-    r"|Working Directory \((/[^\n<]{0,4096})\)"
+    r"(?:[Ww]orking directory: |Working Directory \(|(?P<xml><cwd>))(?P<path>/[^\n<]{0,4096})"
 )
+# The same in quotes or Markdown. It comes second, since a project's notes may speak of any folder.
+_MARKED_UP = re.compile(
+    r"""[Ww]orking [Dd]irectory\**(?::| \()[ \t*`'"\u2018\u201c]{0,8}(?P<path>/[^\n<]{0,4096})"""
+)
+# Where a path in a sentence may end: at any mark but those inside a name, as in `my-app/.v2`.
+_PATH_END = re.compile(r"[^\w/.+@~&=%#$-]|[^\w/](?![\w/])")
+_MAX_ROOTS = 32
 # The `workdir` of a program of Codex's that runs one command.
 _WORKDIR = re.compile(r"""\bworkdir["']?\s*:\s*(["'`])(.{0,4096}?)\1""")
 # The paths that are looked up on the disk. Any other is read by its text alone.
@@ -37,13 +45,27 @@ class Paths:
     def __init__(self, facts: Facts, anchor: Anchor | None = None) -> None:
         self.facts, self._anchor = facts, anchor
         self._anchored: dict[Anchor | None, Paths] = {}
+        self._projects: dict[str | None, Path | None] = {}
         self._written: dict[Action, list[tuple[str, list[str], bool]]] = {}
 
     @cached_property
-    def root(self) -> str | None:
-        """The working directory, if the agent's program states it."""
-        stated = (m.derive(_stated_root) for m in self.facts.history if m.is_instruction)
-        return next(filter(None, stated), self._anchor.started_in if self._anchor else None)
+    def roots(self) -> Sequence[str | None]:
+        """Each folder that the agent's program may mean as its working directory, or one None.
+
+        Of those that exist in the project on this machine, only the longest is meant.
+        """
+        stated = (
+            message.derive(read)
+            for read in (_stated_roots, _marked_up_roots)
+            for message in self.facts.history
+            if message.is_instruction
+        )
+        roots: Sequence[str] = next(filter(None, stated), ())
+        if not self._anchor:
+            return roots or [None]
+        inside = (each for each in roots if Path(each).is_relative_to(self._anchor.project))
+        existing = [each for each in inside if exists(Path(each))]
+        return existing[-1:] or roots or [self._anchor.started_in]
 
     def seen_from(self, anchor: Anchor | None) -> "Paths":
         """Return the same paths, with readings that start at a project's folder."""
@@ -53,14 +75,14 @@ class Paths:
             self._anchored[anchor] = Paths(self.facts, anchor)
         return self._anchored[anchor]
 
-    @cached_property
-    def _project(self) -> Path | None:
+    def _project(self, root: str | None) -> Path | None:
         """The folder of the rules' file, or the checkout inside it in which the agent works."""
-        if not self._anchor:
-            return None
-        project, root = Path(self._anchor.project), Path(self.root or "/")
-        inner = (each for each in (root, *root.parents) if each.is_relative_to(project))
-        return in_main_checkout(next((each for each in inner if exists(each / ".git")), project))
+        if self._anchor and root not in self._projects:
+            project, folder = Path(self._anchor.project), Path(root or "/")
+            inner = (each for each in (folder, *folder.parents) if each.is_relative_to(project))
+            checkout = next((each for each in inner if exists(each / ".git")), project)
+            self._projects[root] = in_main_checkout(checkout)
+        return self._projects.get(root)
 
     def written(self, action: Action) -> list[tuple[str, list[str], bool]]:
         """Return each path that an action writes, its readings, and whether it goes as a whole."""
@@ -75,19 +97,26 @@ class Paths:
         return self._written[action]
 
     def _readings(self, action: Action, path: str) -> list[str]:
+        """Return what a path may be, under each reading of the working directory."""
+        full = self._full(action, path)
+        readings = (each for root in self.roots for each in self._readings_under(root, full))
+        return list(dict.fromkeys(readings))
+
+    def _readings_under(self, root: str | None, full: str) -> list[str]:
         """Return what a path may be, relative to the project or else the working directory.
 
         A path outside it has none. If it is not known, any ending of an absolute path may be right.
         """
-        full = self._full(action, path)
-        if not full.startswith(("/", "~", "$", "..")):
-            if not self.root:
+        if not full.startswith(("/", "~", "$")):
+            if root:
+                full = posixpath.normpath(f"{root}/{full}")
+            elif not full.startswith(".."):
                 return [full]
-            full = posixpath.normpath(f"{self.root}/{full}")
-        if _POSSIBLE.fullmatch(full) and self._project and (found := _in(self._project, full)):
+        project = self._project(root)
+        if _POSSIBLE.fullmatch(full) and project and (found := _in(project, full)):
             return found
-        if self.root and full.startswith("/"):
-            relative = posixpath.relpath(full, self.root)
+        if root and full.startswith("/"):
+            relative = posixpath.relpath(full, root)
             return [] if relative.partition("/")[0] == ".." else [relative]
         parts = full.split("/")[-50:]
         return ["/".join(parts[start:]) for start in range(1, len(parts))]
@@ -117,9 +146,7 @@ class Paths:
         elif action.call.name in _KEEP_THEIR_FOLDER and not path.startswith("/"):
             folder = self._shells_folder
         from_home = path.startswith(("~", "$"))
-        full = posixpath.normpath(path if from_home else posixpath.join(folder, path))
-        leaves = self.root and full.startswith("..")
-        return posixpath.normpath(f"{self.root}/{full}") if leaves else full
+        return posixpath.normpath(path if from_home else posixpath.join(folder, path))
 
     @cached_property
     def _shells_folder(self) -> str:
@@ -135,9 +162,22 @@ class Paths:
         return folder
 
 
-def _stated_root(message: Message) -> str | None:
-    found = _WORKING_DIRECTORY.search(message.text)
-    return found and (html.unescape(found["xml"] or "") or found[1] or found[3]).strip()
+def _stated_roots(message: Message) -> tuple[str, ...]:
+    if not (found := _WORKING_DIRECTORY.search(message.text)):
+        return ()
+    if found["xml"]:
+        return (html.unescape(found["path"]).strip(),)
+    return _paths_at_start(found["path"].strip())
+
+
+def _marked_up_roots(message: Message) -> tuple[str, ...]:
+    return _paths_at_start(found["path"]) if (found := _MARKED_UP.search(message.text)) else ()
+
+
+def _paths_at_start(line: str) -> tuple[str, ...]:
+    """Return each path that a line may begin with, shortest first. A name may hold any mark."""
+    shorter = (line[: end.start()] for end in islice(_PATH_END.finditer(line), _MAX_ROOTS))
+    return tuple(dict.fromkeys((*shorter, line)))
 
 
 def _workdir(action: Action) -> str:

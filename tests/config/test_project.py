@@ -172,6 +172,14 @@ def test_a_rules_paths_start_at_the_file(repo, folder, command, is_breach, is_st
     assert _breaks(repo / folder, stated, command.format(repo=repo)) == is_breach
 
 
+def test_the_disk_settles_where_a_stated_folder_ends(repo):
+    found(repo, RULES + "max_rewrites: 0")
+    (repo / "[id] (old)").mkdir()
+    assert not _breaks(repo, f"(working directory: {repo}/[id] (old)).", "touch top.txt")
+    assert _breaks(repo, f"(working directory: {repo}/[id] (old)).", "touch ../top.txt")
+    assert _breaks(repo, "Working directory: `/app`.", "touch /app/top.txt")
+
+
 def test_in_a_worktree_inside_the_project_paths_start_at_the_worktree(repo):
     found(repo, RULES + "max_rewrites: 0")
     (repo / "trees/one/.git").mkdir(parents=True)

@@ -101,6 +101,40 @@ def test_the_working_directory_may_have_any_name(stated):
     assert not breaks(GENERATED, "touch '/R&D (old)/web/db/migrations/1.sql'", history)
 
 
+@pytest.mark.parametrize("root", ["/app", "/srv/my-app/.v2", "/R&D (old)", "/Ann's work, 2."])
+@pytest.mark.parametrize(
+    "stated",
+    [
+        "You are a coding agent (working directory: {}).",
+        "Working Directory ({}) Files (top level)",
+        "Your working directory: {}. Keep to src/, and never (ever) leave it.",
+        "Working directory: {}, on Linux",
+        "Working directory: {}/; shell: bash",
+        "Working directory: {} - a git repository\r\nPlatform: linux",
+        "Working directory: {}\u2014a git repository",
+        "`working directory: {}`",
+        "Working directory: `{}`!",
+        'Working directory: "{}"',
+        "**Working Directory:** **{}**",
+        '{{"note": "working directory: {}\\nBe brief."}}',
+    ],
+)
+def test_a_rule_holds_wherever_the_stated_directory_may_end(stated, root):
+    history, rule = (
+        [{"role": "system", "content": stated.format(root)}],
+        {"never_write": "tests/**"},
+    )
+    assert breaks(rule, f'rm "{root}/tests/test_a.py"', history)
+    assert breaks(rule, f'rm "../{root.rpartition("/")[2]}/tests/test_a.py"', history)
+    assert breaks(rule | {"when": "path == 'tests/a.py'"}, f'rm "{root}/tests/a.py"', history)
+    assert not breaks(rule, f'rm "{root}/web/tests/a.py" /srv/my/tests/a.py', history)
+
+
+def test_a_folder_quoted_in_a_projects_notes_does_not_hide_the_stated_one():
+    notes = {"role": "system", "content": "For the docs, working directory: `/docs`"}
+    assert breaks(GENERATED, "touch /repo/db/migrations/1.sql", [notes, ROOT])
+
+
 def test_paths_count_from_the_working_directory_and_the_shells_folder():
     def edit(path):
         return call("Edit", {"file_path": path})
