@@ -1,5 +1,8 @@
 """The routes of `editact view`."""
 
+import asyncio
+import signal
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -29,6 +32,7 @@ from editact.view.source import Filters, WatchedRuns, edit_in_context, mark_edit
 TEMPLATES = Path(__file__).with_name("templates")
 CONVERSATIONS_A_PAGE, EDITS_A_PAGE = 50, 20
 MAX_MARK_BYTES = 10_000
+SHUTDOWN_GRACE_SEC = 2
 _HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; script-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -142,9 +146,24 @@ def serve(
     """Serve until a signal."""
     token = access.token_in_environment()
     with access.listen(host, port, token) as listener, suppress(KeyboardInterrupt):
-        app = create_app(path, settings, token)
-        ready(f"{access.url_of(host, listener)}/")
-        web.run_app(app, sock=listener, print=None, handle_signals=False, **access.SERVER_OPTIONS)
+        app, url = create_app(path, settings, token), f"{access.url_of(host, listener)}/"
+        asyncio.run(_serve(app, listener, partial(ready, url)))
+
+
+async def _serve(app: web.Application, listener: socket.socket, ready: Callable[[], None]) -> None:
+    """A signal only sets an event. As an exception, it would land in whichever task is running."""
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # As SIGHUP is under nohup.
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    runner = web.AppRunner(app, shutdown_timeout=SHUTDOWN_GRACE_SEC, **access.SERVER_OPTIONS)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener).start()
+        ready()
+        await stopping.wait()
+    finally:
+        await runner.cleanup()
 
 
 def _script(_: Request) -> Response:

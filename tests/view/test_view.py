@@ -3,7 +3,9 @@
 import json
 import re
 import socket
-from contextlib import ExitStack
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
 
 import httpx2
 import pytest
@@ -209,6 +211,31 @@ def test_an_empty_log_and_a_damaged_run_open(log, tmp_path, view):
 def test_the_command_refuses_bad_input(tmp_path, arguments, cause):
     done = editact("view", *arguments, "--port=0", cwd=tmp_path)
     assert done.returncode == 2 and cause in done.stderr
+
+
+SIGNALLED_IN_A_REQUEST = """
+import signal
+from editact.cli import main
+from editact.integrations.http import access
+
+signal.signal(signal.{name}, signal.default_int_handler)  # Even under nohup.
+access.authorize = lambda *_, **__: signal.raise_signal(signal.{name})
+main()
+"""
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGINT"])
+def test_a_signal_during_a_request_ends_it_quietly(tmp_path, name):
+    code = SIGNALLED_IN_A_REQUEST.format(name=name)
+    command = [sys.executable, "-c", code, "view", ".", "--port=0"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as process:
+        try:
+            with suppress(httpx2.TransportError):
+                httpx2.get(process.stdout.readline().split()[-1])
+            assert process.communicate(timeout=60) == ("", "") and process.returncode == 0
+        finally:
+            process.kill()
 
 
 def test_a_hold_says_which_rule_stopped_what(view, tmp_path):
