@@ -168,6 +168,7 @@ def _resume(journal: Journal[R], requested: Batch, kept_errors: Set[str]) -> Jou
         for name, entries in used.items():
             before[name], now[name] = now[name] | entries, entries | now[name]
         if journal.done:
+            _require_same_tasks(file.parent, used.get("tasks", {}), now.get("tasks", {}))
             require_same(file.parent, before, now)
         batch = requested.changed(settings=now, retried=retried).model_dump(mode="json")
         write_json(batch_file, batch)
@@ -184,6 +185,17 @@ def require_same(folder: Path, before: Json, now: Json) -> None:
     """Refuse to resume a folder with another fingerprint, and name the first difference."""
     if change := next(changes(before, now), None):
         raise _refusal(folder, change)
+
+
+def _require_same_tasks(folder: Path, used: Json, now: Json) -> None:
+    """A task's entry is a hash, which would tell the reader nothing."""
+    if changed := [task for task, digest in used.items() if now[task] != digest]:
+        more = f" (and {len(changed) - 1:,} more)" * (len(changed) > 1)
+        raise InputError(
+            f"{folder} holds results for the task {min(changed)!r:.80}{more}, but that id now "
+            "names another task, or its text, files, verifier or --separate-verifier changed; give "
+            "another task its own id, or choose another --out"
+        )
 
 
 def _refusal(folder: Path, cause: str) -> InputError:

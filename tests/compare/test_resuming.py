@@ -34,20 +34,28 @@ def test_errors_run_again_the_rest_is_kept_and_a_plan_may_grow(compare, models, 
         ({"budget": {"steps": 5}}, "strategies.editact.budget"),
         ({"system_prompt": "Be quick."}, "strategies.editact"),
         ({"prompts": "prompts"}, "strategies.editact.prompts"),
-        ({"task": {"check": "false"}}, "tasks.t0"),
     ],
 )
-def test_other_settings_prompts_or_tasks_are_refused(
+def test_other_settings_or_prompts_are_refused(
     compare, models, tmp_path, monkeypatch, change, named
 ):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "prompts").mkdir()
     (tmp_path / "prompts/terminal.md").write_text("Other advice.")
-    setup, change = models("touch done"), dict(change)
-    compare(quick(tmp_path), setup, "editact")
-    suite = quick(tmp_path, change.pop("task", {}))
+    setup, suite = models("touch done"), quick(tmp_path)
+    compare(suite, setup, "editact")
     with pytest.raises(InputError, match=rf"other settings \({named}"):
         compare(suite, setup, "editact", **change)
+
+
+@pytest.mark.parametrize("change", [{"check": "false"}, {"instruction": "Do another thing."}])
+def test_an_id_that_now_names_another_task_is_refused(compare, models, tmp_path, change):
+    setup = models("touch done")
+    compare(quick(tmp_path, {}, {}, {}), setup)
+    said = r"task 't1' \(and 1 more\), but that id now names another task, .*verifier.* its own id"
+    with pytest.raises(InputError, match=said):
+        compare(quick(tmp_path, {}, change, change), setup)
+    assert compare(quick(tmp_path, {}, change | {"id": "own"}), setup).episodes[1].task == "own"
 
 
 def test_an_edited_check_is_refused_and_reacts_results_stay(compare, models, tmp_path):
