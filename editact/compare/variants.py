@@ -2,6 +2,7 @@
 
 import functools
 import io
+import re
 import shutil
 import tempfile
 import uuid
@@ -23,6 +24,8 @@ from editact.loop.strategies import Strategy
 from editact.tasks.files import Files
 from editact.tools.search.corpus import read_corpus
 from editact.tools.search.tools import Source
+
+_BEST_OF_N = re.compile(r"best(?:[-_ ]?of)?[-_ @]?(\d{1,9})", re.IGNORECASE)
 
 
 @dataclass
@@ -106,6 +109,14 @@ _models_by_key: dict[str, AgentModels] = {}
 _folders: list[tempfile.TemporaryDirectory[str]] = []
 
 
+def strategy_in(text: str) -> Strategy:
+    """Read the strategy of `editact@FILE`, or raise `InputError`. In `Best@3`, 3 is no file."""
+    if found := _BEST_OF_N.fullmatch(text := text.strip()):
+        meant = f"'best{found[1]}-step' or 'best{found[1]}-trajectory'"
+        raise InputError(f"unknown strategy {text!r:.80}; did you mean {meant}?")
+    return Strategy.named(text.partition("@")[0])
+
+
 def read_variants(
     names: Sequence[str], settings: Settings, agent: UserAgent | None, searches: bool
 ) -> list[Variant]:
@@ -114,7 +125,7 @@ def read_variants(
     cached_corpus = functools.cache(read_corpus)
     for text in filter(None, map(str.strip, names)):
         strategy, _, config = text.partition("@")
-        if agent and Strategy.named(strategy).kind == "lookahead":
+        if strategy_in(text).kind == "lookahead" and agent:
             raise InputError(f"{strategy} needs EditAct's own tools, so --agent cannot run it")
         name = strategy.strip().lower() + (f"@{Path(config).stem}" if config else "")
         if name in variants:

@@ -191,3 +191,18 @@ def test_one_comparison_holds_several_actors_and_world_models(compare, models, t
 def test_bad_strategies_are_refused(compare, tmp_path, names, error):
     with pytest.raises(InputError, match=error):
         compare(quick(tmp_path), "true", names)
+
+
+@pytest.mark.parametrize("fork", [False, True])
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("Best@3", "best3-step"),
+        ("best5", "best5-step"),
+        ("best-of-8", "best8-step"),
+        ("edtact@absent", "editact"),
+    ],
+)
+def test_a_misspelt_strategy_is_named_before_its_config(compare, tmp_path, typed, meant, fork):
+    with pytest.raises(InputError, match=f"unknown strategy .*; did you mean '{meant}'"):
+        compare(quick(tmp_path), "true", f"editact,{typed}", fork=fork)

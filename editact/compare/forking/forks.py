@@ -13,19 +13,18 @@ from editact.batch.journal import changes
 from editact.compare.forking.run import SharedRun
 from editact.compare.job import Job
 from editact.compare.results import Episode, episode_name
-from editact.compare.variants import Variant
+from editact.compare.variants import Variant, strategy_in
 from editact.config.fingerprints import fingerprint
 from editact.core.concurrency import in_thread
 from editact.core.errors import InputError
 from editact.core.jsonio import Json
-from editact.loop.strategies import Strategy
 
 _SHARED_ROLES = ("actor", "reader", "simulator")
 
 
 def with_react(names: Sequence[str]) -> list[str]:
     """Put `react` first, if a strategy that judges would have no ReAct to fork from."""
-    strategies = [Strategy.named(name.partition("@")[0]) for name in names if name.strip()]
+    strategies = [strategy_in(name) for name in names if name.strip()]
     if any(s.judges for s in strategies) and not any(s.kind == "react" for s in strategies):
         return ["react", *names]
     return list(names)
