@@ -85,6 +85,8 @@ def notes_on_episodes(episodes: Sequence[Episode]) -> Iterator[str]:
         )
     for episode, fork in unrestored[:SHOWN_CAUSES]:
         yield f"{episode.task}, {episode.strategy}, trial {episode.trial}: {fork.differences[0]}"
+    if cut := unrestored[SHOWN_CAUSES:]:
+        yield f"... and {plural(len(cut), 'more fork')}"
     if unchecked := sum(not fork.files_checked for _, fork in forks):
         yield (
             f"In {plural(unchecked, 'fork')}, the working directory could not be listed, "
@@ -165,7 +167,8 @@ def effort(scored: dict[str, Json]) -> Table:
     """Return what an episode of each strategy took."""
     roles = list(dict.fromkeys(role for s in scored.values() for role in s["mean_tokens"]))
     rows = [
-        [name, s["episodes"], f"{s['mean_steps']:.1f}", f"{s['mean_failed_tries']:.1f}"]
+        [name, sum(s["statuses"].values())]
+        + [f"{s[mean]:.1f}" for mean in ("mean_steps", "mean_failed_tries")]
         + [round(s["mean_tokens"].get(role, 0)) for role in roles]
         + [f"{s[rate]:.0%}" for rate in ("rewrite_rate", "fallback_rate")]
         + [f"pass@{top['k']} {percent(top['value'])}" if (top := s["pass_at_k"]) else ""]
@@ -175,8 +178,8 @@ def effort(scored: dict[str, Json]) -> Table:
     heads = ["Strategy", "Episodes", "Steps", "Failed tries", *tokens]
     heads += ["Rewritten", "Fell back", "Ceiling"]
     note = (
-        "Means for an episode, with every sample and attempt, and any steps shared with ReAct. "
-        "A failed try is a revision that was run and dropped. "
+        "Means over the episodes that ran to their end, with every sample and attempt, and any "
+        "steps shared with ReAct. A failed try is a revision that was run and dropped. "
         "A ceiling is the chance that any of several runs passes, which no real agent reaches."
     )
     return Table("Effort", heads, rows, note)

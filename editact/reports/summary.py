@@ -13,7 +13,7 @@ from editact.records.format import Run
 from editact.records.reader import read_decisions, read_run_file, runs_in
 from editact.records.side_files import UNJUDGED_FILE, count_unjudged
 from editact.reports.entries import Entry, Row, flagged_entry, usage_rows
-from editact.reports.text import plural
+from editact.reports.text import plural, the_rest
 
 LATEST_FLAGGED = 10
 
@@ -61,8 +61,10 @@ class Summary:
         ]
         edits = (plural(self.interventions[kind], kind) for kind in ("rewrite", "fallback", "hold"))
         rows.append(Row("edits", ", ".join(edits)))
-        for reason, count in self.reasons.most_common(None if self.full else 3):
-            rows.append(Row("because", f"{count:,} x {reason}", "note"))
+        reasons = self.reasons.most_common()
+        shown = len(reasons) if self.full else 3
+        rows += [Row("because", f"{count:,} x {why}", "note") for why, count in reasons[:shown]]
+        rows += [Row("because", line, "note") for line in the_rest(reasons[shown:])]
         median = statistics.median(self.waits_sec or [0])
         waited = f"{sum(self.waits_sec):.1f} s, a median of {median:.2f} s a review"
         if self.background_sec:

@@ -5,7 +5,7 @@ Every command imports this as it starts, so it loads no library.
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from editact.io.redaction import redact
@@ -60,9 +60,16 @@ def heading(key: str) -> str:
 
 
 def commonest(causes: Iterable[str | None], most: int) -> list[str]:
-    """Write a line with the count of each of the commonest causes. Empty ones are left out."""
-    counted = Counter(filter(None, causes)).most_common(most)
-    return [f"{count:,} x {cause:.{MAX_CAUSE_CHARACTERS}}" for cause, count in counted]
+    """Count each of the commonest causes on a line, and the rest on one. Empty ones are ignored."""
+    counted = Counter(filter(None, causes)).most_common()
+    lines = [f"{count:,} x {cause:.{MAX_CAUSE_CHARACTERS}}" for cause, count in counted[:most]]
+    return lines + the_rest(counted[most:])
+
+
+def the_rest(counted: Sequence[tuple[str, int]]) -> list[str]:
+    """Write a line on the causes that were cut from a list, if any were."""
+    total, causes = sum(count for _, count in counted), plural(len(counted), "other cause")
+    return [f"... and {total:,} more, with {causes}"] if counted else []
 
 
 def stopped_early(why: str | None) -> list[str]:

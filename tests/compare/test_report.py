@@ -12,7 +12,7 @@ from editact.compare.report import Comparison
 from editact.compare.results import Episode, Fork, Plan
 from editact.compare.statistics import Sample, difference_interval, pass_at, score_interval
 from editact.compare.summary import _answers, summarise
-from editact.compare.wording import answer
+from editact.compare.wording import answer, notes_on_episodes
 from editact.core.grouping import group_by
 from editact.reports.tables import percent
 from tests.scripted import cli, following, listed_task, quick
@@ -165,6 +165,19 @@ def test_a_later_forked_command_still_counts_an_earlier_ones_errors(compare, mod
 def test_the_first_editact_is_the_first_typed_and_not_the_first_to_finish():
     plan, episodes = episodes_of({"react": [[1]], "editact@b": [[1]], "editact@a": [[1]]})
     assert plan.covering(episodes[::-1]).strategies == plan.strategies
+
+
+def test_a_list_of_causes_that_is_cut_still_adds_up():
+    episode = Episode(task="t", strategy="react", trial=1)
+    unrestored = episode.changed(fork=Fork(base="react", differences=("a file",)))
+    notes = list(notes_on_episodes([episode.changed(error=cause) for cause in "aaabbccdde"]))
+    assert notes[1:] == ["3 x a", "2 x b", "2 x c", "... and 3 more, with 2 other causes"]
+    assert list(notes_on_episodes([unrestored] * 5))[-1] == "... and 2 more forks"
+
+
+def test_effort_counts_the_episodes_that_its_means_are_over(tmp_path):
+    (table,) = (t for t in report(tmp_path, react=[[1], [None], [0]]).tables if t.title == "Effort")
+    assert table.rows[0][:3] == ("react", "2", "4.0")
 
 
 def test_the_score_is_a_mean_of_task_means_without_errors():

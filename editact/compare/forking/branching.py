@@ -34,7 +34,7 @@ from editact.records.format import DecisionEvent, Event, Run, ToolsEvent
 from editact.records.history import turns_in
 from editact.records.reader import read_events, read_run, runs_at
 from editact.records.side_files import Branch, add_branch
-from editact.reports.text import plural, stopped_early
+from editact.reports.text import commonest, plural, stopped_early
 from editact.tasks.plan import functions_of, planned_tasks
 from editact.tasks.questions import Grader
 from editact.tasks.task import AnyTask, Question
@@ -311,6 +311,9 @@ def summary(results: Sequence[Branched], skipped: Counter[str], stopped: str | N
     left_out = Counter(each.left_out for each in results if each.left_out)
     for unit, causes in (("run", skipped), ("step", left_out)):
         lines += [f"Left out: {plural(n, unit)}, because {cause}." for cause, n in causes.items()]
-    errors = [each.error for each in results if each.error]
-    lines += [f"{plural(len(errors), 'error')}, tried again on resuming: {e}" for e in errors[:1]]
+    if errors := [each.error for each in results if each.error]:
+        lines += [
+            f"{plural(len(errors), 'error')}, tried again on resuming:",
+            *commonest(errors, 1),
+        ]
     return lines + stopped_early(stopped)
