@@ -40,7 +40,7 @@ class TaskError(EditActError):
 
 
 class NoGradeError(TaskError):
-    """The verifier hung or crashed. If it is known to work, this counts as the agent's failure."""
+    """The verifier hung or gave no result. The agent's work then scores 0."""
 
 
 class ReviewError(EditActError):
