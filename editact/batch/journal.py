@@ -19,6 +19,12 @@ from editact.io.json_files import read_each, read_stored, write_json
 from editact.io.redaction import redact_all, without_secrets
 
 BATCH_FILE = "batch.json"
+# The fingerprint of a task or a run is a hash, so a change to one is told in words.
+_CHANGED_INPUTS = {
+    "tasks": "the task {}, but that id now names another task, or its text, files, verifier or "
+    "--separate-verifier changed; give another task its own id, or",
+    "runs": "the run {}, but that run or its task has changed since;",
+}
 
 
 class Result(Frozen):
@@ -168,7 +174,7 @@ def _resume(journal: Journal[R], requested: Batch, kept_errors: Set[str]) -> Jou
         for name, entries in used.items():
             before[name], now[name] = now[name] | entries, entries | now[name]
         if journal.done:
-            _require_same_tasks(file.parent, used.get("tasks", {}), now.get("tasks", {}))
+            _require_same_inputs(file.parent, used, now)
             require_same(file.parent, before, now)
         batch = requested.changed(settings=now, retried=retried).model_dump(mode="json")
         write_json(batch_file, batch)
@@ -187,21 +193,21 @@ def require_same(folder: Path, before: Json, now: Json) -> None:
         raise _refusal(folder, change)
 
 
-def _require_same_tasks(folder: Path, used: Json, now: Json) -> None:
-    """A task's entry is a hash, which would tell the reader nothing."""
-    if changed := [task for task, digest in used.items() if now[task] != digest]:
-        more = f" (and {len(changed) - 1:,} more)" * (len(changed) > 1)
-        raise InputError(
-            f"{folder} holds results for the task {min(changed)!r:.80}{more}, but that id now "
-            "names another task, or its text, files, verifier or --separate-verifier changed; give "
-            "another task its own id, or choose another --out"
-        )
+def _require_same_inputs(folder: Path, used: Json, now: Json) -> None:
+    for kind, cause in _CHANGED_INPUTS.items():
+        if changed := [name for name, was in used.get(kind, {}).items() if now[kind][name] != was]:
+            more = f" (and {len(changed) - 1:,} more)" * (len(changed) > 1)
+            said = cause.format(f"{min(changed)!r:.80}{more}")
+            raise InputError(f"{folder} holds results for {said} {_way_out(folder)}")
 
 
 def _refusal(folder: Path, cause: str) -> InputError:
-    # A hidden folder is one that EditAct named, such as that of `editact branch`.
-    advice = "delete it to start again" if folder.name.startswith(".") else "choose another --out"
-    return InputError(f"{folder} was begun with {cause}; {advice}")
+    return InputError(f"{folder} was begun with {cause}; {_way_out(folder)}")
+
+
+def _way_out(folder: Path) -> str:
+    """A hidden folder is one that EditAct named, such as that of `editact branch`."""
+    return "delete it to start again" if folder.name.startswith(".") else "choose another --out"
 
 
 def changes(before: Any, now: Any, name: str = "") -> Iterator[str]:

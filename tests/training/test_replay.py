@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import yaml
@@ -68,6 +69,14 @@ def test_replay_takes_tools_and_a_limit_and_resumes(replay, tmp_path):
     assert 1 <= len(server.requests()) <= 2
     run("--out=kept")
     assert len(server.requests()) == 4
+
+
+def test_a_log_that_has_changed_is_named_and_its_old_verdicts_are_not_reused(replay, tmp_path):
+    run, _ = replay
+    run("--out=kept")
+    (logs := tmp_path / "logs.jsonl").write_text(logs.read_text().replace("A guess.", "Another."))
+    said = r"the run 'logs-\w+-1', but that run or its task has changed since; choose another --out"
+    assert re.search(said, run("--out=kept").stderr)
 
 
 def configure(folder, **changes):
