@@ -89,7 +89,7 @@ def test_ctrl_c_as_containers_start_leaves_none(models, tmp_path):
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(models("true")[1]))
     command = [EDITACT, "compare", "starter", "--out=out", "--config=config.yaml"]
     with subprocess.Popen(command, cwd=tmp_path) as process:
-        eventually(lambda: containers_of(process.pid))
+        eventually(lambda: containers_of(process.pid), 400)  # It may build the image first.
         process.send_signal(signal.SIGINT)
     assert process.returncode == 130 and not containers_of(process.pid)
 
