@@ -36,7 +36,7 @@ LOCAL_URL = r"http://localhost:\d+/v1"
 NOT_HERE = {
     r"^editact exec": "a coding agent",
     r"--config aewm-(vllm|rft)": "a GPU",
-    r"benchmarks/smol\.yaml": "llama.cpp's server",
+    r"benchmarks/(smol|outside)\.yaml": "llama.cpp's server",
     r"judge_predictions\.json": "AgentProcessBench's data",
 }
 SOLUTIONS = {task.instruction: task.solution.script.code for task in read_suite("starter")}
